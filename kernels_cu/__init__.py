@@ -1,0 +1,1 @@
+"""The CUDA sources that ship with cudrv."""

@@ -1,0 +1,64 @@
+"""CUDA from Python at driver level: checked launches, ordered streams and governed memory, at the cost of C."""
+
+from cudrv import fft
+from cudrv.driver.device import Device, device_count
+from cudrv.driver.event import Event
+from cudrv.driver.stream import Stream
+from cudrv.errors import (
+    ArgumentError,
+    CompileError,
+    CufftError,
+    DriverError,
+    Error,
+    OutOfMemoryError,
+    UnavailableError,
+)
+from cudrv.memory.allocator import Allocator, MemoryStats
+from cudrv.runtime.array import DeviceArray, empty
+from cudrv.runtime.context import Context, context, current_stream
+from cudrv.runtime.copies import memcpy, memcpy_async
+from cudrv.runtime.creation import full, to_device, zeros
+from cudrv.runtime.kernel import Kernel
+from cudrv.runtime.leases import Lease, lease, run
+from cudrv.runtime.module import Module, compile, compile_file
+from cudrv.runtime.pinned import pinned_empty
+from cudrv.settings import Settings, configure
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Allocator",
+    "ArgumentError",
+    "CompileError",
+    "Context",
+    "CufftError",
+    "Device",
+    "DeviceArray",
+    "DriverError",
+    "Error",
+    "Event",
+    "Kernel",
+    "Lease",
+    "MemoryStats",
+    "Module",
+    "OutOfMemoryError",
+    "Settings",
+    "Stream",
+    "UnavailableError",
+    "compile",
+    "compile_file",
+    "configure",
+    "context",
+    "current_stream",
+    "device_count",
+    "empty",
+    "fft",
+    "full",
+    "lease",
+    "memcpy",
+    "memcpy_async",
+    "pinned_empty",
+    "run",
+    "to_device",
+    "zeros",
+]

@@ -1,0 +1,33 @@
+# Each target sets up what it needs in $(VENV). For a CUDA 12 driver: make test CUDA=cu12
+PYTHON ?= python3
+CUDA ?= cu13
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed-$(CUDA)
+COMPILED := $(wildcard cudrv/_hot/*.pyx cudrv/_hot/*.pxd cudrv/sim/*.c cudrv/sim/*.h)
+
+.PHONY: demo test bench lint
+
+demo: $(INSTALLED)
+	@$(BIN)/python -m cudrv demo $(if $(WAV),"$(WAV)")
+
+test: $(INSTALLED)
+	@$(BIN)/python -m pytest
+
+bench: $(INSTALLED)
+	@$(BIN)/python -m pytest bench
+
+lint: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet ruff mypy cython-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint cudrv/_hot/*.pyx cudrv/_hot/*.pxd
+	$(BIN)/mypy --strict cudrv
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml setup.py $(COMPILED) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$(CUDA),test]"
+	@touch $@

@@ -1,0 +1,162 @@
+"""The CUDA driver through `cuda.bindings`. Handles go in and come out as ints."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from cudrv.errors import DriverError, OutOfMemoryError, UnavailableError
+
+LEGACY_STREAM = 1
+
+_OUT_OF_MEMORY = 2
+_ABI_VERSION = 12000
+_UPDATE = "Update the NVIDIA driver, and reboot if it has just been updated."
+_CURES = {
+    34: "The libcuda that was found is the toolkit's stub. Take its folder off the library path.",
+    35: f"The NVIDIA driver is too old. {_UPDATE}",
+    100: "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.",
+    803: f"The NVIDIA driver's library and kernel module do not match. {_UPDATE}",
+    804: f"This GPU does not support the forward-compatible driver. {_UPDATE}",
+}
+
+
+@functools.cache
+def _cuda() -> Any:
+    """`cuda.bindings.driver`, initialised. A failure is not remembered, so a later call tries again."""
+    try:
+        from cuda.bindings import driver as cuda
+    except ImportError as error:
+        raise UnavailableError("cuda.bindings could not be imported. Install the cuda-python package.") from error
+    try:
+        (status,) = cuda.cuInit(0)
+    except RuntimeError as error:
+        raise UnavailableError(
+            "The NVIDIA driver (libcuda.so.1) was not found. Install it, or try a program with no GPU under "
+            "`python -m cudrv.sim`."
+        ) from error
+    if status:
+        raise UnavailableError(_CURES.get(status, f"The NVIDIA driver did not start: cuInit gave {status.name}."))
+    return cuda
+
+
+def raise_status(call: str, code: int) -> NoReturn:
+    """The one place where a driver status becomes an exception."""
+    cuda = _cuda()
+    if code == _OUT_OF_MEMORY:
+        raise OutOfMemoryError(f"{call} found no free memory")
+    try:
+        status = cuda.CUresult(code)
+    except ValueError:
+        raise DriverError(call, "an unknown status", code) from None
+    text = cuda.cuGetErrorString(status)[1] or b""
+    raise DriverError(call, status.name, code, text.decode(errors="replace"))
+
+
+def _results(name: str, *args: Any) -> list[Any]:
+    try:
+        status, *results = getattr(_cuda(), name)(*args)
+    except RuntimeError as error:
+        # That is how the bindings report a symbol that the driver lacks.
+        if "not found" not in str(error):
+            raise
+        raise UnavailableError(f"The NVIDIA driver has no {name}. {_UPDATE}") from error
+    if status:
+        raise_status(name, int(status))
+    return list(results)
+
+
+def call(name: str, *args: Any) -> None:
+    """Make a checked call that has no result."""
+    _results(name, *args)
+
+
+def query(name: str, *args: Any) -> int:
+    """Make a checked call whose first result is a number or a handle."""
+    return int(_results(name, *args)[0])
+
+
+def function_address(name: str) -> int:
+    """The address of a driver function, for compiled code. Stream 0 means the legacy stream there."""
+    status, address, _ = _cuda().cuGetProcAddress(name.encode(), _ABI_VERSION, 0)
+    if status or not address:
+        raise UnavailableError(f"The NVIDIA driver has no {name}. {_UPDATE}")
+    return int(address)
+
+
+def pointer_type() -> type:
+    """The class `CUdeviceptr`."""
+    kind: type = _cuda().CUdeviceptr
+    return kind
+
+
+def version() -> tuple[int, int]:
+    """The newest CUDA version that the driver supports."""
+    number = query("cuDriverGetVersion")
+    return number // 1000, number % 1000 // 10
+
+
+def device_name(index: int) -> str:
+    name: bytes = _results("cuDeviceGetName", 256, index)[0]
+    return name.split(b"\0")[0].decode(errors="replace").strip()
+
+
+def device_attribute(index: int, name: str) -> int:
+    """`name` is a `CU_DEVICE_ATTRIBUTE_` constant, with or without that prefix, in any letter case."""
+    prefix = "CU_DEVICE_ATTRIBUTE_"
+    attribute = getattr(_cuda().CUdevice_attribute, prefix + name.upper().removeprefix(prefix), None)
+    if attribute is None:
+        raise ValueError(f"no device attribute is named {name!r}; names are like 'multiprocessor_count'")
+    return query("cuDeviceGetAttribute", attribute, index)
+
+
+def function_attribute(function: int, name: str) -> int:
+    return query("cuFuncGetAttribute", _function_attribute(name), function)
+
+
+def set_function_attribute(function: int, name: str, value: int) -> None:
+    call("cuFuncSetAttribute", function, _function_attribute(name), value)
+
+
+def _function_attribute(name: str) -> Any:
+    return getattr(_cuda().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name.upper()}")
+
+
+def best_block_size(function: int, shared: int) -> int:
+    """The block size that gives `function` the highest occupancy."""
+    return int(_results("cuOccupancyMaxPotentialBlockSize", function, 0, shared, 0)[1])
+
+
+def elapsed_ms(start: int, end: int) -> float:
+    return float(_results("cuEventElapsedTime", start, end)[0])
+
+
+def free_memory() -> int:
+    """Free bytes on the current context's device."""
+    return query("cuMemGetInfo")
+
+
+def create_pool(device: int) -> int:
+    cuda = _cuda()
+    properties = cuda.CUmemPoolProps()
+    properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = device
+    return query("cuMemPoolCreate", properties)
+
+
+def set_release_threshold(pool: int, nbytes: int) -> None:
+    cuda = _cuda()
+    attribute = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call("cuMemPoolSetAttribute", pool, attribute, cuda.cuuint64_t(nbytes))
+
+
+@contextlib.contextmanager
+def relaxed_capture_mode() -> Iterator[None]:
+    """Let this thread make calls that would otherwise invalidate another thread's graph capture."""
+    relaxed = _cuda().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    (previous,) = _results("cuThreadExchangeStreamCaptureMode", relaxed)
+    try:
+        yield
+    finally:
+        call("cuThreadExchangeStreamCaptureMode", previous)

@@ -1,0 +1,39 @@
+"""Finding NVIDIA's libraries and headers."""
+
+import functools
+from pathlib import Path
+
+from cudrv.errors import UnavailableError
+
+INSTALL = "Install cudrv with its cu13 extra (cu12 for a CUDA 12 driver)"
+_TITLES = {"nvrtc": ("NVRTC", "nvidia-cuda-nvrtc"), "cufft": ("cuFFT", "nvidia-cufft")}
+
+
+def load(name: str) -> str:
+    """Load "nvrtc" or "cufft" and return its path. A copy that the process already has is the one used."""
+    from cuda import pathfinder
+
+    try:
+        return str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
+    except (RuntimeError, OSError) as error:
+        title, package = _TITLES[name]
+        raise UnavailableError(f"{title} could not be loaded. {INSTALL}, which brings {package}.") from error
+
+
+@functools.cache
+def header_folders() -> tuple[str, ...]:
+    """The folders of the CUDA runtime's and CCCL's headers, as far as they are installed."""
+    from cuda import pathfinder
+
+    found = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
+    return tuple(dict.fromkeys(str(folder) for folder in found if folder))
+
+
+def loaded_path(prefix: str) -> str | None:
+    """The file of the loaded library whose name starts with `prefix`, where the system tells."""
+    try:
+        mappings = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    except OSError:
+        return None
+    paths = (line[line.index("/") :] for line in mappings if "/" in line)
+    return next((path for path in paths if Path(path).name.startswith(prefix)), None)

@@ -1,0 +1,92 @@
+"""NVRTC through `cuda.bindings`."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cudrv._api import libraries
+from cudrv.errors import CompileError, UnavailableError
+
+_OLDEST = (12, 9)
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """What one compilation gave. `cubin` is empty for a `compute_` target."""
+
+    ptx: bytes
+    cubin: bytes
+    log: str
+    lowered: dict[str, str]
+
+
+@functools.cache
+def path() -> str:
+    """Load NVRTC and return its path."""
+    return libraries.load("nvrtc")
+
+
+@functools.cache
+def _nvrtc() -> Any:
+    path()
+    try:
+        from cuda.bindings import nvrtc
+    except ImportError as error:
+        raise UnavailableError("cuda.bindings could not be imported. Install the cuda-python package.") from error
+    return nvrtc
+
+
+def _call(name: str, *args: Any) -> list[Any]:
+    try:
+        status, *results = getattr(_nvrtc(), name)(*args)
+    except RuntimeError as error:
+        raise UnavailableError(f"NVRTC ({path()}) has no usable {name}. {libraries.INSTALL}.") from error
+    if status:
+        raise CompileError(f"{name} failed with {status.name}")
+    return list(results)
+
+
+def _read(program: Any, what: str) -> bytes:
+    (size,) = _call(f"nvrtcGet{what}Size", program)
+    buffer = bytearray(size)
+    if size:
+        _call(f"nvrtcGet{what}", program, buffer)
+    return bytes(buffer)
+
+
+@functools.cache
+def version() -> tuple[int, int]:
+    major, minor = _call("nvrtcVersion")
+    return major, minor
+
+
+@functools.cache
+def architectures() -> tuple[int, ...]:
+    """The compute capabilities that NVRTC has machine code for, as 75, 80, ..."""
+    return tuple(_call("nvrtcGetSupportedArchs")[0])
+
+
+def compile(
+    source: bytes, name: str, options: Sequence[str], headers: Mapping[str, bytes], expressions: Sequence[str]
+) -> Output:
+    """Compile one program, and look up the lowered name of each name expression."""
+    if version() < _OLDEST:
+        raise UnavailableError(f"NVRTC ({path()}) is older than {_OLDEST[0]}.{_OLDEST[1]}. {libraries.INSTALL}.")
+    header_names = [os.fsencode(header) for header in headers]
+    (program,) = _call(
+        "nvrtcCreateProgram", source, os.fsencode(name), len(headers), list(headers.values()), header_names
+    )
+    try:
+        for expression in expressions:
+            _call("nvrtcAddNameExpression", program, expression.encode())
+        (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), [os.fsencode(option) for option in options])
+        # The log echoes source lines in whatever encoding they have.
+        log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
+        if status:
+            raise CompileError(f"{name} did not compile:\n{log or status.name}", log)
+        lowered = {text: _call("nvrtcGetLoweredName", program, text.encode())[0].decode() for text in expressions}
+        return Output(_read(program, "PTX"), _read(program, "CUBIN"), log, lowered)
+    finally:
+        _call("nvrtcDestroyProgram", program)

@@ -1,0 +1,313 @@
+"""Checking a launch's arguments against the kernel's parameters, and packing them for the driver."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+from libc.math cimport fabs, frexp, isfinite, ldexp, rint
+from libc.stdint cimport uint16_t, uint32_t, uintptr_t
+from libc.string cimport memcpy
+
+import ctypes
+import numbers
+
+import numpy
+
+from cudrv._hot.array cimport ArrayCore, HostMemory, pinned_memory_of
+from cudrv._hot.element cimport Element, element_of
+from cudrv._hot.native cimport address_t
+
+from cudrv.errors import ArgumentError
+
+cdef extern from "Python.h":
+    int PyFloat_Pack2(double value, char* target, int little_endian) except -1
+
+cdef enum:
+    POINTER, SIGNED, UNSIGNED, BOOL, REAL, BFLOAT, COMPLEX, STRUCT
+
+cdef dict FORMS = {
+    "pointer": POINTER, "signed": SIGNED, "unsigned": UNSIGNED, "bool": BOOL,
+    "real": REAL, "bfloat": BFLOAT, "complex": COMPLEX, "struct": STRUCT,
+}
+
+cdef object ndarray = numpy.ndarray
+cdef object numpy_bool = numpy.bool_
+cdef object numpy_void = numpy.void
+cdef object c_void_p = ctypes.c_void_p
+cdef object driver_pointer = None
+# Concrete classes are tried before the abstract ones of `numbers`, whose checks run Python code.
+cdef tuple REALS = (float, int, numpy.floating, numpy.integer, numpy.bool_)
+cdef tuple COMPLEXES = (complex, numpy.complexfloating)
+cdef tuple RAW_STRUCTS = (bytes, bytearray, ctypes.Structure, ctypes.Union, ctypes.Array)
+
+
+def set_pointer_type(kind):
+    """Name the class `CUdeviceptr`."""
+    global driver_pointer
+    driver_pointer = kind
+
+
+cdef str describe(object value):
+    if isinstance(value, ArrayCore):
+        return f"a device array of {value.dtype}"
+    if isinstance(value, ndarray):
+        return f"a NumPy array of {value.dtype}"
+    if value is None:
+        return "None"
+    if isinstance(value, int) and value.bit_length() > 256:
+        return f"an int of {value.bit_length()} bits"
+    if isinstance(value, REALS + COMPLEXES):
+        return f"the {type(value).__name__} {value}"
+    return f"a {type(value).__name__}"
+
+
+# Each pack_ function returns None, or what it was given if it refuses that.
+
+cdef str pack_integer(Rule* rule, object value, char* target):
+    cdef int overflow, bits = 1 if rule.form == BOOL else 8 * <int>rule.size
+    cdef bint signed = rule.form == SIGNED
+    cdef long long small
+    cdef bytes wide
+    number = value
+    if type(value) is not int:
+        if isinstance(value, numpy_bool):
+            number = int(value)
+        elif PyIndex_Check(value) and not isinstance(value, ndarray):
+            number = PyNumber_Index(value)
+        else:
+            return describe(value)
+    small = PyLong_AsLongLongAndOverflow(number, &overflow)
+    if overflow == 0 and bits <= 64:
+        if signed:
+            overflow = small >> (bits - 1) not in (0, -1)
+        else:
+            overflow = small < 0 or (bits < 64 and small >> bits != 0)
+        if overflow:
+            return describe(value)
+        # GPUs and their hosts are little-endian, and every slot has room for eight bytes.
+        memcpy(target, &small, 8)
+        return None
+    try:
+        wide = number.to_bytes(rule.size, "little", signed=signed)
+    except OverflowError:
+        return describe(value)
+    memcpy(target, <char*>wide, rule.size)
+    return None
+
+
+cdef uint16_t to_bfloat16(double value) noexcept:
+    """Round once, to nearest even: going through float first would round twice."""
+    cdef int exponent
+    cdef float rounded
+    cdef uint32_t bits
+    if isfinite(value):
+        frexp(value, &exponent)
+        exponent = max(exponent, -125) - 8
+        value = ldexp(rint(ldexp(value, -exponent)), exponent)
+    rounded = <float>value
+    memcpy(&bits, &rounded, 4)
+    return bits >> 16
+
+
+cdef int store_real(double value, Py_ssize_t size, char* target) except -1:
+    if size == 8:
+        (<double*>target)[0] = value
+    elif size == 4:
+        (<float*>target)[0] = <float>value
+    elif fabs(value) >= 65520:
+        # Too large for a half: infinity, as for the other widths, where Python would raise.
+        (<uint16_t*>target)[0] = 0xfc00 if value < 0 else 0x7c00
+    else:
+        PyFloat_Pack2(value, target, 1)
+    return 0
+
+
+cdef str pack_real(Rule* rule, object value, char* target):
+    cdef double real, imaginary = 0
+    if type(value) is float:
+        real = PyFloat_AS_DOUBLE(value)
+    elif rule.form == COMPLEX and isinstance(value, COMPLEXES):
+        real, imaginary = value.real, value.imag
+    elif isinstance(value, REALS) or isinstance(value, numbers.Real):
+        try:
+            real = value
+        except (OverflowError, TypeError):
+            return describe(value)
+    else:
+        return describe(value)
+    if rule.form == COMPLEX:
+        store_real(real, rule.size // 2, target)
+        store_real(imaginary, rule.size // 2, target + rule.size // 2)
+    elif rule.form == BFLOAT:
+        (<uint16_t*>target)[0] = to_bfloat16(real)
+    else:
+        store_real(real, rule.size, target)
+    return None
+
+
+cdef str pack_struct(Rule* rule, object value, char* target):
+    cdef Py_buffer view
+    if isinstance(value, numpy_void) or (isinstance(value, ndarray) and value.size == 1 and value.dtype.kind == "V"):
+        if value.dtype.hasobject or not value.dtype.isnative:
+            return f"a record with objects or the wrong byte order, {value.dtype}"
+        value = value.tobytes()
+        kind = "record"
+    elif isinstance(value, RAW_STRUCTS):
+        kind = None
+    else:
+        return describe(value)
+    PyObject_GetBuffer(value, &view, PyBUF_STRIDES)
+    try:
+        if view.len != rule.size:
+            return f"a {kind or type(value).__name__} of {view.len} bytes"
+        memcpy(target, view.buf, rule.size)
+    finally:
+        PyBuffer_Release(&view)
+    return None
+
+
+cdef inline str check_array(Rule* rule, Element element, address_t ptr, Py_ssize_t nbytes, bint contiguous,
+                            bint readonly):
+    if not element.bit & rule.mask:
+        return str(element.dtype)
+    if not contiguous:
+        return "a strided view; pass its .copy()"
+    if readonly and rule.writes:
+        return "a read-only array, which only a const pointer takes"
+    if ptr & (rule.alignment - 1):
+        return f"one whose address is not a multiple of {rule.alignment}"
+    if rule.multiple > 1 and nbytes % rule.multiple:
+        return f"{nbytes} bytes of {element.dtype}, which is not a multiple of {rule.multiple}"
+    return None
+
+
+cdef inline void use(Packed* packed, PyObject* record, bint write) noexcept:
+    packed.uses[packed.use_count] = Use(record, write)
+    packed.use_count += 1
+
+
+cdef inline void use_array(Packed* packed, ArrayCore array, bint write) noexcept:
+    use(packed, <PyObject*>array._record, write)
+    if packed.context == NULL:
+        packed.context = <PyObject*>array.context
+    elif packed.context != <PyObject*>array.context:
+        packed.mixed = True
+
+
+cdef str pack_pinned(Rule* rule, object value, address_t* target, Packed* packed):
+    cdef HostMemory memory = pinned_memory_of(value)
+    cdef Py_buffer view
+    if memory is None:
+        return "a NumPy array in pageable memory; use cudrv.to_device or cudrv.pinned_empty"
+    if not value.dtype.isnative:
+        return str(value.dtype)
+    PyObject_GetBuffer(value, &view, PyBUF_STRIDES)
+    try:
+        target[0] = <uintptr_t>view.buf
+        use(packed, <PyObject*>memory.record, rule.writes)
+        return check_array(
+            rule, element_of(value.dtype), target[0], view.len, PyBuffer_IsContiguous(&view, b"C"), view.readonly
+        )
+    finally:
+        PyBuffer_Release(&view)
+
+
+cdef inline str pack_pointer(Rule* rule, object value, address_t* target, Packed* packed):
+    cdef ArrayCore array
+    if isinstance(value, ArrayCore):
+        array = <ArrayCore>value
+        target[0] = array.ptr
+        use_array(packed, array, rule.writes)
+        return check_array(
+            rule, array.element, array.ptr, array.size * array.element.size, array.contiguous, array.readonly
+        )
+    if value is None:
+        target[0] = 0
+    elif isinstance(value, ndarray):
+        return pack_pinned(rule, value, target, packed)
+    elif isinstance(value, c_void_p):
+        target[0] = value.value or 0
+    elif type(value) is driver_pointer:
+        target[0] = int(value)
+    elif type(value) is int:
+        return f"{describe(value)}; wrap a raw address in ctypes.c_void_p"
+    else:
+        return describe(value)
+    return None
+
+
+@cython.final
+cdef class Packer:
+    """The rules of one kernel's parameters. `title` names the kernel and its signature in errors."""
+
+    def __cinit__(self, str title, rules):
+        cdef Rule* rule
+        self.title = title
+        self.count = len(rules)
+        self.expectations = tuple([given.expected for given in rules])
+        self.rules = <Rule*>PyMem_Calloc(max(self.count, 1), sizeof(Rule))
+        if self.rules == NULL:
+            raise MemoryError()
+        for i, given in enumerate(rules):
+            rule = &self.rules[<Py_ssize_t>i]
+            rule[0] = Rule(
+                FORMS[given.form], given.writes, given.size, self.nbytes, given.mask, given.alignment, given.multiple
+            )
+            self.nbytes += (rule.size + 7) & -8
+
+    def __dealloc__(self):
+        PyMem_Free(self.rules)
+
+    cdef int pack(self, PyObject** arguments, Py_ssize_t count, Packed* packed) except -1:
+        cdef Rule* rule
+        cdef char* target
+        cdef str got
+        if count != self.count:
+            raise ArgumentError(f"{self.title}: expected {self.count} arguments, got {count}")
+        for i in range(count):
+            rule = &self.rules[i]
+            target = packed.values + rule.offset
+            packed.pointers[i] = target
+            if rule.form == POINTER:
+                got = pack_pointer(rule, <object>arguments[i], <address_t*>target, packed)
+            elif rule.form <= BOOL:
+                got = pack_integer(rule, <object>arguments[i], target)
+            elif rule.form == STRUCT:
+                got = pack_struct(rule, <object>arguments[i], target)
+            else:
+                got = pack_real(rule, <object>arguments[i], target)
+            if got is not None:
+                raise ArgumentError(f"{self.title}, argument {i + 1}: expected {self.expectations[i]}, got {got}")
+        return 0
+
+    cdef int declare(self, str keyword, tuple arrays, bint write, Packed* packed) except -1:
+        """Add the arrays of `reads=` or `writes=`, which the kernel reaches in ways that its signature hides."""
+        cdef HostMemory memory
+        for value in arrays:
+            if isinstance(value, ArrayCore):
+                use_array(packed, <ArrayCore>value, write)
+                readonly = (<ArrayCore>value).readonly
+            else:
+                memory = pinned_memory_of(value)
+                if memory is None:
+                    raise ArgumentError(
+                        f"{self.title}, {keyword}: expected device or pinned arrays, got {describe(value)}"
+                    )
+                use(packed, <PyObject*>memory.record, write)
+                readonly = not value.flags.writeable
+            if write and readonly:
+                raise ArgumentError(f"{self.title}, {keyword}: expected writable arrays, got a read-only one")
+        return 0
+
+    cdef int refuse_device(self, PyObject** arguments, tuple declared, object context) except -1:
+        """Raise for the first array that is not in `context`."""
+        places = [(f"argument {i + 1}", <object>arguments[i]) for i in range(self.count)]
+        for place, value in places + [("reads or writes", array) for array in declared]:
+            if isinstance(value, ArrayCore) and value.context is not context:
+                raise ArgumentError(
+                    f"{self.title}, {place}: expected an array on device {context.device.index}, where the kernel "
+                    f"runs, got one on device {value.context.device.index}"
+                )
+        return 0

@@ -1,0 +1,34 @@
+from cudrv._hot.element cimport Element
+from cudrv._hot.native cimport address_t
+from cudrv._hot.order cimport Record
+from cudrv._hot.selection cimport ContextCore, StreamCore
+
+cdef enum:
+    MAX_DIMS = 32
+    INLINE_DIMS = 4
+
+
+cdef class ArrayCore:
+    cdef readonly address_t ptr
+    cdef readonly Py_ssize_t size
+    cdef readonly int ndim
+    cdef readonly bint contiguous
+    cdef readonly bint readonly
+    cdef readonly ContextCore context
+    cdef readonly Record _record
+    cdef object _owner
+    cdef Element element
+    # The extents, then the strides in bytes.
+    cdef Py_ssize_t* dims
+    cdef Py_ssize_t inline_dims[2 * INLINE_DIMS]
+
+
+cdef class HostMemory:
+    cdef readonly Record record
+    cdef object owned
+    cdef readonly dict __array_interface__
+    cdef object __weakref__
+
+
+cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream)
+cpdef HostMemory pinned_memory_of(object array)

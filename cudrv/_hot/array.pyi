@@ -1,0 +1,49 @@
+from collections.abc import Sequence
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cudrv._hot.native import Owned
+from cudrv._hot.order import Record
+from cudrv._hot.selection import StreamCore
+
+class ArrayCore:
+    ptr: int
+    size: int
+    ndim: int
+    contiguous: bool
+    readonly: bool
+    context: Any
+    _record: Record
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def itemsize(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def _view(
+        self,
+        offset: int,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        dtype: DTypeLike,
+        *,
+        readonly: bool = False,
+        owner: object = None,
+    ) -> Self: ...
+
+class HostMemory:
+    record: Record
+    def __init__(self, owned: Owned, nbytes: int, record: Record) -> None: ...
+
+def set_array_type(subclass: type[ArrayCore]) -> None: ...
+def empty(
+    shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, *, stream: StreamCore | None = None
+) -> ArrayCore: ...
+def checked_shape(shape: SupportsIndex | Sequence[SupportsIndex]) -> tuple[int, ...]: ...
+def pinned_memory_of(array: object) -> HostMemory | None: ...

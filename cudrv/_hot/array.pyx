@@ -1,0 +1,162 @@
+"""The fields of a device array, `empty`, and the owner of pinned memory."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
+
+import numpy
+
+from cudrv._hot.element cimport element_of
+from cudrv._hot.pool cimport Allocation
+from cudrv._hot.selection cimport resolve_stream
+
+cdef object ndarray = numpy.ndarray
+cdef type array_type = ArrayCore
+# Far above any device, and low enough that rounding a size up cannot overflow.
+cdef Py_ssize_t MAX_BYTES = <Py_ssize_t>1 << 62
+
+
+def set_array_type(type subclass):
+    """Have arrays made as `subclass`, which holds the methods that need not be fast."""
+    global array_type
+    array_type = subclass
+
+
+@cython.no_gc
+cdef class ArrayCore:
+    def __init__(self, *args, **kwargs):
+        raise TypeError("make device arrays with cudrv.empty, zeros, full or to_device")
+
+    def __dealloc__(self):
+        if self.dims != self.inline_dims:
+            PyMem_Free(self.dims)
+
+    @property
+    def shape(self):
+        return tuple([self.dims[i] for i in range(self.ndim)])
+
+    @property
+    def strides(self):
+        """The step along each axis, in bytes."""
+        return tuple([self.dims[self.ndim + i] for i in range(self.ndim)])
+
+    @property
+    def dtype(self):
+        return self.element.dtype
+
+    @property
+    def itemsize(self):
+        return self.element.size
+
+    @property
+    def nbytes(self):
+        return self.size * self.element.size
+
+    def _view(self, Py_ssize_t offset, shape, strides, dtype, *, bint readonly=False, owner=None):
+        """Another window on this memory, `offset` bytes on. The caller keeps it within bounds."""
+        cdef Py_ssize_t extents[MAX_DIMS]
+        cdef int i, ndim = parse_shape(shape, extents)
+        cdef ArrayCore view = new_array(extents, ndim, element_of(dtype), self.context)
+        for i in range(ndim):
+            if extents[i] != 1 and view.size and view.dims[ndim + i] != strides[i]:
+                view.contiguous = False
+            view.dims[ndim + i] = strides[i]
+        view.ptr = self.ptr + offset if view.size else 0
+        view.readonly = self.readonly or readonly
+        view._record = self._record
+        view._owner = self._owner if owner is None else owner
+        return view
+
+
+cdef int parse_shape(object shape, Py_ssize_t* extents) except -1:
+    cdef tuple sizes
+    if type(shape) is tuple:
+        sizes = shape
+    elif isinstance(shape, (tuple, list, range)) or (isinstance(shape, ndarray) and shape.ndim):
+        sizes = tuple(shape)
+    else:
+        extents[0] = parse_extent(shape, shape)
+        return 1
+    if len(sizes) > MAX_DIMS:
+        raise ValueError(f"an array has at most {MAX_DIMS} axes, got {len(sizes)}")
+    for i in range(len(sizes)):
+        extents[i] = parse_extent(sizes[i], shape)
+    return <int>len(sizes)
+
+
+cdef inline Py_ssize_t parse_extent(object size, object shape) except -1:
+    if not PyIndex_Check(size):
+        raise TypeError(f"a shape is an integer or a tuple of integers, got {shape!r}")
+    cdef Py_ssize_t extent = PyNumber_AsSsize_t(size, ValueError)
+    if extent < 0:
+        raise ValueError(f"a shape cannot be negative, got {shape!r}")
+    return extent
+
+
+@cython.cdivision(True)
+cdef ArrayCore new_array(const Py_ssize_t* shape, int ndim, Element element, ContextCore context):
+    """A packed array that has no memory yet."""
+    cdef ArrayCore array = ArrayCore.__new__(array_type)
+    cdef Py_ssize_t stride = element.size
+    cdef int i
+    array.dims = array.inline_dims
+    if ndim > INLINE_DIMS:
+        array.dims = <Py_ssize_t*>PyMem_Malloc(2 * ndim * sizeof(Py_ssize_t))
+        if array.dims == NULL:
+            raise MemoryError()
+    array.size = 1
+    for i in range(ndim - 1, -1, -1):
+        if shape[i] > MAX_BYTES // stride:
+            raise ValueError(f"shape {tuple([shape[i] for i in range(ndim)])} is too large for any array")
+        array.dims[i] = shape[i]
+        array.dims[ndim + i] = stride
+        array.size *= shape[i]
+        stride *= max(shape[i], 1)
+    array.ndim = ndim
+    array.element = element
+    array.context = context
+    array.contiguous = True
+    return array
+
+
+cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream):
+    cdef ArrayCore array = new_array(shape, ndim, element, stream.context)
+    cdef Allocation allocation
+    if array.size == 0:
+        array._record = Record.__new__(Record)
+        return array
+    allocation = stream.context._free_lists.allocate(array.size * element.size, stream._timeline)
+    array.ptr = allocation.block.ptr
+    array._record = allocation.block
+    array._owner = allocation
+    return array
+
+
+def empty(shape, dtype, *, stream=None):
+    """A new C-contiguous device array, with whatever its memory last held."""
+    cdef Py_ssize_t extents[MAX_DIMS]
+    cdef int ndim = parse_shape(shape, extents)
+    return allocate(extents, ndim, element_of(dtype), resolve_stream(stream, None))
+
+
+def checked_shape(shape):
+    """A shape as users give it, as a tuple of ints."""
+    cdef Py_ssize_t extents[MAX_DIMS]
+    return tuple([extents[i] for i in range(parse_shape(shape, extents))])
+
+
+@cython.final
+cdef class HostMemory:
+    """Pinned bytes: the `base` of the NumPy arrays that view them."""
+
+    def __cinit__(self, owned, Py_ssize_t nbytes, Record record not None):
+        self.owned = owned
+        self.record = record
+        self.__array_interface__ = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": (owned.handle, False)}
+
+
+cpdef HostMemory pinned_memory_of(object array):
+    """The pinned memory that a NumPy array views, if cudrv pinned it."""
+    while isinstance(array, ndarray):
+        array = array.base
+    return array if type(array) is HostMemory else None

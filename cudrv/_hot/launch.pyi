@@ -1,0 +1,31 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import SupportsIndex, TypeAlias, TypeVar
+
+from cudrv._hot.arguments import Packer
+from cudrv._hot.selection import ContextCore, StreamCore
+
+_Dims: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_K = TypeVar("_K", bound=KernelCore)
+
+class Function:
+    handle: int
+    def __init__(
+        self, handle: int, context: ContextCore, image: object, max_threads: int, fit: Callable[[int], int]
+    ) -> None: ...
+
+class KernelCore:
+    def __init__(self, packer: Packer, load: Callable[[ContextCore], Function]) -> None: ...
+    def __call__(
+        self,
+        *args: object,
+        grid: _Dims | None = None,
+        block: _Dims | None = None,
+        threads: _Dims | None = None,
+        shared: SupportsIndex = 0,
+        stream: StreamCore | None = None,
+        reads: Iterable[object] = (),
+        writes: Iterable[object] = (),
+    ) -> None: ...
+    def _function(self, context: ContextCore) -> Function: ...
+
+def use_vectorcall(subclass: type[_K]) -> type[_K]: ...

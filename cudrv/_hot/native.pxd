@@ -1,0 +1,37 @@
+from libc.stdint cimport uintptr_t
+
+ctypedef unsigned long long address_t
+
+cdef struct Driver:
+    int (*cuCtxGetCurrent)(void**) noexcept nogil
+    int (*cuCtxPushCurrent)(void*) noexcept nogil
+    int (*cuCtxPopCurrent)(void**) noexcept nogil
+    int (*cuEventRecord)(void*, void*) noexcept nogil
+    int (*cuEventQuery)(void*) noexcept nogil
+    int (*cuEventSynchronize)(void*) noexcept nogil
+    int (*cuStreamWaitEvent)(void*, void*, unsigned) noexcept nogil
+    int (*cuStreamQuery)(void*) noexcept nogil
+    int (*cuStreamSynchronize)(void*) noexcept nogil
+    int (*cuMemcpyAsync)(address_t, address_t, size_t, void*) noexcept nogil
+    int (*cuMemsetD8Async)(address_t, unsigned char, size_t, void*) noexcept nogil
+    int (*cuMemsetD16Async)(address_t, unsigned short, size_t, void*) noexcept nogil
+    int (*cuMemsetD32Async)(address_t, unsigned, size_t, void*) noexcept nogil
+    int (*cuLaunchKernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                          void*, void**, void**) noexcept nogil
+
+cdef Driver driver
+
+cdef int check(const char* call, int status) except -1
+cdef void* current_context() except? NULL
+cdef int enter_context(void* context) except -1
+cdef int leave_context(int pushed) except -1
+
+
+cdef class Owned:
+    cdef void* pointer
+    cdef object queue
+    cdef object entry
+
+
+cdef inline void* as_pointer(object handle) except? NULL:
+    return <void*><uintptr_t>handle

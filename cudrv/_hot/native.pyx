@@ -1,0 +1,89 @@
+"""The driver's functions as C pointers, the thread's current context, and handles that queue their own release."""
+
+cimport cython
+
+cdef object raise_status = None
+
+
+def bind(address_of, on_error):
+    """Take the driver's functions from `address_of(name)`. `on_error(call, status)` raises."""
+    global raise_status
+    cdef Driver found
+    (<void**>&found.cuCtxGetCurrent)[0] = as_pointer(address_of("cuCtxGetCurrent"))
+    (<void**>&found.cuCtxPushCurrent)[0] = as_pointer(address_of("cuCtxPushCurrent"))
+    (<void**>&found.cuCtxPopCurrent)[0] = as_pointer(address_of("cuCtxPopCurrent"))
+    (<void**>&found.cuEventRecord)[0] = as_pointer(address_of("cuEventRecord"))
+    (<void**>&found.cuEventQuery)[0] = as_pointer(address_of("cuEventQuery"))
+    (<void**>&found.cuEventSynchronize)[0] = as_pointer(address_of("cuEventSynchronize"))
+    (<void**>&found.cuStreamWaitEvent)[0] = as_pointer(address_of("cuStreamWaitEvent"))
+    (<void**>&found.cuStreamQuery)[0] = as_pointer(address_of("cuStreamQuery"))
+    (<void**>&found.cuStreamSynchronize)[0] = as_pointer(address_of("cuStreamSynchronize"))
+    (<void**>&found.cuMemcpyAsync)[0] = as_pointer(address_of("cuMemcpyAsync"))
+    (<void**>&found.cuMemsetD8Async)[0] = as_pointer(address_of("cuMemsetD8Async"))
+    (<void**>&found.cuMemsetD16Async)[0] = as_pointer(address_of("cuMemsetD16Async"))
+    (<void**>&found.cuMemsetD32Async)[0] = as_pointer(address_of("cuMemsetD32Async"))
+    (<void**>&found.cuLaunchKernel)[0] = as_pointer(address_of("cuLaunchKernel"))
+    raise_status = on_error
+    (&driver)[0] = found
+
+
+cdef int check(const char* call, int status) except -1:
+    if status:
+        raise_status(call.decode("ascii"), status)
+    return 0
+
+
+cdef void* current_context() except? NULL:
+    cdef void* context = NULL
+    check("cuCtxGetCurrent", driver.cuCtxGetCurrent(&context))
+    return context
+
+
+cdef int enter_context(void* context) except -1:
+    """Make `context` current. The result goes to `leave_context`."""
+    if current_context() == context:
+        return 0
+    check("cuCtxPushCurrent", driver.cuCtxPushCurrent(context))
+    return 1
+
+
+cdef int leave_context(int pushed) except -1:
+    cdef void* popped
+    if pushed:
+        check("cuCtxPopCurrent", driver.cuCtxPopCurrent(&popped))
+    return 0
+
+
+cdef class Current:
+    """`with Current(handle):` makes a context current, and then puts back the thread's own."""
+
+    cdef void* context
+    cdef int pushed
+
+    def __cinit__(self, handle):
+        self.context = as_pointer(handle)
+
+    def __enter__(self):
+        self.pushed = enter_context(self.context)
+
+    def __exit__(self, kind, error, traceback):
+        leave_context(self.pushed)
+
+
+@cython.final
+@cython.no_gc
+cdef class Owned:
+    """A raw handle. Dropping it appends `entry` to `queue` and does nothing else, so that is safe anywhere."""
+
+    def __cinit__(self, handle, queue, entry):
+        self.pointer = as_pointer(handle)
+        self.queue = queue
+        self.entry = entry
+
+    def __dealloc__(self):
+        if self.queue is not None:
+            self.queue.append(self.entry)
+
+    @property
+    def handle(self):
+        return <uintptr_t>self.pointer

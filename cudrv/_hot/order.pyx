@@ -1,0 +1,381 @@
+"""Program order across streams.
+
+Each stream numbers its operations with tickets. A `Record` holds the tickets of an allocation's last write and of
+each stream's last read. An operation waits for those that it conflicts with and has not already been put after.
+
+A stream's lock is held from stamping to enqueueing, so whoever holds it sees every ticket on the real stream.
+No thread holds two of these locks, and none waits for the GPU while it holds one.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.pythread cimport (
+    NOWAIT_LOCK,
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_get_thread_ident,
+    PyThread_release_lock,
+)
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
+
+from cudrv._hot.native cimport as_pointer, check, driver, enter_context, leave_context
+
+cdef enum:
+    NOT_READY = 600
+    MAX_MARKS = 16
+
+# The address of each live timeline by its serial number: a weak reference whose end runs no Python code.
+cdef dict addresses = {}
+cdef uint64_t last_serial = 0
+
+
+cdef Timeline timeline_numbered(object serial):
+    address = addresses.get(serial)
+    return None if address is None else <Timeline><PyObject*><uintptr_t>address
+
+
+def timelines_in(context):
+    """Every live timeline of the context with this handle."""
+    cdef Timeline timeline
+    cdef list found = []
+    for serial in addresses.copy():
+        timeline = timeline_numbered(serial)
+        if timeline is not None and timeline.context == as_pointer(context):
+            found.append(timeline)
+    return found
+
+
+@cython.final
+@cython.no_gc
+cdef class Timeline:
+    """One stream's place in the order. Stamps keep it, and so the raw stream, alive after its `Stream` is gone.
+
+    Releasing one runs no Python code, which keeps stamping atomic.
+    """
+
+    def __cinit__(self, context, Owned stream not None, Owned spare_event not None):
+        global last_serial
+        self.context = as_pointer(context)
+        self.stream = stream.pointer
+        self.owned_stream = stream
+        self.spare_event = spare_event
+        # By each other stream's serial number, the newest of its tickets that this one has waited for.
+        self.followed = {}
+        # (ticket, event) of recent records: waiting for one of these spares the work queued since.
+        self.marks = []
+        self.lock = PyThread_allocate_lock()
+        if self.lock == NULL:
+            raise MemoryError()
+        last_serial += 1
+        self.serial = last_serial
+        addresses[self.serial] = <uintptr_t><PyObject*>self
+
+    def __dealloc__(self):
+        if self.lock != NULL:
+            addresses.pop(self.serial, None)
+            PyThread_free_lock(self.lock)
+
+    @property
+    def handle(self):
+        return self.owned_stream.handle
+
+    cdef int acquire(self) except -1:
+        cdef unsigned long thread = PyThread_get_thread_ident()
+        if not PyThread_acquire_lock(self.lock, NOWAIT_LOCK):
+            if self.holder == thread:
+                raise RuntimeError("a finalizer or signal handler used a stream in the middle of a call on it")
+            with nogil:
+                PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        self.holder = thread
+        return 0
+
+    cdef void release(self) noexcept:
+        self.submitted = self.issued
+        self.holder = 0
+        PyThread_release_lock(self.lock)
+
+    cdef bint is_after(self, Timeline other, uint64_t ticket) except -1:
+        if other is self or ticket <= other.completed:
+            return True
+        return ticket <= <uint64_t>self.followed.get(other.serial, 0)
+
+    cdef tuple mark_for(self, uint64_t ticket):
+        cdef tuple mark
+        for mark in self.marks:
+            if <uint64_t>mark[0] >= ticket:
+                return mark
+        return None
+
+    cdef int note_followed(self, Timeline other, uint64_t ticket) except -1:
+        if not self.is_after(other, ticket):
+            self.followed[other.serial] = ticket
+        return 0
+
+    cdef int follow(self, Timeline other, uint64_t ticket) except -1:
+        """Put this stream's later work after `other`'s `ticket`. The caller holds no lock."""
+        cdef tuple mark = other.mark_for(ticket)
+        if mark is not None:
+            wait_for_event(self, mark[1])
+            return self.note_followed(other, mark[0])
+        other.acquire()
+        try:
+            ticket = other.issued
+            record_event(other, other.spare_event)
+            wait_for_event(self, other.spare_event)
+        finally:
+            other.release()
+        return self.note_followed(other, ticket)
+
+    cdef int advance(self, uint64_t ticket) except -1:
+        if ticket > self.completed:
+            self.completed = ticket
+            while self.marks and <uint64_t>self.marks[0][0] <= ticket:
+                del self.marks[0]
+        return 0
+
+    cdef bint observe(self, bint block) except -1:
+        """Wait for the stream or ask after it, and note what that shows to be done."""
+        cdef uint64_t ticket = self.submitted
+        cdef dict followed = self.followed.copy() if self.followed else None
+        cdef Timeline other
+        if not ask(self.context, self.stream, block, False):
+            return False
+        self.advance(ticket)
+        if followed is not None:
+            for serial, waited in followed.items():
+                other = timeline_numbered(serial)
+                if other is not None:
+                    other.advance(waited)
+                if self.followed.get(serial) == waited:
+                    del self.followed[serial]
+        return True
+
+    cdef int finish(self, uint64_t ticket) except -1:
+        """Wait on the host for `ticket`."""
+        cdef tuple mark
+        if ticket <= self.completed:
+            return 0
+        mark = self.mark_for(ticket)
+        if mark is not None:
+            self.event_done(mark[1], mark[0], True)
+            return 0
+        if ticket > self.submitted:
+            # Another thread is enqueueing it now.
+            self.acquire()
+            self.release()
+        self.observe(True)
+        return 0
+
+    def synchronize(self):
+        self.observe(True)
+
+    def done(self):
+        return self.observe(False)
+
+    def note_completed(self, uint64_t ticket):
+        """The host has learnt by other means that `ticket` is done."""
+        self.advance(ticket)
+
+    def record(self, Owned event not None):
+        """Record `event`, which is never recorded again, and return the newest ticket that it covers."""
+        self.acquire()
+        try:
+            record_event(self, event)
+            ticket = self.issued
+            if self.issued > self.completed:
+                self.marks.append((ticket, event))
+                if len(self.marks) > MAX_MARKS:
+                    del self.marks[0]
+        finally:
+            self.release()
+        return ticket
+
+    def wait(self, Owned event not None, Timeline source not None, uint64_t ticket):
+        """Put later work after an event that `source.record` returned `ticket` for."""
+        wait_for_event(self, event)
+        self.note_followed(source, ticket)
+
+    def event_done(self, Owned event not None, uint64_t ticket, bint block):
+        """Wait for or ask after an event that `record` returned `ticket` for."""
+        # The driver is asked even so: work queued through the raw handle has no ticket.
+        if not ask(self.context, event.pointer, block, True):
+            return False
+        self.advance(ticket)
+        return True
+
+
+cdef bint ask(void* context, void* handle, bint block, bint is_event) except -1:
+    """Whether a stream or event is done; with `block`, wait until it is."""
+    cdef int (*function)(void*) noexcept nogil
+    cdef const char* name
+    cdef int status
+    if is_event:
+        function = driver.cuEventSynchronize if block else driver.cuEventQuery
+        name = "cuEventSynchronize" if block else "cuEventQuery"
+    else:
+        function = driver.cuStreamSynchronize if block else driver.cuStreamQuery
+        name = "cuStreamSynchronize" if block else "cuStreamQuery"
+    cdef int pushed = enter_context(context)
+    with nogil:
+        status = function(handle)
+    leave_context(pushed)
+    if status == NOT_READY and not block:
+        return False
+    check(name, status)
+    return True
+
+
+cdef int record_event(Timeline timeline, Owned event) except -1:
+    cdef int status, pushed = enter_context(timeline.context)
+    with nogil:
+        status = driver.cuEventRecord(event.pointer, timeline.stream)
+    leave_context(pushed)
+    return check("cuEventRecord", status)
+
+
+cdef int wait_for_event(Timeline timeline, Owned event) except -1:
+    cdef int status, pushed = enter_context(timeline.context)
+    with nogil:
+        status = driver.cuStreamWaitEvent(timeline.stream, event.pointer, 0)
+    leave_context(pushed)
+    return check("cuStreamWaitEvent", status)
+
+
+@cython.no_gc
+cdef class Record:
+    """The work that last used an allocation, a module or a plan."""
+
+    def __cinit__(self):
+        self.stamps = self.inline_stamps
+        self.capacity = sizeof(self.inline_stamps) // sizeof(Stamp)
+
+    def __dealloc__(self):
+        for i in range(self.count):
+            Py_XDECREF(self.stamps[i].timeline)
+        if self.stamps != self.inline_stamps:
+            PyMem_Free(self.stamps)
+
+    cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL:
+        """A stamp that a read or write on `timeline` has yet to wait for."""
+        cdef Stamp* stamp
+        for i in range(self.count if write else self.written):
+            stamp = &self.stamps[i]
+            if stamp.timeline != <PyObject*>timeline and not timeline.is_after(<Timeline>stamp.timeline, stamp.ticket):
+                return stamp
+        return NULL
+
+    cdef int stamp(self, Timeline timeline, uint64_t ticket, bint write) except -1:
+        cdef int i
+        if write:
+            # The write comes after every earlier use, so its stamp stands for them all.
+            for i in range(self.count):
+                Py_XDECREF(self.stamps[i].timeline)
+            self.count = 0
+            self.written = True
+        else:
+            for i in range(self.written, self.count):
+                if self.stamps[i].timeline == <PyObject*>timeline:
+                    self.stamps[i].ticket = ticket
+                    return 0
+            if self.count == self.capacity:
+                self.make_room()
+        Py_INCREF(timeline)
+        self.stamps[self.count] = Stamp(<PyObject*>timeline, ticket)
+        self.count += 1
+        return 0
+
+    cdef int make_room(self) except -1:
+        """Forget the reads that are known to be done, and grow if that is not enough."""
+        cdef int i, kept = self.written
+        cdef Stamp* larger
+        for i in range(self.written, self.count):
+            if self.stamps[i].ticket <= (<Timeline>self.stamps[i].timeline).completed:
+                Py_XDECREF(self.stamps[i].timeline)
+            else:
+                self.stamps[kept] = self.stamps[i]
+                kept += 1
+        self.count = kept
+        if kept < self.capacity:
+            return 0
+        larger = <Stamp*>PyMem_Malloc(2 * kept * sizeof(Stamp))
+        if larger == NULL:
+            raise MemoryError()
+        memcpy(larger, self.stamps, kept * sizeof(Stamp))
+        if self.stamps != self.inline_stamps:
+            PyMem_Free(self.stamps)
+        self.stamps = larger
+        self.capacity = 2 * kept
+        return 0
+
+    cdef int order_before(self, Timeline timeline) except -1:
+        """Put `timeline`'s later work after every use so far."""
+        cdef Stamp* stamp = self.conflict(timeline, True)
+        while stamp != NULL:
+            follow_stamp(timeline, stamp[0])
+            stamp = self.conflict(timeline, True)
+        return 0
+
+    def wait(self, bint reads=True):
+        """Wait on the host for the last write, and with `reads` for every use."""
+        cdef Timeline timeline
+        cdef uint64_t ticket
+        cdef int i = 0
+        # Other threads may stamp while this one waits, so the search starts again each time.
+        while i < (self.count if reads else self.written):
+            timeline, ticket = <Timeline>self.stamps[i].timeline, self.stamps[i].ticket
+            if ticket <= timeline.completed:
+                i += 1
+            else:
+                timeline.finish(ticket)
+                i = 0
+
+
+cdef int follow_stamp(Timeline timeline, Stamp stamp) except -1:
+    # A reference of our own: the stamp may be replaced while the GIL is released.
+    cdef Timeline other = <Timeline>stamp.timeline
+    return timeline.follow(other, stamp.ticket)
+
+
+cdef Stamp* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) except? NULL:
+    cdef Stamp* stamp
+    for i in range(count):
+        stamp = (<Record>uses[i].record).conflict(timeline, uses[i].write)
+        if stamp != NULL:
+            return stamp
+    return NULL
+
+
+cdef int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
+    """Order and stamp one operation, and make its context current. Enqueue it, then pass the result to `end`."""
+    cdef Stamp* stamp
+    cdef int pushed = enter_context(timeline.context)
+    cdef bint locked = False
+    try:
+        while True:
+            timeline.acquire()
+            locked = True
+            stamp = first_conflict(timeline, uses, count)
+            if stamp == NULL:
+                break
+            timeline.release()
+            locked = False
+            follow_stamp(timeline, stamp[0])
+        # The GIL has been held since the last check, so no other thread has stamped in between.
+        timeline.issued += 1
+        for i in range(count):
+            (<Record>uses[i].record).stamp(timeline, timeline.issued, uses[i].write)
+    except BaseException:
+        if locked:
+            timeline.release()
+        leave_context(pushed)
+        raise
+    return pushed
+
+
+cdef int end(Timeline timeline, int pushed) except -1:
+    timeline.release()
+    return leave_context(pushed)

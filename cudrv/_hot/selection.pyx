@@ -1,0 +1,158 @@
+"""Which context and stream a call uses: the `with` blocks of this thread or task, and the defaults behind them."""
+
+cimport cython
+from cpython.contextvars cimport PyContextVar_New, PyContextVar_Set, get_value
+from libc.stdint cimport uintptr_t
+
+from cudrv._hot.native cimport as_pointer, current_context
+
+cdef object selected = PyContextVar_New("cudrv.selected", NULL)
+cdef dict by_handle = {}
+cdef dict by_index = {}
+cdef object open_context = None
+
+
+def set_context_source(source):
+    """`source(index)` gives a device's context; given None, that of the thread's current CUDA context or device 0."""
+    global open_context
+    open_context = source
+
+
+def add_context(ContextCore context not None):
+    """Let calls find a finished context without asking the source."""
+    by_handle[context.handle] = context
+    by_index[context.device.index] = context
+
+
+def open_contexts():
+    """The contexts that exist, by device index."""
+    return by_index.copy()
+
+
+cdef class ContextCore:
+    def __init__(self, handle, device):
+        self.pointer = as_pointer(handle)
+        self.handle = handle
+        self.device = device
+
+    def __enter__(self):
+        push(self, self, None)
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        leave(self)
+
+
+cdef class StreamCore:
+    def __init__(self, ContextCore context not None, Timeline timeline not None):
+        self.context = context
+        self._timeline = timeline
+
+    def __enter__(self):
+        push(self, self.context, self)
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        leave(self)
+
+
+@cython.final
+cdef class Scope:
+    """One `with` block. Tasks inherit these, so one may be seen after it has `ended`; it then selects nothing."""
+
+
+cdef Scope innermost():
+    cdef Scope scope = get_value(selected)
+    while scope is not None and scope.ended:
+        scope = scope.parent
+    return scope
+
+
+cdef Scope push(object owner, ContextCore context, StreamCore stream):
+    cdef Scope scope = Scope.__new__(Scope)
+    scope.parent = innermost()
+    scope.owner = owner
+    scope.context = context
+    scope.stream = stream
+    PyContextVar_Set(selected, scope)
+    return scope
+
+
+cdef int pop(Scope scope) except -1:
+    if get_value(selected) is scope or innermost() is scope:
+        PyContextVar_Set(selected, scope.parent)
+    else:
+        # Generators can leave their blocks out of order.
+        scope.ended = True
+    return 0
+
+
+cdef int leave(object owner) except -1:
+    cdef Scope scope = innermost()
+    while scope is not None:
+        if scope.owner is owner and not scope.ended:
+            return pop(scope)
+        scope = scope.parent
+    return 0
+
+
+def selected_context():
+    """The context of the innermost `with`, if there is one."""
+    cdef Scope scope = innermost()
+    return None if scope is None else scope.context
+
+
+cdef ContextCore thread_context():
+    cdef void* handle
+    cdef ContextCore context = None
+    # The driver's functions are bound by the time that a context exists.
+    if by_index:
+        handle = current_context()
+        context = by_index.get(0) if handle == NULL else by_handle.get(<uintptr_t>handle)
+    return open_context(None) if context is None else context
+
+
+cpdef ContextCore resolve_context(object device):
+    """The context of a device; with None, the selected one, else the thread's, else device 0's."""
+    cdef Scope scope
+    if device is None:
+        scope = innermost()
+        return thread_context() if scope is None else scope.context
+    if isinstance(device, ContextCore):
+        return device
+    context = by_index.get(device) if type(device) is int else None
+    return open_context(device) if context is None else context
+
+
+cdef StreamCore selected_in(ContextCore context, Scope scope):
+    while scope is not None:
+        if scope.context is context and scope.stream is not None and not scope.ended:
+            return scope.stream
+        scope = scope.parent
+    return context.default_stream
+
+
+cpdef StreamCore resolve_stream(object stream, ContextCore fallback):
+    """The named stream, else the selected one, else the default stream of `fallback` or of the thread's context."""
+    cdef Scope scope
+    if stream is not None:
+        if not isinstance(stream, StreamCore):
+            raise TypeError(f"stream must be a cudrv.Stream or None, got {type(stream).__name__}")
+        return <StreamCore>stream
+    scope = innermost()
+    if scope is not None:
+        return selected_in(scope.context, scope)
+    return (thread_context() if fallback is None else fallback).default_stream
+
+
+cpdef StreamCore stream_in(ContextCore context, object stream):
+    """The stream for work that can only run in `context`, whichever other device is selected."""
+    cdef StreamCore named
+    if stream is None:
+        return selected_in(context, innermost())
+    named = resolve_stream(stream, None)
+    if named.context is not context:
+        raise ValueError(
+            f"the array is on device {context.device.index}, but the stream is on device {named.context.device.index}"
+        )
+    return named

@@ -1,0 +1,6 @@
+from cudrv._hot.order import Record, Timeline
+
+def copy(
+    timeline: Timeline, target: int, written: Record | None, source: int, read: Record | None, nbytes: int
+) -> None: ...
+def memset(timeline: Timeline, target: int, written: Record, value: int, width: int, count: int) -> None: ...

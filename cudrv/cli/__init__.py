@@ -1,0 +1,24 @@
+"""The `cudrv` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import cudrv
+from cudrv.cli import demo, info
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="cudrv", description="CUDA from Python at driver level.")
+    parser.add_argument("--version", action="version", version=f"cudrv {cudrv.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show the devices and libraries, or what is missing")
+    demo_parser = commands.add_parser("demo", help="find a signal's strongest frequencies on the GPU")
+    demo_parser.add_argument("file", nargs="?", type=Path, metavar="FILE.wav", help="by default, three made-up tones")
+    arguments = parser.parse_args(argv)
+    try:
+        return info.run() if arguments.command == "info" else demo.run(arguments.file)
+    except (cudrv.Error, OSError, ValueError) as error:
+        print(f"cudrv: {error}", file=sys.stderr)
+        return 2

@@ -1,0 +1,86 @@
+"""Compiling a recipe, with the signature of each kernel in it."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+
+from cudrv._api import libraries, nvrtc
+from cudrv.compiler import names, signature
+from cudrv.compiler.recipe import Recipe
+from cudrv.compiler.shipped import shipped_source
+from cudrv.errors import CompileError
+
+_HELPER = "__cudrv_signature.cuh"
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One kernel of a binary."""
+
+    name: str
+    symbol: str
+    parameters: tuple[signature.Parameter, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Binary:
+    """A cubin, or NUL-terminated PTX."""
+
+    image: bytes
+    log: str
+    entries: tuple[Entry, ...]
+    overloaded: frozenset[str]
+    """Names that several kernels share, so that none of them has an entry."""
+
+
+def build(recipe: Recipe, arch: str) -> Binary:
+    """Compile once where the kernels' names can be read off the source, and again where they cannot."""
+    guessed = names.guess(recipe.source)
+    asked = guessed
+    try:
+        output = _compile(recipe, arch, asked)
+    except CompileError as error:
+        # That is where NVRTC logs bad name expressions. The source's own errors come again, without that noise.
+        if not guessed or "__nv_name_map" not in error.log:
+            raise
+        asked = []
+        output = _compile(recipe, arch, asked)
+
+    described = {output.lowered[f"&{name}"] for name in (*asked, *recipe.instances)}
+    symbols = [symbol for symbol in names.entries(output.ptx) if symbol not in described]
+    missed = collections.Counter(name for symbol in symbols if (name := _name_of(symbol, guessed)))
+    overloaded = frozenset(name for name, count in missed.items() if count > 1)
+    if more := [name for name in missed if name not in overloaded]:
+        asked = [*asked, *more]
+        output = _compile(recipe, arch, asked)
+
+    entries = tuple(
+        Entry(name, output.lowered[f"&{name}"], signature.parse(output.lowered[signature.expression(name)]))
+        for name in dict.fromkeys((*asked, *recipe.instances))
+    )
+    if arch.startswith("sm_") and not output.cubin:
+        raise CompileError(f"{recipe.name} gave no machine code with the options {recipe.options}", output.log)
+    return Binary(output.cubin or output.ptx, output.log, entries, overloaded)
+
+
+def _name_of(symbol: str, guessed: Sequence[str]) -> str | None:
+    name = names.from_symbol(symbol)
+    if name == symbol and symbol not in guessed:
+        # The symbol of an extern "C" kernel leaves out its namespace.
+        return next((guess for guess in guessed if guess.endswith(f"::{symbol}")), symbol)
+    return name
+
+
+def _compile(recipe: Recipe, arch: str, kernels: Sequence[str]) -> nvrtc.Output:
+    options = [
+        f"--gpu-architecture={arch}",
+        f"--pre-include={_HELPER}",
+        # NVRTC's own cache starts the driver, which would leave a later fork unable to use CUDA.
+        "--no-cache",
+        *recipe.options,
+        *(f"-I{folder}" for folder in libraries.header_folders()),
+    ]
+    headers = {**recipe.headers, _HELPER: shipped_source(signature.HEADER)}
+    wanted = dict.fromkeys((*kernels, *recipe.instances))
+    expressions = [text for name in wanted for text in (f"&{name}", signature.expression(name))]
+    return nvrtc.compile(recipe.source, recipe.name, options, headers, expressions)

@@ -1,0 +1,56 @@
+"""Finding kernels' C++ names, which NVRTC must be told before it compiles."""
+
+import re
+
+_NOT_CODE = re.compile(
+    r"""//(?:\\\n|[^\n])* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])' | ^[ \t]*\#(?:\\\n|[^\n])*""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+_STATEMENT = re.compile(r"([^;{}]*)([;{}]|\Z)")
+_NAMESPACE = re.compile(r"\bnamespace\s+([\w:]+)\s*$")
+_CALLED = re.compile(r"(?<![\w:])((?:\w+::)*\w+)\s*\(")
+_ATTRIBUTE = re.compile(r"__\w+__")
+_ENTRY = re.compile(r"^\s*(?:\.\w+\s+)*\.entry\s+([\w$]+)", re.MULTILINE)
+_COMPONENT = re.compile(r"L?(\d+)")
+
+
+def guess(source: bytes) -> list[str]:
+    """The qualified names of the plain kernels that `source` seems to define. A wrong guess costs only time."""
+    code = _NOT_CODE.sub(" ", source.decode("latin-1"))
+    scopes: list[str] = []
+    found = []
+    for head, end in _STATEMENT.findall(code):
+        if end == "}":
+            del scopes[-1:]
+        elif end == "{":
+            if "__global__" in head and not re.search(r"\btemplate\b", head):
+                called = [name for name in _CALLED.findall(head) if not _ATTRIBUTE.fullmatch(name)]
+                found += ["::".join([*filter(None, scopes), name]) for name in called[:1]]
+            namespace = _NAMESPACE.search(head)
+            scopes.append(namespace[1] if namespace else "")
+    return list(dict.fromkeys(found))
+
+
+def entries(ptx: bytes) -> list[str]:
+    """The symbols of the kernels that were compiled."""
+    return list(dict.fromkeys(_ENTRY.findall(ptx.decode("latin-1"))))
+
+
+def from_symbol(symbol: str) -> str | None:
+    """The qualified name that a kernel's symbol stands for; None for a template instance."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    nested = symbol.startswith("_ZN")
+    position = 3 if nested else 2
+    parts: list[str] = []
+    while (nested or not parts) and (length := _COMPONENT.match(symbol, position)):
+        position = length.end() + int(length[1])
+        parts.append(symbol[length.end() : position])
+    if not parts or symbol.startswith("I", position):
+        return None
+    return "::".join(part for part in parts if not part.startswith("_GLOBAL__N"))
+
+
+def canonical(name: str) -> str:
+    """`name` without the spaces that mean nothing, so that "k<int, 2>" and "k<int,2>" are one."""
+    return re.sub(r" (?!\w)|(?<!\w) ", "", " ".join(name.split())).removeprefix("::")

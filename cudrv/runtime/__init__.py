@@ -1,0 +1,1 @@
+"""What users hold: contexts, leases, modules, kernels and arrays."""

@@ -1,0 +1,102 @@
+"""Device arrays."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, SupportsIndex, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cudrv._hot import array as hot
+from cudrv._hot.element import element_of
+from cudrv._hot.selection import StreamCore, stream_in
+from cudrv.runtime import strided, views
+from cudrv.runtime.copies import memcpy
+
+if TYPE_CHECKING:
+    from cudrv.runtime.context import Context
+
+ShapeLike = SupportsIndex | Sequence[SupportsIndex]
+
+
+class DeviceArray(hot.ArrayCore):
+    """Typed memory on a GPU, with NumPy's views and no arithmetic.
+
+    Work on it, and on its views, gives the result of program order on any streams and threads.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    context: "Context"
+
+    def __getitem__(self, key: Any) -> Self:
+        """A view, by integers, slices, None and an ellipsis."""
+        return self._view(*views.indexed(self.shape, self.strides, key), self.dtype)
+
+    def reshape(self, *shape: ShapeLike) -> Self:
+        """A view with another shape, in which one extent may be -1. It raises where NumPy would copy."""
+        extents = shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
+        wanted = views.resolved(tuple(map(cast(Callable[[Any], int], operator.index), extents)), self.size)
+        return self._view(
+            0, wanted, views.reshaped_strides(self.shape, self.strides, self.itemsize, wanted), self.dtype
+        )
+
+    def view(self, dtype: DTypeLike) -> Self:
+        """The same bytes as another dtype. Where its size differs, the last axis grows or shrinks."""
+        new = element_of(dtype).dtype
+        return self._view(0, *views.reinterpreted(self.shape, self.strides, self.itemsize, new.itemsize), new)
+
+    @property
+    def T(self) -> Self:
+        """A view with the axes reversed."""
+        return self._view(0, self.shape[::-1], self.strides[::-1], self.dtype)
+
+    def copy(self, *, stream: StreamCore | None = None) -> Self:
+        """Queue a copy into a new, writable, C-contiguous array."""
+        return cast(Self, strided.packed(self, stream_in(self.context, stream)))
+
+    def fill(self, value: Any, *, stream: StreamCore | None = None) -> None:
+        """Queue the writing of `value`, converted as NumPy would, to every element."""
+        if self.readonly:
+            raise ValueError("cannot fill a read-only array")
+        element = np.zeros((), self.dtype)
+        try:
+            element[()] = value
+        except OverflowError as error:
+            raise ValueError(f"cannot fill an array of {self.dtype}: {error}") from None
+        strided.fill(self, element.tobytes(), stream_in(self.context, stream))
+
+    def to_host(self, out: NDArray[Any] | None = None, *, stream: StreamCore | None = None) -> NDArray[Any]:
+        """The contents as a NumPy array, new or `out`. It waits for the work that writes them."""
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        elif not isinstance(out, np.ndarray):
+            raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
+        memcpy(out, self, stream=stream)
+        return out
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a device array has no truth value; look at its .to_host(), or its .size")
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("NumPy cannot read device memory; copy it with .to_host()")
+
+    def __repr__(self) -> str:
+        return f"<cudrv.DeviceArray {self.shape} {self.dtype} on device {self.context.device.index}>"
+
+
+class _Empty(Protocol):
+    def __call__(self, shape: ShapeLike, dtype: DTypeLike, *, stream: StreamCore | None = None) -> DeviceArray: ...
+
+
+hot.set_array_type(DeviceArray)
+# The compiled function itself: a wrapper would double its cost.
+empty = cast(_Empty, hot.empty)

@@ -1,0 +1,35 @@
+"""Making device arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from cudrv._hot.selection import StreamCore, stream_in
+from cudrv.runtime import strided
+from cudrv.runtime.array import DeviceArray, ShapeLike, empty
+from cudrv.runtime.copies import memcpy
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike, *, stream: StreamCore | None = None) -> DeviceArray:
+    """A new device array of zeros."""
+    array = empty(shape, dtype, stream=stream)
+    strided.fill(array, bytes(array.itemsize), stream_in(array.context, stream))
+    return array
+
+
+def full(shape: ShapeLike, value: Any, dtype: DTypeLike, *, stream: StreamCore | None = None) -> DeviceArray:
+    """A new device array with `value` in every element."""
+    array = empty(shape, dtype, stream=stream)
+    array.fill(value, stream=stream)
+    return array
+
+
+def to_device(host_array: ArrayLike, *, stream: StreamCore | None = None) -> DeviceArray:
+    """A new C-contiguous device array with the values of a host array, which is free for reuse on return."""
+    if isinstance(host_array, DeviceArray):
+        raise TypeError("to_device takes a host array, got a device array; use its .copy()")
+    host = np.asarray(memoryview(host_array) if isinstance(host_array, bytes) else host_array)
+    array = empty(host.shape, host.dtype if host.dtype.isnative else host.dtype.newbyteorder("="), stream=stream)
+    memcpy(array, host, stream=stream)
+    return array

@@ -1,0 +1,107 @@
+"""What each C++ parameter type takes from Python."""
+
+import re
+from typing import NamedTuple
+
+from cudrv._hot.element import mask_of
+from cudrv.compiler.signature import Kind, Parameter, Passing
+
+_POINTER_SIZE = 8
+_INTEGER_DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_COMPONENTS = {
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "long": "int64",
+    "ulong": "uint64",
+    "longlong": "int64",
+    "ulonglong": "uint64",
+    "float": "float32",
+    "double": "float64",
+    "__half": "float16",
+}
+_COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
+_VECTOR = re.compile(rf"({'|'.join(_COMPONENTS)})([1-4])(?:_\d+a)?")
+_COMPLEX_CLASS = re.compile(r"(?:(?:cuda::)?std|thrust)::complex<(float|double)>")
+
+
+class Rule(NamedTuple):
+    """How `_hot.arguments` checks and packs one argument."""
+
+    form: str
+    size: int
+    expected: str
+    writes: bool = False
+    mask: int = 0
+    alignment: int = 1
+    multiple: int = 1
+
+
+def rule_for(parameter: Parameter) -> Rule:
+    return _pointer_rule(parameter) if parameter.passing is Passing.POINTER else _value_rule(parameter)
+
+
+def _components(parameter: Parameter) -> tuple[str, int] | None:
+    """The dtype and number of the components of a vector or complex type."""
+    if vector := _VECTOR.fullmatch(parameter.name):
+        return _COMPONENTS[vector[1]], int(vector[2])
+    if number := _COMPLEX_CLASS.fullmatch(parameter.name):
+        return _COMPONENTS[number[1]], 2
+    return None
+
+
+def _value_rule(parameter: Parameter) -> Rule:
+    kind, size = parameter.kind, parameter.size
+    if kind is Kind.BOOL:
+        return Rule("bool", size, "a bool, 0 or 1")
+    if kind in (Kind.SIGNED, Kind.CHAR):
+        return Rule("signed", size, f"an integer from {-(2 ** (8 * size - 1))} to {2 ** (8 * size - 1) - 1}")
+    if kind is Kind.UNSIGNED:
+        return Rule("unsigned", size, f"an integer from 0 to {2 ** (8 * size) - 1}")
+    if kind is Kind.REAL or parameter.name == "__half":
+        return Rule("real", size, "a real number")
+    if parameter.name == "__nv_bfloat16":
+        return Rule("bfloat", size, "a real number")
+    if _components(parameter) in (("float32", 2), ("float64", 2)):
+        return Rule("complex", size, "a complex number")
+    return Rule("struct", size, f"a NumPy record, ctypes structure or bytes of {size} bytes")
+
+
+def _pointee_dtypes(parameter: Parameter) -> list[str] | None:
+    """The dtypes that mean the same as the pointee; None for a type that NumPy has no name for."""
+    kind, bits = parameter.kind, 8 * parameter.size
+    if components := _components(parameter):
+        dtype, count = components
+        return [dtype, _COMPLEX_OF[dtype]] if dtype in _COMPLEX_OF and count % 2 == 0 else [dtype]
+    if parameter.name == "__half":
+        return ["float16"]
+    if parameter.name in ("__nv_bfloat16", "__nv_bfloat162"):
+        # NumPy has bfloat16 only through an extension, so the raw bits serve too.
+        return ["bfloat16", "uint16"]
+    if bits > 64:
+        return None
+    return {
+        Kind.BOOL: ["bool"],
+        Kind.CHAR: ["int8", "uint8", "bytes8"],
+        Kind.SIGNED: [f"int{bits}"],
+        Kind.UNSIGNED: [f"uint{bits}"],
+        Kind.REAL: [f"float{bits}"],
+        Kind.ADDRESS: ["uint64", "int64"],
+    }.get(kind)
+
+
+def _pointer_rule(parameter: Parameter) -> Rule:
+    rule = Rule("pointer", _POINTER_SIZE, "an array", not parameter.const, mask_of(None), parameter.alignment)
+    if parameter.kind in (Kind.VOID, Kind.OPAQUE):
+        return rule
+    if dtypes := _pointee_dtypes(parameter):
+        article = "an" if dtypes[0].startswith("i") else "a"
+        return rule._replace(expected=f"{article} {' or '.join(dtypes)} array", mask=mask_of(dtypes))
+    return rule._replace(
+        expected=f"a record or integer array of whole {parameter.size}-byte elements",
+        mask=mask_of(["record", *_INTEGER_DTYPES]),
+        multiple=parameter.size,
+    )

@@ -1,0 +1,96 @@
+"""The one frozen settings object, its `CUDRV_<NAME>` variables, and `configure`."""
+
+import dataclasses
+import operator
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from cudrv.sizes import parse_size
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """cudrv's settings. Read and change them with `cudrv.configure`."""
+
+    memory_limit: int | str | None = None
+    """Device memory that each context may hold: bytes, or a share of the card such as "50%". None is no limit."""
+    max_leases: int = 8
+    """Leases that one device serves at a time."""
+    plan_cache_size: int = 16
+    """FFT plans that each context keeps."""
+
+
+def _count(value: Any, least: int) -> int:
+    try:
+        number = int(value) if isinstance(value, str) else operator.index(value)
+    except (TypeError, ValueError):
+        number = None
+    if number is None or isinstance(value, bool) or not least <= number < 2**63:
+        raise ValueError(f"expected an integer of at least {least}, got {value!r}")
+    return number
+
+
+def _device_size(value: Any) -> int | str:
+    if not isinstance(value, str):
+        return _count(value, 0)
+    nbytes = parse_size(value, total=0)
+    # A share stays one, because each device resolves it against its own memory.
+    return value.strip() if "%" in value else _count(nbytes, 0)
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "memory_limit": _device_size,
+    "max_leases": lambda value: _count(value, 1),
+    "plan_cache_size": lambda value: _count(value, 0),
+}
+
+_lock = threading.RLock()
+_current: Settings | None = None
+_listeners: list[Callable[[Settings], None]] = []
+
+
+def _parse(name: str, value: Any, label: str) -> Any:
+    try:
+        return _PARSERS[name](value)
+    except ValueError as error:
+        raise ValueError(f"{label}: {error}") from None
+
+
+def _default(name: str) -> Any:
+    variable = f"CUDRV_{name.upper()}"
+    text = os.environ.get(variable, "").strip()
+    return _parse(name, text, variable) if text else getattr(Settings, name)
+
+
+def configure(**changes: Any) -> Settings:
+    """Change settings at once and return them all; with no changes, just return them.
+
+    `None` restores a setting's default, which its `CUDRV_<NAME>` variable gives where that is set.
+    If any value is refused, nothing changes.
+    """
+    global _current
+    if _current is not None and not changes:
+        return _current
+    if unknown := sorted(changes.keys() - _PARSERS.keys()):
+        raise TypeError(f"no setting is named {', '.join(unknown)}; the settings are {', '.join(_PARSERS)}")
+    with _lock:
+        values = dataclasses.asdict(_current) if _current else dict.fromkeys(_PARSERS)
+        values.update(changes)
+        for name, value in values.items():
+            if value is not None:
+                values[name] = _parse(name, value, name)
+            elif name in changes or _current is None:
+                values[name] = _default(name)
+        _current = Settings(**values)
+        for listener in _listeners:
+            listener(_current)
+        return _current
+
+
+def follow(listener: Callable[[Settings], None]) -> None:
+    """Call `listener` with the settings now, and after every change."""
+    with _lock:
+        listener(configure())
+        _listeners.append(listener)

@@ -1,0 +1,33 @@
+"""Byte counts as people write and read them."""
+
+import re
+from fractions import Fraction
+
+_BINARY = ("KiB", "MiB", "GiB", "TiB")
+_UNITS = {
+    "": 1,
+    "b": 1,
+    **{unit.lower(): 1024**power for power, unit in enumerate(_BINARY, 1)},
+    **{f"{prefix}b": 1000**power for power, prefix in enumerate("kmgt", 1)},
+}
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*|%)\s*", re.IGNORECASE | re.ASCII)
+
+
+def parse_size(text: str, total: int) -> int:
+    """The bytes that "4096", "2GiB", "500 MB" or "50%" (of `total`) stand for."""
+    match = _SIZE.fullmatch(text)
+    if match:
+        number, unit = Fraction(match[1]), match[2].lower()
+        if unit == "%" and number <= 100:
+            return int(total * number / 100)
+        if unit in _UNITS and (_UNITS[unit] > 1 or number.denominator == 1):
+            return int(number * _UNITS[unit])
+    raise ValueError(f"expected bytes, a size such as '2GiB' or a share up to '100%', got {text!r}")
+
+
+def format_size(nbytes: int) -> str:
+    """A byte count in the largest binary unit that it reaches."""
+    for power, unit in reversed(list(enumerate(_BINARY, 1))):
+        if nbytes >= 1024**power:
+            return f"{nbytes / 1024**power:.2f}".rstrip("0").rstrip(".") + f" {unit}"
+    return f"{nbytes} B"

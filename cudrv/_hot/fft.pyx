@@ -59,7 +59,8 @@ cdef class PlanCore:
         self.record = record
         self.work_bytes = work_bytes
 
-    cdef int execute(self, ArrayCore source, ArrayCore target, bint inverse, bint destroys, StreamCore stream) except -1:
+    cdef int execute(self, ArrayCore source, ArrayCore target, bint inverse, bint destroys,
+                     StreamCore stream) except -1:
         cdef Timeline timeline = stream._timeline
         cdef Allocation work = None
         cdef address_t work_area = 0

@@ -174,7 +174,8 @@ cdef object call(PyObject* callee, PyObject** arguments, size_t flagged_count, P
             packer.declare("reads", reads, False, &packed)
         if writes:
             packer.declare("writes", writes, True, &packed)
-        stream = resolve_stream(<object>options[STREAM], None if packed.context == NULL else <ContextCore>packed.context)
+        home = None if packed.context == NULL else <ContextCore>packed.context
+        stream = resolve_stream(<object>options[STREAM], home)
         if packed.mixed or (packed.context != NULL and packed.context != <PyObject*>stream.context):
             packer.refuse_device(arguments, reads + writes, stream.context)
         launch(packer.title, kernel._function(stream.context), stream, options, &packed)

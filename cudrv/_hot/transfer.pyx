@@ -27,7 +27,6 @@ def memset(Timeline timeline not None, address_t target, Record written not None
            size_t count):
     """Enqueue a fill of `count` words of 1, 2 or 4 bytes."""
     cdef Use use = Use(<PyObject*>written, True)
-    cdef const char* name = "cuMemsetD8Async" if width == 1 else "cuMemsetD16Async" if width == 2 else "cuMemsetD32Async"
     cdef int status, pushed = begin(timeline, &use, 1)
     with nogil:
         if width == 1:
@@ -37,4 +36,4 @@ def memset(Timeline timeline not None, address_t target, Record written not None
         else:
             status = driver.cuMemsetD32Async(target, value, count, timeline.stream)
     end(timeline, pushed)
-    check(name, status)
+    check("cuMemsetD8Async" if width == 1 else "cuMemsetD16Async" if width == 2 else "cuMemsetD32Async", status)

@@ -10,9 +10,34 @@ hot = [
     for source in sorted(Path("cudrv/_hot").glob("*.pyx"))
 ]
 
+
+def stand_in(name: str, soname: str) -> Extension:
+    """A plain shared library that takes the place of one of NVIDIA's. It is loaded by ctypes, never imported."""
+    return Extension(
+        f"cudrv.sim._{name}",
+        [f"cudrv/sim/native/{name}.c"],
+        depends=["cudrv/sim/native/forward.h"],
+        libraries=["dl"],
+        extra_compile_args=["-O1", "-g0"],
+        # Both define the same names, and must keep their own when preloaded together.
+        extra_link_args=[f"-Wl,-soname,{soname}", "-Wl,-Bsymbolic"],
+    )
+
+
+simulator = [
+    stand_in("libcuda", "libcuda.so.1"),
+    stand_in("libcufft", "libcufft.so.12"),
+    Extension(
+        "cudrv.sim.ptx._rounding",
+        ["cudrv/sim/native/rounding.c"],
+        libraries=["m"],
+        extra_compile_args=["-O2", "-g0", "-frounding-math", "-ffp-contract=off"],
+    ),
+]
+
 setup(
     packages=[*find_packages(include=["cudrv", "cudrv.*"]), "cudrv.kernels_cu"],
     package_dir={"cudrv.kernels_cu": "kernels_cu"},
     package_data={"": ["*.pyi", "py.typed"], "cudrv.kernels_cu": ["*.cu", "*.cuh"]},
-    ext_modules=cythonize(hot, build_dir="build/cython", language_level=3),
+    ext_modules=[*cythonize(hot, build_dir="build/cython", language_level=3), *simulator],
 )

@@ -1,0 +1,43 @@
+"""`python -m cudrv.sim`: run a Python program, and the processes that it starts, on simulated GPUs."""
+
+import os
+import sys
+from argparse import ArgumentParser
+from typing import NoReturn
+
+from cudrv.sim import loader
+
+
+def main(arguments: list[str]) -> NoReturn:
+    parser = ArgumentParser(
+        prog="python -m cudrv.sim",
+        usage="%(prog)s [--devices N] [--memory SIZE] (script.py | -m module | -c code) [args]",
+        description="Run a Python program on simulated GPUs. It exits with 1 if a race or a fault was reported.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--devices", type=int, default=1, metavar="N", help="how many GPUs (default: 1)")
+    parser.add_argument(
+        "--memory", default=loader.DEFAULT_MEMORY, metavar="SIZE", help="of each (default: %(default)s)"
+    )
+    own = _count_own(arguments)
+    options, program = parser.parse_args(arguments[:own]), arguments[own:]
+    if not program:
+        parser.error("name a script, or a module with -m")
+    try:
+        devices, memory = loader.check_devices(options.devices), loader.parse_size(options.memory)
+    except ValueError as error:
+        parser.error(str(error))
+    # A fresh interpreter runs the program exactly as `python` would, and has not yet loaded a real driver.
+    os.execve(sys.executable, [sys.executable, *program], loader.environment(devices, memory, os.environ))
+
+
+def _count_own(arguments: list[str]) -> int:
+    """How many leading arguments are ours. Later ones are the program's, even if they look the same."""
+    count = 0
+    while count < len(arguments) and (arguments[count].startswith("--") or arguments[count] == "-h"):
+        count += 2 if arguments[count] in ("--devices", "--memory") else 1
+    return count
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,35 @@
+"""The served C functions, by family. Importing a family registers its handlers."""
+
+from collections import Counter
+
+from cudrv.sim.api import contexts, copies, cufft, devices, launches, memory, modules, pools, streams
+from cudrv.sim.machine import Context, Machine, Stream
+from cudrv.sim.memory import Kind
+
+__all__ = [
+    "contexts",
+    "copies",
+    "count_handles",
+    "cufft",
+    "devices",
+    "launches",
+    "memory",
+    "modules",
+    "pools",
+    "streams",
+]
+
+
+def count_handles(machine: Machine) -> dict[str, int]:
+    handles = Counter(type(item) for item in machine.handles.values())
+    allocations = Counter(allocation.kind for allocation in machine.memory.live.values())
+    return {
+        "streams": handles[Stream],
+        "events": handles[streams.Event],
+        "modules": handles[modules.Module],
+        "allocations": allocations[Kind.DEVICE] + allocations[Kind.POOL],
+        "host_allocations": allocations[Kind.PINNED],
+        "pools": handles[pools.Pool] - len(machine.default_pools),
+        "plans": len(machine.plans),
+        "contexts": handles[Context] - sum(device.primary is not None for device in machine.devices),
+    }

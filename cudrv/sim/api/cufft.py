@@ -1,0 +1,238 @@
+"""cuFFT's plans and their execution."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cudrv.sim import specification
+from cudrv.sim.abi import Int, Long, Pointer, load, serves, store
+from cudrv.sim.footprint import Array
+from cudrv.sim.fourier import Embedding, Layout, Transform
+from cudrv.sim.machine import Context, Operation, Thread
+from cudrv.sim.memory import POISON, Allocation, Kind, poisoned
+from cudrv.sim.ordering import Timeline, Use
+from cudrv.sim.status import CallError, FaultError, FftStatus, NotModelledError, Status, require
+
+_FORWARD, _INVERSE = -1, 1
+_NULL_PLAN = -1
+# By cudaDataType.
+_R32, _R64, _C32, _C64 = 0, 1, 4, 5
+_DTYPES: dict[int, np.dtype[Any]] = {
+    _R32: np.dtype("f4"),
+    _R64: np.dtype("f8"),
+    _C32: np.dtype("c8"),
+    _C64: np.dtype("c16"),
+}
+_HALF_TYPES = (2, 6, 14, 15)
+# By the name and the value of a cufftType.
+_KINDS = {
+    ("R2C", 0x2A): (_R32, _C32),
+    ("C2R", 0x2C): (_C32, _R32),
+    ("C2C", 0x29): (_C32, _C32),
+    ("D2Z", 0x6A): (_R64, _C64),
+    ("Z2D", 0x6C): (_C64, _R64),
+    ("Z2Z", 0x69): (_C64, _C64),
+}
+_BY_NAME = {name: types for (name, _), types in _KINDS.items()}
+_BY_VALUE = {value: types for (_, value), types in _KINDS.items()}
+
+
+@dataclass(eq=False)
+class Plan:
+    context: Context
+    transform: Transform | None = None
+    allocates: bool = True
+    own_work_area: Allocation | None = None
+    work_area: int = 0
+    stream: int = 0
+    last_runs: dict[Timeline, int] = field(default_factory=dict)
+
+
+def _plan(thread: Thread, handle: int) -> Plan:
+    plan = thread.machine.plans.get(handle)
+    if not isinstance(plan, Plan):
+        raise CallError(FftStatus.INVALID_PLAN)
+    return plan
+
+
+def _made(plan: Plan) -> Transform:
+    if plan.transform is None:
+        raise CallError(FftStatus.INVALID_PLAN, "the plan has not been made")
+    return plan.transform
+
+
+def _context(thread: Thread, status: FftStatus, plan: Plan | None = None) -> Context:
+    """cuFFT would fall back on device 0's primary context, and leave it current. That is never what was meant."""
+    require(thread.stack, status, "the thread has no current context")
+    require(plan is None or thread.current() is plan.context, status, "the plan's context is not current")
+    return thread.context()
+
+
+@serves("cufftGetVersion", needs_init=False)
+def _version(thread: Thread, out: Pointer) -> None:
+    store("i", out, specification.CUFFT_VERSION)
+
+
+@serves("cufftGetProperty", needs_init=False)
+def _property(thread: Thread, part: Int, out: Pointer) -> None:
+    require(0 <= part <= 2, FftStatus.INVALID_TYPE)
+    version = specification.CUFFT_VERSION
+    store("i", out, (version // 1000, version // 100 % 10, version % 100)[part])
+
+
+@serves("cufftCreate")
+def _create(thread: Thread, out: Pointer) -> None:
+    plans, context = thread.machine.plans, _context(thread, FftStatus.INTERNAL_ERROR)
+    handle = next(number for number in itertools.count(1) if number not in plans)
+    store("i", out, handle)
+    plans[handle] = Plan(context)
+
+
+@serves("cufftDestroy", needs_init=False)
+def _destroy(thread: Thread, handle: Int) -> None:
+    if handle == _NULL_PLAN:
+        return
+    machine, plan = thread.machine, _plan(thread, handle)
+    busy = [timeline.name for timeline, tick in plan.last_runs.items() if tick > timeline.known]
+    if busy:
+        machine.report(f"race: cufftDestroy destroys plan {handle} while it runs on {busy[0]}")
+    machine.stall(plan.context)
+    if plan.own_work_area is not None and plan.own_work_area.base in machine.memory.live:
+        plan.context.device.used -= plan.own_work_area.size
+        machine.memory.free(plan.own_work_area)
+    del machine.plans[handle]
+
+
+@serves("cufftSetAutoAllocation", needs_init=False)
+def _set_auto_allocation(thread: Thread, handle: Int, allocates: Int) -> None:
+    _plan(thread, handle).allocates = bool(allocates)
+
+
+@serves("cufftSetStream", needs_init=False)
+def _set_stream(thread: Thread, handle: Int, stream: Pointer) -> None:
+    _plan(thread, handle).stream = stream
+
+
+@serves("cufftSetWorkArea", needs_init=False)
+def _set_work_area(thread: Thread, handle: Int, address: Pointer) -> None:
+    _plan(thread, handle).work_area = address
+
+
+@serves("cufftGetSize", needs_init=False)
+def _work_size(thread: Thread, handle: Int, out: Pointer) -> None:
+    store("Q", out, _made(_plan(thread, handle)).work_bytes)
+
+
+@serves("cufftXtMakePlanMany", needs_init=False)
+def _make_plan(
+    thread: Thread,
+    handle: Int,
+    rank: Int,
+    lengths: Pointer,
+    in_embed: Pointer,
+    in_stride: Long,
+    in_distance: Long,
+    in_type: Int,
+    out_embed: Pointer,
+    out_stride: Long,
+    out_distance: Long,
+    out_type: Int,
+    batch: Long,
+    work_size: Pointer,
+    execution_type: Int,
+) -> None:
+    plan = _plan(thread, handle)
+    context = _context(thread, FftStatus.INTERNAL_ERROR, plan)
+    require(plan.transform is None, FftStatus.INVALID_PLAN, "a plan can be made only once")
+    if execution_type in _HALF_TYPES:
+        raise NotModelledError("transforms in half precision")
+    require((in_type, out_type) in _KINDS.values() and execution_type == max(in_type, out_type), FftStatus.INVALID_TYPE)
+    require(1 <= rank <= 3 and batch >= 1 and min(load(f"{rank}q", lengths)) >= 1, FftStatus.INVALID_SIZE)
+    embeddings = None
+    if in_embed and out_embed:  # without them cuFFT ignores the strides and distances
+        embeddings = (
+            Embedding(load(f"{rank}q", in_embed), in_stride, in_distance),
+            Embedding(load(f"{rank}q", out_embed), out_stride, out_distance),
+        )
+    transform = Transform(load(f"{rank}q", lengths), batch, (_DTYPES[in_type], _DTYPES[out_type]), embeddings)
+    for side, (extents, stride, distance) in enumerate(embeddings or ()):
+        fits = all(extent >= n for extent, n in zip(extents[1:], transform.shape(side)[1:], strict=True))
+        require(fits and stride >= 1 and (distance >= 1 or batch == 1), reason="the layout cannot hold the transform")
+    store("Q", work_size, transform.work_bytes)
+    if plan.allocates and transform.work_bytes:
+        context.device.reserve(transform.work_bytes)
+        plan.own_work_area = thread.machine.memory.allocate(
+            Kind.DEVICE, transform.work_bytes, context.device.index, context
+        )
+        plan.work_area = plan.own_work_area.base
+    thread.machine.stall(context)
+    plan.transform = transform
+
+
+@serves("cufftMakePlanMany64", needs_init=False)
+def _make_typed_plan(
+    thread: Thread,
+    handle: Int,
+    rank: Int,
+    lengths: Pointer,
+    in_embed: Pointer,
+    in_stride: Long,
+    in_distance: Long,
+    out_embed: Pointer,
+    out_stride: Long,
+    out_distance: Long,
+    kind: Int,
+    batch: Long,
+    work_size: Pointer,
+) -> None:
+    require(kind in _BY_VALUE, FftStatus.INVALID_TYPE)
+    in_type, out_type = _BY_VALUE[kind]
+    sides = (in_embed, in_stride, in_distance, in_type, out_embed, out_stride, out_distance, out_type)
+    _make_plan(thread, handle, rank, lengths, *sides, batch, work_size, max(in_type, out_type))
+
+
+@serves("cufftXtExec", *(f"cufftExec{name}" for name in _BY_NAME), needs_init=False)
+def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, direction: Int) -> None:
+    plan = _plan(thread, handle)
+    transform, context = _made(plan), _context(thread, FftStatus.EXEC_FAILED, plan)
+    stream = thread.stream(plan.stream)
+    require(stream.context is context, FftStatus.EXEC_FAILED, "the stream is of another context than the plan")
+    named = _BY_NAME.get(thread.call.removeprefix("cufftExec"))
+    require(named is None or tuple(_DTYPES[code] for code in named) == transform.types, FftStatus.INVALID_TYPE)
+    require(source and target and source % transform.complex_bytes == target % transform.complex_bytes == 0)
+    require(transform.types[0] != transform.types[1] or direction in (_FORWARD, _INVERSE))
+    require(plan.work_area or not transform.work_bytes, FftStatus.NO_WORKSPACE)
+    in_place = source == target
+
+    def access(operation: Operation, address: int, layout: Layout, use: Use) -> Array:
+        allocation = thread.machine.memory.find(address)
+        if allocation is None or address + layout.span > allocation.base + allocation.size:
+            where = thread.machine.memory.describe(address + layout.span - 1 if allocation else address)
+            raise FaultError(Status.ILLEGAL_ADDRESS, f"{use.value} {layout.span} bytes from {address:#x}, {where}")
+        if allocation.device != context.device.index and allocation.kind is not Kind.PINNED:
+            raise FaultError(
+                Status.ILLEGAL_ADDRESS, f"{use.value} {allocation}, which is on device {allocation.device}"
+            )
+        operation.touched.append((allocation, use, layout.footprint(address - allocation.base)))
+        return layout.view(allocation.bytes_at(address, layout.span))
+
+    def work(operation: Operation) -> None:
+        destroys_input = transform.types[1].kind == "f"
+        data = access(operation, source, transform.layout(0, in_place), Use.WRITE if destroys_input else Use.READ)
+        out = access(operation, target, transform.layout(1, in_place), Use.WRITE)
+        result = transform.compute(data, direction == _INVERSE)
+        if destroys_input:
+            data[...] = poisoned(16).view(data.dtype)[0]
+        if transform.work_bytes:
+            scratch = Layout(np.dtype("u2"), (transform.work_bytes // 2,), (2,))
+            access(operation, plan.work_area, scratch, Use.WRITE).fill(POISON)
+        out[...] = result
+        for (place, _, footprint), (other_place, _, other) in itertools.combinations(operation.touched, 2):
+            both_data = in_place and other is operation.touched[1][2]
+            if place is other_place and not both_data and footprint.first_shared_byte(other) is not None:
+                thread.machine.report(f"race in {place}: the input, output or work area of {operation.name} overlap")
+
+    stamp = thread.machine.run(stream, f"{thread.call} of plan {handle}", work)
+    plan.last_runs = {line: tick for line, tick in plan.last_runs.items() if tick > line.known} | {stream: stamp.tick}

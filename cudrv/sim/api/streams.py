@@ -1,0 +1,165 @@
+"""Streams and events."""
+
+from dataclasses import dataclass
+
+from cudrv.sim.abi import Int, Pointer, UInt, load, serves, store, store_if_wanted
+from cudrv.sim.machine import Context, Stream, Thread
+from cudrv.sim.ordering import Frontier
+from cudrv.sim.specification import GREATEST_PRIORITY, LEAST_PRIORITY
+from cudrv.sim.status import CallError, Status, require
+
+_NON_BLOCKING = 1
+_DISABLE_TIMING, _INTERPROCESS = 2, 4
+
+
+@dataclass(eq=False)
+class Event:
+    context: Context
+    timed: bool
+    recorded: Frontier | None = None
+
+
+def _event(thread: Thread, handle: int) -> Event:
+    event = thread.machine.lookup(handle, Event)
+    event.context.check()
+    return event
+
+
+@serves("cuStreamCreateWithPriority")
+def _create_stream_with_priority(thread: Thread, out: Pointer, flags: UInt, priority: Int) -> None:
+    require(out and flags <= _NON_BLOCKING)
+    priority = min(max(priority, GREATEST_PRIORITY), LEAST_PRIORITY)
+    stream = Stream("", thread.context(), blocking=not flags, priority=priority)
+    handle = thread.machine.register(stream)
+    stream.name = f"stream {handle:#x}"
+    store("Q", out, handle)
+
+
+@serves("cuStreamCreate")
+def _create_stream(thread: Thread, out: Pointer, flags: UInt) -> None:
+    _create_stream_with_priority(thread, out, flags, 0)
+
+
+@serves("cuStreamDestroy")
+def _destroy_stream(thread: Thread, handle: Pointer) -> None:
+    thread.machine.lookup(handle, Stream).context.check()
+    del thread.machine.handles[handle]
+
+
+def _pending(stream: Stream) -> Frontier:
+    """What the host waits for on a stream. An idle blocking stream does not wait for the legacy one."""
+    return stream.join() if stream is stream.context.legacy else stream.frontier
+
+
+@serves("cuStreamQuery")
+def _query_stream(thread: Thread, handle: Pointer) -> None:
+    stream = thread.stream(handle)
+    thread.machine.query(stream.context, _pending(stream))
+
+
+@serves("cuStreamSynchronize")
+def _synchronize_stream(thread: Thread, handle: Pointer) -> None:
+    stream = thread.stream(handle)
+    thread.machine.wait(stream.context, _pending(stream))
+
+
+@serves("cuStreamWaitEvent")
+def _wait_for_event(thread: Thread, handle: Pointer, event: Pointer, flags: UInt) -> None:
+    require(flags == 0)
+    stream, recorded = thread.stream(handle), _event(thread, event).recorded
+    if recorded is not None:
+        stream.join().merge(recorded)
+        stream.publish()
+
+
+@serves("cuStreamGetCtx")
+def _stream_context(thread: Thread, handle: Pointer, out: Pointer) -> None:
+    store("Q", out, thread.stream(handle).context.handle)
+
+
+@serves("cuStreamGetCtx", since=12050)
+def _stream_contexts(thread: Thread, handle: Pointer, out: Pointer, green: Pointer) -> None:
+    _stream_context(thread, handle, out)
+    store_if_wanted("Q", green, 0)
+
+
+@serves("cuStreamGetDevice")
+def _stream_device(thread: Thread, handle: Pointer, out: Pointer) -> None:
+    store("i", out, thread.stream(handle).context.device.index)
+
+
+@serves("cuStreamGetId")
+def _stream_identity(thread: Thread, handle: Pointer, out: Pointer) -> None:
+    store("Q", out, thread.stream(handle).serial)
+
+
+@serves("cuStreamGetPriority")
+def _stream_priority(thread: Thread, handle: Pointer, out: Pointer) -> None:
+    store("i", out, thread.stream(handle).priority)
+
+
+@serves("cuStreamGetFlags")
+def _stream_flags(thread: Thread, handle: Pointer, out: Pointer) -> None:
+    store("I", out, 0 if thread.stream(handle).blocking else _NON_BLOCKING)
+
+
+@serves("cuStreamIsCapturing")
+def _is_capturing(thread: Thread, handle: Pointer, out: Pointer) -> None:
+    """No stream is, because beginning a capture is refused."""
+    thread.stream(handle)
+    store("i", out, 0)
+
+
+@serves("cuThreadExchangeStreamCaptureMode")
+def _exchange_capture_mode(thread: Thread, mode: Pointer) -> None:
+    (new,) = load("i", mode)
+    require(0 <= new <= 2)
+    store("i", mode, thread.capture_mode)
+    thread.capture_mode = new
+
+
+@serves("cuEventCreate")
+def _create_event(thread: Thread, out: Pointer, flags: UInt) -> None:
+    require(out and flags < 8 and (flags & _DISABLE_TIMING or not flags & _INTERPROCESS))
+    store("Q", out, thread.machine.register(Event(thread.context(), timed=not flags & _DISABLE_TIMING)))
+
+
+@serves("cuEventDestroy")
+def _destroy_event(thread: Thread, handle: Pointer) -> None:
+    _event(thread, handle)
+    del thread.machine.handles[handle]
+
+
+@serves("cuEventRecord")
+def _record(thread: Thread, handle: Pointer, stream_handle: Pointer) -> None:
+    event, stream = _event(thread, handle), thread.stream(stream_handle)
+    require(
+        event.context is stream.context, Status.INVALID_HANDLE, "the event and the stream are of different contexts"
+    )
+    frontier = stream.join()
+    frontier.due = max(frontier.due, thread.machine.clock.now())
+    stream.publish()
+    event.recorded = frontier.copy()
+
+
+@serves("cuEventQuery")
+def _query_event(thread: Thread, handle: Pointer) -> None:
+    event = _event(thread, handle)
+    thread.machine.query(event.context, event.recorded or Frontier())
+
+
+@serves("cuEventSynchronize")
+def _synchronize_event(thread: Thread, handle: Pointer) -> None:
+    event = _event(thread, handle)
+    thread.machine.wait(event.context, event.recorded or Frontier())
+
+
+@serves("cuEventElapsedTime")
+def _elapsed_time(thread: Thread, out: Pointer, start: Pointer, end: Pointer) -> None:
+    times = []
+    for event in (_event(thread, start), _event(thread, end)):
+        if event.recorded is None or not event.timed:
+            raise CallError(Status.INVALID_HANDLE)
+        times.append(event.recorded.due)
+    require(max(times) <= thread.machine.clock.now(), Status.NOT_READY)
+    store("f", out, 1000 * (times[1] - times[0]))

@@ -1,0 +1,157 @@
+"""Takes each call from the C libraries to its handler, and turns the outcome into a status."""
+
+import ctypes
+import gc
+import os
+import threading
+import traceback
+from collections import Counter
+
+import numpy as np
+from cuda.bindings import driver
+
+from cudrv.sim import api  # noqa: F401 (registers the handlers)
+from cudrv.sim.abi import ENTRIES, Entry, Int, Pointer, Size, load_text, serves, store, store_if_wanted
+from cudrv.sim.failure import Failure
+from cudrv.sim.machine import Machine, Thread, say
+from cudrv.sim.status import CallError, FftStatus, NotModelledError, Status, require
+
+_SLOT_COUNT = 1024
+_PER_THREAD_DEFAULT_STREAM = 2
+_SYMBOL_NOT_FOUND = 1
+# A library needs these to find functions and to describe a failure, so they are neither counted nor made to fail.
+_UNCOUNTED = frozenset({"cuGetProcAddress", "cuGetErrorName", "cuGetErrorString"})
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        ("arguments", ctypes.c_uint64 * 14),
+        ("name", ctypes.c_char_p),
+        ("slot", ctypes.c_uint64),
+        ("status", ctypes.c_int32),
+        ("interrupted", ctypes.c_int32),
+    )
+
+
+class Dispatcher:
+    def __init__(self, machine: Machine, libcuda: ctypes.PyDLL) -> None:
+        self.machine = machine
+        self.lock = threading.RLock()
+        self.calls: Counter[str] = Counter()
+        self.failures: list[Failure] = []
+        self.callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._serve)
+        self._threads: dict[int, Thread] = {}
+        self._thread_number = libcuda.cudrv_sim_thread
+        self._addresses = (ctypes.c_uint64 * _SLOT_COUNT).in_dll(libcuda, "cudrv_sim_slots")
+        self._slots: list[Entry | str] = []
+        self._forked = False
+        self._collecting_paused = False
+        serves("cuGetProcAddress", needs_init=False)(self._get_proc_address_v1)
+        serves("cuGetProcAddress", since=12000, needs_init=False)(self._get_proc_address)
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        self.lock = threading.RLock()
+        self._forked = self.machine.initialized
+        self.machine.take_reports()
+        if self._collecting_paused:
+            gc.enable()
+
+    def _serve(self, address: int) -> None:
+        call = _Call.from_address(address)
+        try:
+            with self.lock:
+                # A finalizer run from here could call back in, or wait for a lock whose holder waits for ours.
+                paused = self._collecting_paused = gc.isenabled()
+                gc.disable()
+                try:
+                    call.status = self._status_of(call)
+                finally:
+                    self._collecting_paused = False
+                    if paused:
+                        gc.enable()
+        except KeyboardInterrupt:
+            call.interrupted = 1
+
+    def _status_of(self, call: _Call) -> int:
+        if call.name is None:
+            entry = self._slots[call.slot]
+        else:
+            name = call.name.decode()
+            entry = ENTRIES[name][-1] if name in ENTRIES else name
+        name = entry if isinstance(entry, str) else entry.name
+        is_fft = name.startswith("cufft")
+        try:
+            if name not in _UNCOUNTED:
+                require(not self._forked, Status.NOT_INITIALIZED)
+                self.calls[name] += 1
+                self._fail_if_due(name, FftStatus.SETUP_FAILED if is_fft else Status.OPERATING_SYSTEM)
+            if isinstance(entry, str):
+                raise NotModelledError("this function")
+            require(self.machine.initialized or not entry.needs_init, Status.NOT_INITIALIZED)
+            self._call(entry, call)
+        except CallError as error:
+            if error.reason:
+                say(f"{name}: {error.reason}")
+            return _fft_status(error.status) if is_fft and isinstance(error.status, Status) else error.status
+        except Exception:
+            self.machine.report(f"{name}: the simulator itself failed\n{traceback.format_exc()}")
+            return FftStatus.INTERNAL_ERROR if is_fft else Status.UNKNOWN
+        return 0
+
+    def _call(self, entry: Entry, call: _Call) -> None:
+        number = self._thread_number()
+        thread = self._threads.get(number) or Thread(self.machine, number)
+        thread.call = entry.name
+        try:
+            with np.errstate(all="ignore"):
+                entry.handler(thread, *entry.arguments.unpack_from(call))
+        finally:
+            # Nothing says when a thread ends, so only those with some state are remembered.
+            if thread.stack or thread.capture_mode:
+                self._threads[number] = thread
+            else:
+                self._threads.pop(number, None)
+
+    def _fail_if_due(self, name: str, default_status: int) -> None:
+        if not self.failures:
+            return
+        self.failures = [failure for failure in self.failures if failure.remaining]
+        matching = [failure for failure in self.failures if failure.name in (None, name)]
+        for failure in matching:
+            failure.remaining -= 1
+        due = [failure for failure in matching if not failure.remaining]
+        for failure in due:
+            failure.fired = name
+        if due:
+            raise CallError(int(due[0].status or default_status))
+
+    def _get_proc_address_v1(self, thread: Thread, symbol: Pointer, out: Pointer, version: Int, flags: Size) -> None:
+        self._get_proc_address(thread, symbol, out, version, flags, 0)
+
+    def _get_proc_address(
+        self, thread: Thread, symbol: Pointer, out: Pointer, version: Int, flags: Size, found: Pointer
+    ) -> None:
+        if flags == _PER_THREAD_DEFAULT_STREAM:
+            raise NotModelledError("the per-thread stream as the default stream")
+        name = load_text(symbol)
+        if name not in ENTRIES and not (name.startswith("cu") and hasattr(driver, name)):
+            store("Q", out, 0)
+            store_if_wanted("i", found, _SYMBOL_NOT_FOUND)
+            return
+        served = [entry for entry in ENTRIES.get(name, ()) if entry.since <= version]
+        target = max(served, key=lambda entry: entry.since) if served else name
+        if target not in self._slots:
+            self._slots.append(target)
+        store("Q", out, self._addresses[self._slots.index(target)])
+        store_if_wanted("i", found, 0)
+
+
+def _fft_status(status: Status) -> FftStatus:
+    """What cuFFT makes of a driver error that it meets."""
+    return {
+        Status.INVALID_VALUE: FftStatus.INVALID_VALUE,
+        Status.OUT_OF_MEMORY: FftStatus.ALLOC_FAILED,
+        Status.NOT_SUPPORTED: FftStatus.NOT_SUPPORTED,
+        Status.NOT_INITIALIZED: FftStatus.INTERNAL_ERROR,
+    }.get(status, FftStatus.EXEC_FAILED)

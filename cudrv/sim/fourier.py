@@ -1,0 +1,95 @@
+"""The transforms of cuFFT, computed by NumPy: their layouts in memory and their quirks."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from cudrv.sim.footprint import Array, Footprint
+from cudrv.sim.memory import round_up
+
+
+class Embedding(NamedTuple):
+    """cuFFT's advanced layout, in elements."""
+
+    extents: tuple[int, ...]
+    stride: int
+    distance: int
+
+
+class Layout(NamedTuple):
+    """One side of a batch of transforms. Strides are in bytes."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def span(self) -> int:
+        return sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)) + self.dtype.itemsize
+
+    def view(self, data: Array) -> Array:
+        return as_strided(data.view(self.dtype), self.shape, self.strides)
+
+    def footprint(self, start: int) -> Footprint:
+        run, offsets = self.dtype.itemsize, np.array([start])
+        for stride, n in sorted(zip(self.strides, self.shape, strict=True)):
+            if stride <= run:
+                run += (n - 1) * stride
+            else:
+                offsets = (np.arange(n)[:, None] * stride + offsets).ravel()
+        return Footprint.of(offsets, run)
+
+
+@dataclass(frozen=True)
+class Transform:
+    lengths: tuple[int, ...]
+    batch: int
+    types: tuple[np.dtype[Any], np.dtype[Any]]
+    embeddings: tuple[Embedding, Embedding] | None
+
+    @property
+    def complex_bytes(self) -> int:
+        return max(dtype.itemsize for dtype in self.types)
+
+    @property
+    def work_bytes(self) -> int:
+        """As in cuFFT, only short powers of two need none."""
+        if all(n & (n - 1) == 0 and n <= 4096 for n in self.lengths):
+            return 0
+        return round_up(self.batch * math.prod(self.lengths) * self.complex_bytes, 256)
+
+    def shape(self, side: int) -> tuple[int, ...]:
+        """Of one transform's input (side 0) or output (side 1)."""
+        is_half_spectrum = self.types[side].kind == "c" and self.types[1 - side].kind == "f"
+        return (*self.lengths[:-1], self.lengths[-1] // 2 + 1) if is_half_spectrum else self.lengths
+
+    def layout(self, side: int, in_place: bool) -> Layout:
+        dtype, shape = self.types[side], self.shape(side)
+        if self.embeddings is not None:
+            extents, stride, distance = self.embeddings[side]
+        else:
+            padded = in_place and dtype.kind == "f"
+            extents = (*shape[:-1], 2 * (shape[-1] // 2 + 1)) if padded else shape
+            stride, distance = 1, math.prod(extents)
+        steps = [distance, *(stride * math.prod(extents[axis + 1 :]) for axis in range(len(shape)))]
+        return Layout(dtype, (self.batch, *shape), tuple(step * dtype.itemsize for step in steps))
+
+    def compute(self, data: Array, inverse: bool) -> Array:
+        """Unscaled, as cuFFT's are."""
+        axes = tuple(range(1, data.ndim))
+        if self.types[0].kind == "f":
+            return np.fft.rfftn(data.astype(np.float64), axes=axes)
+        data = data.astype(np.complex128)
+        if self.types[1].kind == "c":
+            return np.fft.ifftn(data, axes=axes, norm="forward") if inverse else np.fft.fftn(data, axes=axes)
+        if len(axes) > 1:
+            data = np.fft.ifftn(data, axes=axes[:-1], norm="forward")
+        # NumPy drops the imaginary parts of bin 0 and the Nyquist bin. cuFFT lets them into the result at some
+        # lengths, and so the simulator does at all.
+        n = self.lengths[-1]
+        for index in (0, n // 2) if n % 2 == 0 else (0,):
+            data[..., index] += data[..., index].imag
+        return np.fft.irfft(data, n, norm="forward")

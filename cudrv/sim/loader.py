@@ -1,0 +1,112 @@
+"""Puts the stand-in libraries in place, in this process or in those that it starts."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import threading
+from collections.abc import Mapping
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cudrv.sim.dispatch import Dispatcher
+
+DEFAULT_MEMORY = "4GiB"
+
+_VARIABLE = "CUDRV_SIM"
+_UNITS = {"": 1, "b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("ib", 1024), ("b", 1000))
+}
+
+_lock = threading.RLock()
+_dispatcher: Dispatcher | None = None
+
+
+def parse_size(size: int | str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", str(size).lower())
+    nbytes = int(float(match[1]) * _UNITS[match[2]]) if match and match[2] in _UNITS else 0
+    if nbytes <= 0:
+        raise ValueError(f"memory must be a positive number of bytes or a size such as '2GiB', not {size!r}")
+    return nbytes
+
+
+def check_devices(devices: int) -> int:
+    if not isinstance(devices, int) or devices < 1:
+        raise ValueError(f"devices must be a positive integer, not {devices!r}")
+    return devices
+
+
+def install(devices: int, memory: int) -> Dispatcher:
+    global _dispatcher
+    with _lock:
+        dispatcher = current()
+        if dispatcher is None:
+            dispatcher = _dispatcher = _attach(devices, memory)
+        with dispatcher.lock:
+            dispatcher.machine.configure(devices, memory)
+        return dispatcher
+
+
+def current() -> Dispatcher | None:
+    """The simulator of this process, started now if the process inherited one."""
+    global _dispatcher
+    with _lock:
+        if _dispatcher is None and _VARIABLE in os.environ and _is_stand_in(_loaded("libcuda.so.1")):
+            devices, memory = os.environ[_VARIABLE].split(",")
+            _dispatcher = _attach(int(devices), int(memory))
+            ctypes.CDLL(str(_library("libcuda"))).cudrv_sim_guard_exit()
+        return _dispatcher
+
+
+def environment(devices: int, memory: int, base: Mapping[str, str]) -> dict[str, str]:
+    """`base`, changed so that a process and its descendants find the simulator in place of any real driver."""
+    paths = [_library("libcuda"), _library("libcufft")]
+    changes = {"LD_PRELOAD": ":".join(map(str, paths))}
+    if " " in changes["LD_PRELOAD"]:  # it splits at spaces, which the search path does not
+        changes = {"LD_PRELOAD": ":".join(path.name for path in paths), "LD_LIBRARY_PATH": str(paths[0].parent)}
+    joined = {name: f"{value}:{base[name]}" if base.get(name) else value for name, value in changes.items()}
+    return {**base, **joined, _VARIABLE: f"{devices},{memory}"}
+
+
+def _attach(devices: int, memory: int) -> Dispatcher:
+    from cudrv.sim.dispatch import Dispatcher
+    from cudrv.sim.machine import Machine
+
+    for soname in ("libcuda.so.1", "libcufft.so.12", "libcufft.so.11"):
+        library = _loaded(soname)
+        if library is not None and not _is_stand_in(library):
+            raise RuntimeError(
+                f"NVIDIA's {soname} is already loaded, so the simulator cannot take its place. Call "
+                "cudrv.sim.install() before anything uses CUDA, or start the program with `python -m cudrv.sim`."
+            )
+    libcuda, libcufft = (ctypes.PyDLL(str(_library(name))) for name in ("libcuda", "libcufft"))
+    unread = ctypes.c_int.in_dll(libcuda, "cudrv_sim_unread_reports")
+    dispatcher = Dispatcher(Machine(devices, memory, lambda count: setattr(unread, "value", count)), libcuda)
+    for library in (libcuda, libcufft):
+        address = ctypes.cast(dispatcher.callback, ctypes.c_void_p).value
+        ctypes.c_void_p.in_dll(library, "cudrv_sim_serve").value = address
+    return dispatcher
+
+
+def _library(name: str) -> Path:
+    for suffix in EXTENSION_SUFFIXES:
+        path = Path(__file__).with_name(f"_{name}{suffix}")
+        if path.exists():
+            return path
+    raise RuntimeError(f"The simulator's {name} is not built. Install cudrv with pip, which compiles it.")
+
+
+def _loaded(soname: str) -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL(soname, mode=os.RTLD_NOLOAD)
+    except OSError:
+        return None
+
+
+def _is_stand_in(library: ctypes.CDLL | None) -> bool:
+    return hasattr(library, "cudrv_sim_serve")

@@ -1,0 +1,3 @@
+from cudrv.sim.footprint import Array
+
+def compute(operation: int, direction: int, size: int, out: Array, a: Array, b: Array, c: Array, /) -> None: ...

@@ -29,11 +29,14 @@ def header_folders() -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(folder) for folder in found if folder))
 
 
-def loaded_path(prefix: str) -> str | None:
-    """The file of the loaded library whose name starts with `prefix`, where the system tells."""
+def file_at(address: int) -> str | None:
+    """The file that is mapped at `address`, where the system tells."""
     try:
         mappings = Path("/proc/self/maps").read_text(errors="replace").splitlines()
     except OSError:
         return None
-    paths = (line[line.index("/") :] for line in mappings if "/" in line)
-    return next((path for path in paths if Path(path).name.startswith(prefix)), None)
+    for line in mappings:
+        start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
+        if start <= address < end and "/" in line:
+            return line[line.index("/") :]
+    return None

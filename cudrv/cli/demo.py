@@ -1,5 +1,7 @@
 """`cudrv demo`: a signal's strongest frequencies, found on the GPU and checked against NumPy."""
 
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cudrv
+from cudrv import sim
 from cudrv.cli.wav import read_wav
 from cudrv.compiler.shipped import shipped_source
 
@@ -31,60 +34,70 @@ def made_signal() -> tuple[NDArray[np.float32], int]:
     return signal.astype(np.float32)[:, None], _RATE
 
 
-def hann() -> NDArray[np.float32]:
-    return np.hanning(FRAME + 1)[:-1].astype(np.float32)
+def hann(length: int) -> NDArray[np.float32]:
+    """A window scaled so that a full-scale sine reaches 1 in its bin."""
+    window = np.hanning(length + 2)[1:-1]
+    return np.asarray(2 * window / window.sum(), np.float32)
 
 
-def spectra(held: cudrv.Lease, frame_window: cudrv.Kernel, signal: NDArray[np.float32]) -> NDArray[Any]:
+def spectra(held: cudrv.Lease, frame_window: cudrv.Kernel, signal: NDArray[np.float32], length: int) -> NDArray[Any]:
     """The spectrum of each whole frame of `signal`."""
-    count = (len(signal) - FRAME) // STEP + 1
-    window = held.context.table(("cudrv.demo.hann", FRAME), hann)
-    frames = cudrv.empty((count, FRAME), np.float32)
-    frame_window(cudrv.to_device(signal), window, frames, FRAME, STEP, count, threads=(FRAME, count))
+    count = (len(signal) - length) // STEP + 1
+    window = held.context.table(("cudrv.demo.hann", length), lambda: hann(length))
+    frames = cudrv.empty((count, length), np.float32)
+    frame_window(cudrv.to_device(signal), window, frames, length, STEP, count, threads=(length, count))
     return cudrv.fft.rfft(frames).to_host()
 
 
-def analyse(samples: NDArray[np.float32]) -> tuple[NDArray[np.float64], float]:
+def analyse(samples: NDArray[np.float32], length: int) -> tuple[NDArray[np.float64], float]:
     """The mean power in each bin over frames and channels, and the GPU's relative error against NumPy in float64."""
     frame_window = cudrv.compile(shipped_source("frame_window.cu"), name="frame_window.cu").kernel("frame_window")
-    count = max(0, -(-(len(samples) - FRAME) // STEP)) + 1
-    power = np.zeros(FRAME // 2 + 1)
+    count = (len(samples) - length) // STEP + 1
+    power = np.zeros(length // 2 + 1)
     wrong = total = 0.0
     for channel in samples.T:
-        padded = np.pad(channel, (0, FRAME + (count - 1) * STEP - len(channel)))
         for first in range(0, count, _FRAMES_AT_ONCE):
-            piece = padded[first * STEP : (first + _FRAMES_AT_ONCE - 1) * STEP + FRAME]
-            found = cudrv.run(spectra, frame_window, piece).astype(np.complex128)
-            frames = np.lib.stride_tricks.sliding_window_view(piece.astype(np.float64), FRAME)[::STEP]
-            expected = np.fft.rfft(frames * hann())
+            piece = channel[first * STEP : (first + _FRAMES_AT_ONCE - 1) * STEP + length]
+            found = cudrv.run(spectra, frame_window, piece, length).astype(np.complex128)
+            frames = np.lib.stride_tricks.sliding_window_view(piece.astype(np.float64), length)[::STEP]
+            expected = np.fft.rfft(frames * hann(length))
             power += np.sum(np.abs(found) ** 2, axis=0)
             wrong += np.sum(np.abs(found - expected) ** 2)
             total += np.sum(np.abs(expected) ** 2)
     return power / (count * samples.shape[1]), float(np.sqrt(wrong / total if total else wrong))
 
 
-def peaks(power: NDArray[np.float64], rate: int) -> list[tuple[float, float]]:
+def peaks(power: NDArray[np.float64], bin_width: float) -> list[tuple[float, float]]:
     """The strongest local maxima as (hertz, decibels below a full-scale sine), refined between bins by a parabola."""
     inner = power[1:-1]
     bins = 1 + np.flatnonzero((inner > power[:-2]) & (inner >= power[2:]) & (inner > _FLOOR * power.max()))
-    # A full-scale sine under a Hann window reaches a quarter of the frame's length.
-    level = 10 * np.log10(np.maximum(power, 1e-30) / (FRAME / 4) ** 2)
+    level = 10 * np.log10(np.maximum(power, 1e-30))
     found = []
     for peak in sorted(bins, key=lambda index: -power[index])[:_PEAKS]:
         left, middle, right = level[peak - 1 : peak + 2]
         curve = left - 2 * middle + right
         shift = (left - right) / (2 * curve) if curve else 0.0
-        found.append(((peak + shift) * rate / FRAME, middle - (left - right) * shift / 4))
+        found.append(((peak + shift) * bin_width, middle - (left - right) * shift / 4))
     return found
 
 
+def _run_simulated(path: Path | None) -> int:
+    print("No GPU was found, so this runs on cudrv's simulated GPU. `cudrv info` says what is missing.", flush=True)
+    # In a new process, because looking for a GPU may have loaded the real driver into this one.
+    file = [] if path is None else [str(path.absolute())]
+    return subprocess.run([sys.executable, "-m", "cudrv.sim", "-m", "cudrv", "demo", *file], check=False).returncode
+
+
 def run(path: Path | None) -> int:
+    if not sim.installed() and not cudrv.device_count():
+        return _run_simulated(path)
     samples, rate = made_signal() if path is None else read_wav(path)
     print(f"device: {cudrv.context().device.name}")
     origin = f"tones at {', '.join(f'{tone:g}' for tone in _TONES)} Hz" if path is None else path.name
     print(f"signal: {origin}; {len(samples)} samples at {rate} Hz, {samples.shape[1]} channel(s)")
-    power, error = analyse(samples)
-    strongest = peaks(power, rate)
+    length = min(FRAME, len(samples))
+    power, error = analyse(samples, length)
+    strongest = peaks(power, rate / length)
     print("strongest frequencies:" + ("" if strongest else " none"))
     for frequency, level in strongest:
         print(f"{frequency:10.1f} Hz {level:7.1f} dB")

@@ -32,7 +32,7 @@ def _headers() -> str:
 
 def _driver() -> str:
     version = _dotted(driver.version())
-    return f"CUDA {version}  {libraries.loaded_path('libcuda.so') or ''}".rstrip()
+    return f"CUDA {version}  {libraries.file_at(driver.function_address('cuInit')) or ''}".rstrip()
 
 
 def _device(index: int) -> str:

@@ -62,7 +62,8 @@ def checked_index(index: int) -> int:
         index = operator.index(index)
     except TypeError:
         raise TypeError(f"a device is given by its index, got {index!r}") from None
-    if not 0 <= index < (count := visible_devices()):
+    count = visible_devices()
+    if not 0 <= index < count:
         raise ValueError(f"there is no device {index}; the indices are 0 to {count - 1}")
     return index
 

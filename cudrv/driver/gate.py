@@ -44,7 +44,7 @@ class Gate:
             self._run(self._light)
         with Current(self._context):
             handle = driver.query(create, *args)
-        return Owned(handle, self._light, _Release(functools.partial(driver.call, destroy), handle))
+            return Owned(handle, self._light, _Release(functools.partial(driver.call, destroy), handle))
 
     def own(self, handle: int, release: Callable[[int], None], record: Record, nbytes: int = 0) -> Owned:
         """Own a handle whose release stalls the device, and must follow the work in `record`."""

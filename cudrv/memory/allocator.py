@@ -53,11 +53,12 @@ class Allocator:
     def trim(self) -> None:
         """Give the cached blocks back to the device and run the queued releases. It waits for their last work."""
         with self._reclaiming:
-            self._context._gate.drain()
             with self._context._gate.passage():
                 for block in self._lists.cached_blocks():
                     self._lists.evict(block, self._release)
                 self._source.trim()
+            # Last, because the blocks' records may have been all that kept some streams.
+            self._context._gate.drain()
 
     def on_pressure(self, release: Callable[[], object]) -> None:
         """Have `release()` called when trimming does not make enough room. It should drop what can be made again."""

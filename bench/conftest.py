@@ -1,0 +1,130 @@
+"""Races between cudrv, the peers that are installed and C. Host times drift, so contenders take turns."""
+
+import ctypes
+import dataclasses
+import gc
+import importlib
+import random
+import statistics
+import subprocess
+import sysconfig
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+import cudrv
+from cudrv import sim
+from cudrv._hot.native import Current
+
+Burst = Callable[[int], object]
+PEERS = ("cupy", "torch", "cuda.core")
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    title: str
+    seconds: dict[str, float]
+    # For each contender, the most that cudrv's time may be as a multiple of its own.
+    targets: Mapping[str, float]
+
+    def lines(self) -> Iterator[str]:
+        yield self.title
+        for name, seconds in self.seconds.items():
+            ratio = self.seconds["cudrv"] / seconds
+            line = f"  {name:<38}{seconds * 1e6:10.3f} us"
+            if not name.startswith("cudrv"):
+                line += f"   cudrv takes {ratio:5.3f}x its time ({1 / ratio:5.2f}x its speed)"
+            if name in self.targets:
+                line += f"   target {self.targets[name]:5.3f}x: {'met' if ratio <= self.targets[name] else 'MISSED'}"
+            yield line
+        yield from (f"  {name:<38}not installed" for name in self.targets if name not in self.seconds)
+
+
+_results: list[Result] = []
+
+
+def _peer(name: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+def pytest_sessionstart() -> None:
+    if sim.installed() or not cudrv.device_count():
+        pytest.exit("The benchmarks need a real GPU.", 1)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    versions = [f"{name} {module.__version__}" for name in PEERS if (module := _peer(name))]
+    terminalreporter.section("time per call: medians of interleaved bursts")
+    terminalreporter.line(", ".join([cudrv.Device(0).name, *versions]))
+    for result in _results:
+        terminalreporter.line("\n" + "\n".join(result.lines()))
+
+
+@pytest.fixture(scope="session")
+def peers() -> dict[str, ModuleType]:
+    found = {name: module for name in PEERS if (module := _peer(name))}
+    if "torch" in found and not found["torch"].cuda.is_available():
+        del found["torch"]
+    return found
+
+
+@pytest.fixture(scope="session", autouse=True)
+def current_context() -> Iterator[None]:
+    """The C loops and the peers need the context current."""
+    with Current(cudrv.context().handle):
+        yield
+
+
+@pytest.fixture(scope="session")
+def floor(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
+    path = tmp_path_factory.mktemp("floor") / "floor.so"
+    compiler = sysconfig.get_config_var("CC").split()
+    subprocess.run([*compiler, "-O2", "-shared", "-fPIC", Path(__file__).with_name("floor.c"), "-o", path], check=True)
+    library = ctypes.CDLL(str(path))
+    library.launch_axpy.argtypes = [*[ctypes.c_void_p] * 5, ctypes.c_int, ctypes.c_int]
+    library.execute_forward.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
+    return library
+
+
+@pytest.fixture
+def race(benchmark: Any) -> Callable[..., None]:
+    """Time `burst(calls)` of each contender, in a new order each round. With `wait`, the GPU's time is included."""
+
+    def race(
+        title: str,
+        contenders: Mapping[str, Burst],
+        targets: Mapping[str, float],
+        *,
+        calls: int = 200,
+        rounds: int = 301,
+        wait: bool = False,
+    ) -> None:
+        synchronize = cudrv.context().synchronize
+        times: dict[str, list[float]] = {name: [] for name in contenders}
+        shuffler = random.Random(0)
+
+        def one_round() -> None:
+            for name in shuffler.sample(list(contenders), len(contenders)):
+                synchronize()
+                start = time.perf_counter()
+                contenders[name](calls)
+                if wait:
+                    synchronize()
+                times[name].append((time.perf_counter() - start) / calls)
+
+        for burst in contenders.values():
+            burst(calls)
+        gc.collect()
+        benchmark.pedantic(one_round, rounds=rounds)
+        seconds = {name: statistics.median(samples) for name, samples in times.items()}
+        benchmark.extra_info.update(title=title, seconds_per_call=seconds, targets=dict(targets))
+        _results.append(Result(title, seconds, targets))
+
+    return race

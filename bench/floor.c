@@ -1,0 +1,18 @@
+/* The floor for any Python layer: the same driver and cuFFT calls, made in a C loop. */
+
+typedef int (*Launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
+typedef int (*Exec)(int, void*, void*, int);
+
+int launch_axpy(Launch launch, void* function, void* stream, void* x, void* y, int n, int count) {
+  float a = 2;
+  void* arguments[] = {&a, &x, &y, &n};
+  int status = 0;
+  while (count-- && !status) status = launch(function, 1, 1, 1, n, 1, 1, 0, stream, arguments, 0);
+  return status;
+}
+
+int execute_forward(Exec execute, int plan, void* source, void* target, int count) {
+  int status = 0;
+  while (count-- && !status) status = execute(plan, source, target, -1);
+  return status;
+}

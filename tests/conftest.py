@@ -1,0 +1,71 @@
+"""One suite for a GPU and for the simulator, which it uses where there is no GPU."""
+
+import gc
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import KERNELS, real_gpu_present
+
+import cudrv
+from cudrv import sim
+
+if not real_gpu_present():
+    sim.install(devices=2, memory="2GiB")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    if sim.installed():
+        return "No GPU was found: the tests run on cudrv's simulated GPU."
+    return f"GPU: {cudrv.Device(0).name}"
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("hardware" if sim.installed() else "simulator"):
+        pytest.skip(f"needs {'a GPU' if sim.installed() else 'the simulator'}: {mark.args[0]}")
+
+
+@pytest.fixture(autouse=True)
+def no_races():
+    yield
+    if sim.installed():
+        assert sim.take_reports() == []
+
+
+@pytest.fixture(scope="session")
+def common():
+    """The kernels of common.cu, loaded: loading waits for the whole device, and would hide a race."""
+    module = cudrv.compile_file(KERNELS / "common.cu")
+    for name in module.kernel_names:
+        assert module.kernel(name).handle
+    return module
+
+
+@pytest.fixture
+def configure():
+    """`cudrv.configure`, undone after the test."""
+    before = cudrv.configure()
+    yield cudrv.configure
+    cudrv.configure(**vars(before))
+
+
+@pytest.fixture
+def allocator():
+    """The default context's allocator, with nothing live or cached."""
+    allocator = cudrv.context().allocator
+    cudrv.context()._tables.release_unreferenced()
+    gc.collect()
+    allocator.trim()
+    assert allocator.stats().reserved == 0
+    return allocator
+
+
+@pytest.fixture
+def second_device():
+    if cudrv.device_count() < 2:
+        pytest.skip("needs two devices")
+    return cudrv.context(1)

@@ -1,0 +1,108 @@
+"""Helpers that several test files share."""
+
+import contextlib
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import cudrv
+from cudrv import sim
+from cudrv._api import driver
+from cudrv._hot import native
+
+KERNELS = Path(__file__).parent / "kernels"
+SLOW_MS = 200
+MiB = 1 << 20
+
+
+def real_gpu_present():
+    """Asked in a child, because the simulator cannot stand in for a driver that this process has loaded."""
+    return python("-c", "import cudrv; print(cudrv.device_count())", gpu=False).stdout.strip() != "0"
+
+
+def python(*args, gpu=True, env=None, check=True):
+    """Run Python in a new process. With `gpu`, it has the GPU or the simulator, as this one does."""
+    launcher = ["-m", "cudrv.sim"] if gpu and sim.installed() else []
+    result = subprocess.run(
+        [sys.executable, *launcher, *map(str, args)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def in_threads(count, work):
+    """`work(index)` on `count` threads that start together; returns their results."""
+    barrier = threading.Barrier(count)
+
+    def start(index):
+        barrier.wait()
+        return work(index)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(start, range(count)))
+
+
+def noise(shape, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    dtype = np.dtype(dtype)
+    if dtype.kind in "biu":
+        return rng.integers(0, 2 if dtype.kind == "b" else 100, shape).astype(dtype)
+    values = rng.normal(size=shape)
+    return np.asarray(values + 1j * rng.normal(size=shape) if dtype.kind == "c" else values).astype(dtype)
+
+
+def relative_error(found, expected):
+    return np.linalg.norm((found - expected).ravel()) / (np.linalg.norm(expected.ravel()) or 1)
+
+
+def python_frames(action):
+    """The names of the Python functions that `action` runs, other than itself and the simulator's."""
+    names, inside_driver = [], []
+    simulator = str(Path(sim.__file__).parent)
+
+    def watch(frame, event, arg):
+        if event == "call":
+            if inside_driver or frame.f_code.co_filename.startswith(simulator):
+                inside_driver.append(frame)
+            elif frame.f_code is not action.__code__:
+                names.append(frame.f_code.co_qualname)
+        elif event == "return" and inside_driver:
+            inside_driver.pop()
+
+    sys.setprofile(watch)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+@contextlib.contextmanager
+def stream_waits_replaced(replacement):
+    """Have the compiled path call `replacement(stream, event, flags)` where it would call cuStreamWaitEvent."""
+    cudrv.context()
+    function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint)(replacement)
+    address = ctypes.cast(function, ctypes.c_void_p).value
+    native.bind(
+        lambda name: address if name == "cuStreamWaitEvent" else driver.function_address(name), driver.raise_status
+    )
+    try:
+        yield
+    finally:
+        native.bind(driver.function_address, driver.raise_status)
+        cudrv.context().synchronize()
+
+
+def without_waits():
+    """Break cudrv's ordering, to show that a test can see a race."""
+    return stream_waits_replaced(lambda stream, event, flags: 0)

@@ -4,10 +4,10 @@ import gc
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import KERNELS, real_gpu_present
 
 import cudrv
 from cudrv import sim
+from support import KERNELS, real_gpu_present
 
 if not real_gpu_present():
     sim.install(devices=2, memory="2GiB")

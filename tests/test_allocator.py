@@ -4,9 +4,9 @@ import itertools
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from support import SLOW_MS, MiB, in_threads
 
 import cudrv
+from support import SLOW_MS, MiB, in_threads
 
 
 def free_on_device():

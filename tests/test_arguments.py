@@ -9,9 +9,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from cuda.bindings.driver import CUdeviceptr
-from support import KERNELS
 
 import cudrv
+from support import KERNELS
 
 INTEGERS = {
     "signed char": "i1",

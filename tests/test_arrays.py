@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from support import noise
 
 import cudrv
+from support import noise
 
 RECORD = np.dtype([("a", "u1"), ("b", "f8"), ("c", "i2")])
 

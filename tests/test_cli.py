@@ -4,12 +4,12 @@ import wave
 
 import numpy as np
 import pytest
-from support import python
 
 import cudrv
 from cudrv import sim
 from cudrv.cli import main
 from cudrv.cli.wav import read_wav
+from support import python
 
 RATE = 8000
 SIGNAL = np.array([[0.0, 0.5], [-0.5, 0.25], [-1.0, 0.75]])

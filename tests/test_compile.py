@@ -5,11 +5,11 @@ import functools
 import pickle
 
 import pytest
-from support import KERNELS
 
 import cudrv
 from cudrv._api import nvrtc
 from cudrv.compiler import target
+from support import KERNELS
 
 build = functools.partial(cudrv.compile, arch="sm_90")
 

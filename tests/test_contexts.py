@@ -6,9 +6,9 @@ import contextlib
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from support import SLOW_MS, in_threads
 
 import cudrv
+from support import SLOW_MS, in_threads
 
 
 def current():

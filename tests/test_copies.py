@@ -4,9 +4,9 @@ import weakref
 
 import numpy as np
 import pytest
-from support import SLOW_MS, noise
 
 import cudrv
+from support import SLOW_MS, noise
 
 KINDS = ["pageable", "pinned", "device"]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import noise, relative_error
 
 import cudrv
+from support import noise, relative_error
 
 INPUTS = {"fft": ("c8", "c16"), "ifft": ("c8", "c16"), "rfft": ("f4", "f8"), "irfft": ("c8", "c16")}
 CASES = [(name, dtype) for name, dtypes in INPUTS.items() for dtype in dtypes]

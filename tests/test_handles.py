@@ -7,10 +7,10 @@ import wave
 from pathlib import Path
 
 import pytest
-from support import KERNELS, python
 
 import cudrv
 from cudrv import sim
+from support import KERNELS, python
 
 counted = pytest.mark.simulator("it counts calls and handles")
 

@@ -3,9 +3,9 @@ import threading
 
 import numpy as np
 import pytest
-from support import KERNELS, SLOW_MS, noise, python_frames
 
 import cudrv
+from support import KERNELS, SLOW_MS, noise, python_frames
 
 
 def test_opening_example():

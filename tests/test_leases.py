@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 import pytest
-from support import SLOW_MS, in_threads, noise, relative_error
 
 import cudrv
+from support import SLOW_MS, in_threads, noise, relative_error
 
 
 def wait_until(condition):

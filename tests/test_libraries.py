@@ -8,10 +8,10 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support import python
 
 import cudrv
 from cudrv._api import cufft, driver, libraries
+from support import python
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 

@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from support import SLOW_MS, in_threads, stream_waits_replaced, without_waits
 
 import cudrv
 from cudrv import sim
+from support import SLOW_MS, in_threads, stream_waits_replaced, without_waits
 
 N = 256
 

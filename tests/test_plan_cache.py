@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from support import SLOW_MS, in_threads, noise, relative_error
 
 import cudrv
 from cudrv import fft
 from cudrv._api import cufft
+from support import SLOW_MS, in_threads, noise, relative_error
 
 
 @pytest.fixture

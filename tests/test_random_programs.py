@@ -5,10 +5,10 @@ import random
 
 import numpy as np
 import pytest
-from support import without_waits
 
 import cudrv
 from cudrv import sim
+from support import without_waits
 
 N = 64
 SLOTS = 5

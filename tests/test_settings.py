@@ -1,10 +1,10 @@
 import dataclasses
 
 import pytest
-from support import python
 
 import cudrv
 from cudrv.sizes import format_size, parse_size
+from support import python
 
 
 @pytest.mark.parametrize(

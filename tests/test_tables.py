@@ -3,9 +3,9 @@ import time
 
 import numpy as np
 import pytest
-from support import MiB, in_threads
 
 import cudrv
+from support import MiB, in_threads
 
 
 @pytest.fixture

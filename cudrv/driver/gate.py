@@ -28,21 +28,21 @@ class Gate:
     """One context's gate."""
 
     def __init__(self, context: int) -> None:
-        self._context = context
+        self.context = context
         self._light: collections.deque[_Release] = collections.deque()
         self._heavy: collections.deque[_Release] = collections.deque()
 
     @contextlib.contextmanager
     def passage(self) -> Iterator[None]:
         """Make the context current, in relaxed capture mode."""
-        with Current(self._context), driver.relaxed_capture_mode():
+        with Current(self.context), driver.relaxed_capture_mode():
             yield
 
     def create(self, create: str, destroy: str, *args: int) -> Owned:
         """Make a stream or event, whose release neither stalls nor has to wait."""
         if len(self._light) >= _BACKLOG:
             self._run(self._light)
-        with Current(self._context):
+        with Current(self.context):
             handle = driver.query(create, *args)
             return Owned(handle, self._light, _Release(functools.partial(driver.call, destroy), handle))
 

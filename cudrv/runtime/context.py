@@ -27,9 +27,9 @@ class Context(selection.ContextCore):
     default_stream: Stream
     allocator: Allocator
 
-    def __init__(self, handle: int, device: Device) -> None:
-        super().__init__(handle, device)
-        self._gate = Gate(handle)
+    def __init__(self, gate: Gate, device: Device) -> None:
+        super().__init__(gate.context, device)
+        self._gate = gate
         self._in_flight = InFlight()
         self.default_stream = Stream._legacy(self)
         self.allocator = Allocator(self)
@@ -69,9 +69,10 @@ _opening = threading.RLock()
 
 
 @functools.cache
-def _primary_handle(device: Device) -> int:
+def _primary_gate(device: Device) -> Gate:
+    """Kept apart from the Context, so that what a failed attempt to make one has dropped is still released."""
     # Never released: the last release would reset the context under every library that shares it.
-    return driver.query("cuDevicePrimaryCtxRetain", device.handle)
+    return Gate(driver.query("cuDevicePrimaryCtxRetain", device.handle))
 
 
 def _open(device: int | Device | None) -> selection.ContextCore:
@@ -86,7 +87,7 @@ def _open(device: int | Device | None) -> selection.ContextCore:
             native.bind(driver.function_address, driver.raise_status)
             arguments.set_pointer_type(driver.pointer_type())
         found = Device(index)
-        opened = Context(_primary_handle(found), found)
+        opened = Context(_primary_gate(found), found)
         selection.add_context(opened)
         return opened
 

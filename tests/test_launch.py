@@ -149,24 +149,21 @@ def test_dropped_module_finishes_its_launch():
 
 @pytest.mark.hardware("only a real launch queue fills up and blocks")
 def test_launch_that_blocks_lets_other_threads_run(common):
-    spin, increment, counter = common.kernel("spin"), common.kernel("increment"), cudrv.zeros(1, "i4")
-    full, free = cudrv.Stream(), cudrv.Stream()
-    spin(1500, threads=1, stream=full)
-    spun, launched = full.record(), []
+    spin, stream, launched = common.kernel("spin"), cudrv.Stream(), []
+    spin(1500, threads=1, stream=stream)
 
     def flood():
         for index in range(20000):
-            spin(0, threads=1, stream=full)
+            spin(0, threads=1, stream=stream)
             launched.append(index)
 
     thread = threading.Thread(target=flood)
     thread.start()
-    thread.join(0.3)
-    increment(counter, grid=1, block=1, stream=free)
-    blocked = len(launched) < 20000 and not spun.done()
+    # This thread sees the other stand still, which it could not if that one held the GIL.
+    counts = [thread.join(0.2) or len(launched) for _ in range(2)]
     thread.join()
-    assert blocked
-    assert counter.to_host() == 1
+    stream.synchronize()
+    assert 0 < counts[0] == counts[1] < len(launched) == 20000
 
 
 def test_kernel_follows_its_arrays_to_another_device(common, second_device):

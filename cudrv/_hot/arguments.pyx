@@ -81,7 +81,7 @@ cdef str pack_integer(Rule* rule, object value, char* target):
     small = PyLong_AsLongLongAndOverflow(number, &overflow)
     if overflow == 0 and bits <= 64:
         if signed:
-            overflow = small >> (bits - 1) not in (0, -1)
+            overflow = small >> (bits - 1) != small >> 63
         else:
             overflow = small < 0 or (bits < 64 and small >> bits != 0)
         if overflow:
@@ -264,6 +264,7 @@ cdef class Packer:
         cdef Rule* rule
         cdef char* target
         cdef str got
+        cdef Py_ssize_t i
         if count != self.count:
             raise ArgumentError(f"{self.title}: expected {self.count} arguments, got {count}")
         for i in range(count):

@@ -10,6 +10,12 @@ from cudrv._hot.element cimport element_of
 from cudrv._hot.pool cimport Allocation
 from cudrv._hot.selection cimport resolve_stream
 
+cdef extern from *:
+    """
+    #define cudrv_new(kind, arguments) ((PyTypeObject*)(kind))->tp_new((PyTypeObject*)(kind), arguments, NULL)
+    """
+    object cudrv_new(type kind, tuple arguments)
+
 cdef object ndarray = numpy.ndarray
 cdef type array_type = ArrayCore
 # Far above any device, and low enough that rounding a size up cannot overflow.
@@ -68,11 +74,16 @@ cdef class ArrayCore:
         return view
 
 
+cdef bint is_sequence(object shape) except -1:
+    return isinstance(shape, (tuple, list, range)) or (isinstance(shape, ndarray) and shape.ndim > 0)
+
+
 cdef int parse_shape(object shape, Py_ssize_t* extents) except -1:
     cdef tuple sizes
+    cdef Py_ssize_t i
     if type(shape) is tuple:
         sizes = shape
-    elif isinstance(shape, (tuple, list, range)) or (isinstance(shape, ndarray) and shape.ndim):
+    elif type(shape) is not int and is_sequence(shape):
         sizes = tuple(shape)
     else:
         extents[0] = parse_extent(shape, shape)
@@ -85,7 +96,7 @@ cdef int parse_shape(object shape, Py_ssize_t* extents) except -1:
 
 
 cdef inline Py_ssize_t parse_extent(object size, object shape) except -1:
-    if not PyIndex_Check(size):
+    if type(size) is not int and not PyIndex_Check(size):
         raise TypeError(f"a shape is an integer or a tuple of integers, got {shape!r}")
     cdef Py_ssize_t extent = PyNumber_AsSsize_t(size, ValueError)
     if extent < 0:
@@ -96,7 +107,7 @@ cdef inline Py_ssize_t parse_extent(object size, object shape) except -1:
 @cython.cdivision(True)
 cdef ArrayCore new_array(const Py_ssize_t* shape, int ndim, Element element, ContextCore context):
     """A packed array that has no memory yet."""
-    cdef ArrayCore array = ArrayCore.__new__(array_type)
+    cdef ArrayCore array = cudrv_new(array_type, ())
     cdef Py_ssize_t stride = element.size
     cdef int i
     array.dims = array.inline_dims

@@ -6,6 +6,8 @@ import numpy
 
 cdef object numpy_dtype = numpy.dtype
 cdef dict known = {}
+cdef object last_spec = object()
+cdef Element last_element = None
 
 # A pointer parameter accepts a set of these, as a mask.
 cdef tuple NAMES = (
@@ -27,11 +29,15 @@ cdef class Element:
 
 cpdef Element element_of(object spec):
     """The element type that a dtype, or anything that NumPy takes for one, describes."""
+    global last_spec, last_element
+    if spec is last_spec:
+        return last_element
     cdef Element element
     cdef bint hashable = type(spec) is str or isinstance(spec, (type, numpy_dtype))
     if hashable:
         element = known.get(spec)
         if element is not None:
+            last_spec, last_element = spec, element
             return element
     dtype = numpy_dtype(spec)
     if dtype.hasobject or dtype.itemsize == 0 or dtype.subdtype is not None:

@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from collections import OrderedDict
 
@@ -90,25 +90,53 @@ cdef class PlanCore:
         return 0
 
 
+cdef struct Problem:
+    unsigned source
+    unsigned target
+    Py_ssize_t length
+    Py_ssize_t batch
+
+
 cdef class PlanTable:
     """Plans by (source dtype, target dtype, length, batch), least recently used first. A miss calls `_make(key)`."""
 
     cdef readonly object _plans
+    # The last hit, which needs neither hashing nor moving if it comes again.
+    cdef PlanCore newest
+    cdef Problem newest_problem
     cdef readonly Py_ssize_t _hits
     cdef readonly Py_ssize_t _evictions
 
     def __cinit__(self):
         self._plans = OrderedDict()
 
+    cdef PlanCore plan_for(self, Element source, Element target, Py_ssize_t length, Py_ssize_t batch):
+        cdef Problem problem = Problem(source.bit, target.bit, length, batch)
+        if self.newest is not None and memcmp(&problem, &self.newest_problem, sizeof(Problem)) == 0:
+            self._hits += 1
+            return self.newest
+        key = (source.dtype, target.dtype, length, batch)
+        cdef PlanCore plan = self._find(key)
+        if plan is None:
+            return self._make(key)
+        self.newest, self.newest_problem = plan, problem
+        return plan
+
     cpdef PlanCore _find(self, tuple key):
         cdef PlanCore plan = (<dict>self._plans).get(key)
         if plan is not None:
+            self.newest = None
             self._plans.move_to_end(key)
             self._hits += 1
         return plan
 
+    def _add(self, tuple key, PlanCore plan not None):
+        self.newest = None
+        self._plans[key] = plan
+
     def _shrink(self, Py_ssize_t size):
         """Drop the least recently used plans beyond `size`."""
+        self.newest = None
         while len(self._plans) > size:
             self._plans.popitem(False)
             self._evictions += 1
@@ -142,10 +170,7 @@ def transform(ArrayCore x not None, bint inverse, Py_ssize_t real_length, ArrayC
     cdef PlanTable table = caches.get(x.context)
     if table is None:
         table = caches[x.context] = open_cache(x.context)
-    key = (x.element.dtype, result.dtype, length, x.size // width)
-    cdef PlanCore plan = table._find(key)
-    if plan is None:
-        plan = table._make(key)
+    cdef PlanCore plan = table.plan_for(x.element, result, length, x.size // width)
     if out is None:
         out = allocate(shape, x.ndim, result, chosen)
     plan.execute(x, out, inverse, real_length != 0, chosen)

@@ -63,7 +63,8 @@ cdef void shape_block(const Dims* threads, long long size, Dims* block) noexcept
 
 
 cdef inline long long blocks(long long threads, long long block) noexcept:
-    return threads // block + (threads % block != 0)
+    # Most axes need no division, which is slow.
+    return threads > 0 if threads <= block else (threads - 1) // block + 1
 
 
 cdef void cover(const Dims* threads, const Dims* block, Dims* grid) noexcept:

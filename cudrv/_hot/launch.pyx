@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False
 """Calling a kernel."""
 
 cimport cython
@@ -97,7 +98,11 @@ cdef class KernelCore:
     def __call__(self, *args, **keywords):
         return PyVectorcall_Call(self, args, keywords)
 
-    cpdef Function _function(self, ContextCore context):
+    def _function(self, ContextCore context not None):
+        return self.function_in(context)
+
+    @cython.final
+    cdef inline Function function_in(self, ContextCore context):
         cdef Function function = self.last
         if function is None or function.context is not context:
             function = self.functions.get(context)
@@ -178,7 +183,7 @@ cdef object call(PyObject* callee, PyObject** arguments, size_t flagged_count, P
         stream = resolve_stream(<object>options[STREAM], home)
         if packed.mixed or (packed.context != NULL and packed.context != <PyObject*>stream.context):
             packer.refuse_device(arguments, reads + writes, stream.context)
-        launch(packer.title, kernel._function(stream.context), stream, options, &packed)
+        launch(packer.title, kernel.function_in(stream.context), stream, options, &packed)
     finally:
         if memory != <char*>stack:
             PyMem_Free(memory)

@@ -11,7 +11,8 @@ cdef class Timeline:
     cdef void* stream
     cdef Owned owned_stream
     cdef Owned spare_event
-    cdef PyThread_type_lock lock
+    cdef PyThread_type_lock handover
+    cdef int waiters
     cdef unsigned long holder
     cdef readonly uint64_t issued
     cdef readonly uint64_t submitted
@@ -36,12 +37,12 @@ cdef struct Stamp:
 
 
 cdef class Record:
-    # The last write comes first, where `written` is set; the rest are each stream's last read since.
+    # The last write comes first, where `written` is 1; the rest are each stream's last read since.
     cdef Stamp* stamps
     cdef Stamp inline_stamps[3]
     cdef int count
     cdef int capacity
-    cdef bint written
+    cdef int written
 
     cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL
     cdef int stamp(self, Timeline timeline, uint64_t ticket, bint write) except -1

@@ -27,6 +27,9 @@ from cudrv._hot.native cimport as_pointer, check, driver, enter_context, leave_c
 cdef enum:
     NOT_READY = 600
     MAX_MARKS = 16
+    # Holders of a stream's lock that are no thread.
+    NOBODY = 0
+    A_WAITER = 1
 
 # The address of each live timeline by its serial number: a weak reference whose end runs no Python code.
 cdef dict addresses = {}
@@ -67,36 +70,44 @@ cdef class Timeline:
         self.followed = {}
         # (ticket, event) of recent records: waiting for one of these spares the work queued since.
         self.marks = []
-        self.lock = PyThread_allocate_lock()
-        if self.lock == NULL:
+        self.handover = PyThread_allocate_lock()
+        if self.handover == NULL:
             raise MemoryError()
+        PyThread_acquire_lock(self.handover, NOWAIT_LOCK)
         last_serial += 1
         self.serial = last_serial
         addresses[self.serial] = <uintptr_t><PyObject*>self
 
     def __dealloc__(self):
-        if self.lock != NULL:
+        if self.handover != NULL:
             addresses.pop(self.serial, None)
-            PyThread_free_lock(self.lock)
+            PyThread_free_lock(self.handover)
 
     @property
     def handle(self):
         return self.owned_stream.handle
 
     cdef int acquire(self) except -1:
+        """Take the stream's lock. The GIL guards `holder`, so only a thread that must wait pays for a real one."""
         cdef unsigned long thread = PyThread_get_thread_ident()
-        if not PyThread_acquire_lock(self.lock, NOWAIT_LOCK):
-            if self.holder == thread:
-                raise RuntimeError("a finalizer or signal handler used a stream in the middle of a call on it")
+        if self.holder == thread:
+            raise RuntimeError("a finalizer or signal handler used a stream in the middle of a call on it")
+        if self.holder != NOBODY:
+            self.waiters += 1
             with nogil:
-                PyThread_acquire_lock(self.lock, WAIT_LOCK)
+                PyThread_acquire_lock(self.handover, WAIT_LOCK)
         self.holder = thread
         return 0
 
     cdef void release(self) noexcept:
         self.submitted = self.issued
-        self.holder = 0
-        PyThread_release_lock(self.lock)
+        if self.waiters:
+            # Straight to a waiter: it could never win the lock back from a thread that has the GIL.
+            self.waiters -= 1
+            self.holder = A_WAITER
+            PyThread_release_lock(self.handover)
+        else:
+            self.holder = NOBODY
 
     cdef bint is_after(self, Timeline other, uint64_t ticket) except -1:
         if other is self or ticket <= other.completed:
@@ -254,6 +265,7 @@ cdef class Record:
         self.capacity = sizeof(self.inline_stamps) // sizeof(Stamp)
 
     def __dealloc__(self):
+        cdef int i
         for i in range(self.count):
             Py_XDECREF(self.stamps[i].timeline)
         if self.stamps != self.inline_stamps:
@@ -262,7 +274,8 @@ cdef class Record:
     cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL:
         """A stamp that a read or write on `timeline` has yet to wait for."""
         cdef Stamp* stamp
-        for i in range(self.count if write else self.written):
+        cdef int i, count = self.count if write else self.written
+        for i in range(count):
             stamp = &self.stamps[i]
             if stamp.timeline != <PyObject*>timeline and not timeline.is_after(<Timeline>stamp.timeline, stamp.ticket):
                 return stamp
@@ -275,7 +288,7 @@ cdef class Record:
             for i in range(self.count):
                 Py_XDECREF(self.stamps[i].timeline)
             self.count = 0
-            self.written = True
+            self.written = 1
         else:
             for i in range(self.written, self.count):
                 if self.stamps[i].timeline == <PyObject*>timeline:
@@ -342,6 +355,7 @@ cdef int follow_stamp(Timeline timeline, Stamp stamp) except -1:
 
 cdef Stamp* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) except? NULL:
     cdef Stamp* stamp
+    cdef Py_ssize_t i
     for i in range(count):
         stamp = (<Record>uses[i].record).conflict(timeline, uses[i].write)
         if stamp != NULL:
@@ -352,6 +366,7 @@ cdef Stamp* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) excep
 cdef int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
     """Order and stamp one operation, and make its context current. Enqueue it, then pass the result to `end`."""
     cdef Stamp* stamp
+    cdef Py_ssize_t i
     cdef int pushed = enter_context(timeline.context)
     cdef bint locked = False
     try:

@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.ref cimport Py_DECREF, Py_INCREF
 
 cdef enum:
     SMALLEST_STEP = 512
@@ -27,7 +28,36 @@ cdef class Block(Record):
     def __cinit__(self, address_t ptr, Py_ssize_t size):
         self.ptr = ptr
         self.size = size
-        self.size_key = size
+
+
+@cython.final
+@cython.no_gc
+cdef class Shelf:
+    """The cached blocks of one size, as a linked list that holds a reference to each."""
+
+    cdef void append(self, Block block) noexcept:
+        Py_INCREF(block)
+        block.cached = True
+        block.older, block.newer = self.newest, NULL
+        if self.newest == NULL:
+            self.oldest = <PyObject*>block
+        else:
+            (<Block>self.newest).newer = <PyObject*>block
+        self.newest = <PyObject*>block
+
+    cdef Block remove(self, PyObject* member):
+        cdef Block block = <Block>member
+        if block.older == NULL:
+            self.oldest = block.newer
+        else:
+            (<Block>block.older).newer = block.newer
+        if block.newer == NULL:
+            self.newest = block.older
+        else:
+            (<Block>block.newer).older = block.older
+        block.cached = False
+        Py_DECREF(block)
+        return block
 
 
 @cython.final
@@ -47,15 +77,29 @@ cdef class FreeLists:
     """Cached blocks by size. On a miss, `refill(size, nbytes)` returns a new block that it has `claim`ed."""
 
     def __cinit__(self, refill):
-        self.lists = {}
+        # No shelf is ever removed, so `shortcuts` can borrow them.
+        self.shelves = {}
         self.refill = refill
         self.limit = PY_SSIZE_T_MAX
+
+    cdef Shelf shelf(self, Py_ssize_t size):
+        # Sizes are round numbers, so a multiplication spreads them over the shortcuts.
+        cdef size_t slot = (<size_t>size * 0x9e3779b97f4a7c15ULL >> 40) % SHORTCUTS
+        cdef Shelf shelf
+        if self.shortcuts[slot] != NULL and (<Shelf>self.shortcuts[slot]).size == size:
+            return <Shelf>self.shortcuts[slot]
+        shelf = self.shelves.get(size)
+        if shelf is None:
+            shelf = self.shelves[size] = Shelf.__new__(Shelf)
+            shelf.size = size
+        self.shortcuts[slot] = <PyObject*>shelf
+        return shelf
 
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline):
         cdef Allocation allocation = Allocation.__new__(Allocation)
         cdef Py_ssize_t size = size_class(nbytes)
         allocation.home = self
-        allocation.block = self.take(size, timeline)
+        allocation.block = self.take(self.shelf(size), timeline)
         if allocation.block is None:
             allocation.block = <Block?>self.refill(size, nbytes)
         else:
@@ -63,24 +107,20 @@ cdef class FreeLists:
             allocation.block.order_before(timeline)
         return allocation
 
-    cdef Block take(self, Py_ssize_t size, Timeline timeline):
+    cdef Block take(self, Shelf shelf, Timeline timeline):
         """The newest block that `timeline` need not wait for, else the oldest."""
-        cdef list blocks = self.lists.get(size)
-        cdef Py_ssize_t i, chosen = 0
-        if not blocks or self.reserved > self.limit:
+        cdef PyObject* block = shelf.newest
+        cdef int tries = SEARCH_DEPTH
+        if block == NULL or self.reserved > self.limit:
             return None
-        for i in range(len(blocks) - 1, max(0, len(blocks) - 1 - SEARCH_DEPTH), -1):
-            if (<Block>blocks[i]).conflict(timeline, True) == NULL:
-                chosen = i
-                break
-        self.cached -= size
-        return blocks.pop(chosen)
+        while block != shelf.oldest and (<Block>block).conflict(timeline, True) != NULL:
+            tries -= 1
+            block = (<Block>block).older if tries else shelf.oldest
+        self.cached -= shelf.size
+        return shelf.remove(block)
 
     cpdef int give(self, Block block) except -1:
-        cdef list blocks = self.lists.get(block.size_key)
-        if blocks is None:
-            blocks = self.lists.setdefault(block.size_key, [])
-        blocks.append(block)
+        self.shelf(block.size).append(block)
         self.cached += block.size
         return 0
 
@@ -105,18 +145,20 @@ cdef class FreeLists:
     def cached_blocks(self):
         """A snapshot of the cache."""
         cdef list found = []
-        for blocks in list(self.lists.values()):
-            found.extend(blocks)
+        cdef PyObject* block
+        cdef Shelf shelf
+        for shelf in self.shelves.values():
+            block = shelf.oldest
+            while block != NULL:
+                found.append(<Block>block)
+                block = (<Block>block).newer
         return found
 
     def evict(self, Block block not None, release):
         """Take a block out of the cache, if it is still there, and have `release(block)` give it to its source."""
-        cdef list blocks = self.lists.get(block.size_key)
-        if blocks is None or block not in blocks:
+        if not block.cached:
             return
-        blocks.remove(block)
-        if not blocks:
-            del self.lists[block.size_key]
+        self.shelf(block.size).remove(<PyObject*>block)
         self.cached -= block.size
         try:
             release(block)

@@ -10,6 +10,8 @@ cdef object selected = PyContextVar_New("cudrv.selected", NULL)
 cdef dict by_handle = {}
 cdef dict by_index = {}
 cdef object open_context = None
+cdef void* last_handle = NULL
+cdef ContextCore last_context = None
 
 
 def set_context_source(source):
@@ -103,13 +105,17 @@ def selected_context():
 
 
 cdef ContextCore thread_context():
-    cdef void* handle
-    cdef ContextCore context = None
+    global last_handle, last_context
     # The driver's functions are bound by the time that a context exists.
-    if by_index:
-        handle = current_context()
+    if not by_index:
+        return open_context(None)
+    cdef void* handle = current_context()
+    if handle != last_handle or last_context is None:
         context = by_index.get(0) if handle == NULL else by_handle.get(<uintptr_t>handle)
-    return open_context(None) if context is None else context
+        if context is None:
+            return open_context(None)
+        last_handle, last_context = handle, context
+    return last_context
 
 
 cpdef ContextCore resolve_context(object device):

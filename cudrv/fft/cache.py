@@ -36,7 +36,8 @@ class PlanCache(hot.PlanTable):
         with self._making:
             plan = self._find(key)
             if plan is None:
-                plan = self._plans[key] = make_plan(self._context, PlanKey(*key))
+                plan = make_plan(self._context, PlanKey(*key))
+                self._add(key, plan)
                 self._creations += 1
                 self._shrink(settings.configure().plan_cache_size)
             return plan

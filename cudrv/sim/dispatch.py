@@ -1,5 +1,6 @@
 """Takes each call from the C libraries to its handler, and turns the outcome into a status."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps these in slow conversions to enums
 import ctypes
 import gc
 import os
@@ -29,8 +30,34 @@ class _Call(ctypes.Structure):
         ("name", ctypes.c_char_p),
         ("slot", ctypes.c_uint64),
         ("status", ctypes.c_int32),
-        ("interrupted", ctypes.c_int32),
+        ("started", ctypes.c_int16),
+        ("interrupted", ctypes.c_int16),
     )
+
+
+class _InterruptHeld:
+    """Keeps Ctrl-C from leaving a call half done. A second one gets through, to stop a kernel that runs on."""
+
+    def __init__(self, call: _Call) -> None:
+        self._call = call
+        self._holds = (
+            threading.get_ident() == threading.main_thread().ident
+            and _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
+        )
+
+    def __enter__(self) -> None:
+        if self._holds:
+            _signal.signal(_signal.SIGINT, self._note)
+
+    def __exit__(self, *exception: object) -> None:
+        if self._holds:
+            _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+
+    def _note(self, number: int, frame: object) -> None:
+        if self._call.interrupted:
+            _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+            raise KeyboardInterrupt
+        self._call.interrupted = 1
 
 
 class Dispatcher:
@@ -39,7 +66,7 @@ class Dispatcher:
         self.lock = threading.RLock()
         self.calls: Counter[str] = Counter()
         self.failures: list[Failure] = []
-        self.callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._serve)
+        self.callback = self._serve  # the C libraries borrow this reference
         self._threads: dict[int, Thread] = {}
         self._thread_number = libcuda.cudrv_sim_thread
         self._addresses = (ctypes.c_uint64 * _SLOT_COUNT).in_dll(libcuda, "cudrv_sim_slots")
@@ -59,19 +86,17 @@ class Dispatcher:
 
     def _serve(self, address: int) -> None:
         call = _Call.from_address(address)
-        try:
-            with self.lock:
-                # A finalizer run from here could call back in, or wait for a lock whose holder waits for ours.
-                paused = self._collecting_paused = gc.isenabled()
-                gc.disable()
-                try:
-                    call.status = self._status_of(call)
-                finally:
-                    self._collecting_paused = False
-                    if paused:
-                        gc.enable()
-        except KeyboardInterrupt:
-            call.interrupted = 1
+        with _InterruptHeld(call), self.lock:
+            # A finalizer run from here could call back in, or wait for a lock whose holder waits for ours.
+            paused = self._collecting_paused = gc.isenabled()
+            gc.disable()
+            try:
+                call.started = 1
+                call.status = self._status_of(call)
+            finally:
+                self._collecting_paused = False
+                if paused:
+                    gc.enable()
 
     def _status_of(self, call: _Call) -> int:
         if call.name is None:

@@ -88,8 +88,7 @@ def _attach(devices: int, memory: int) -> Dispatcher:
     unread = ctypes.c_int.in_dll(libcuda, "cudrv_sim_unread_reports")
     dispatcher = Dispatcher(Machine(devices, memory, lambda count: setattr(unread, "value", count)), libcuda)
     for library in (libcuda, libcufft):
-        address = ctypes.cast(dispatcher.callback, ctypes.c_void_p).value
-        ctypes.c_void_p.in_dll(library, "cudrv_sim_serve").value = address
+        ctypes.c_void_p.in_dll(library, "cudrv_sim_serve").value = id(dispatcher.callback)
     return dispatcher
 
 

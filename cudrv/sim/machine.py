@@ -17,7 +17,7 @@ from cudrv.sim.status import CallError, FaultError, Status, require
 T = TypeVar("T")
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
-DEFAULT_STEP_LIMIT = 20_000_000
+DEFAULT_STEP_LIMIT = 10_000_000
 
 _OPERATION_SECONDS = 2e-6
 
@@ -206,12 +206,11 @@ class Machine:
 
     def _finish_host_copies(self) -> None:
         for allocation in list(self.copying):
-            for copy in allocation.host_copies:
-                if copy.stamp.known_done and not allocation.finish(copy):
-                    self.report(
-                        f"race in {allocation}: the host wrote to it before waiting for "
-                        f"{copy.operation} on {copy.stamp.timeline.name}, which reads it"
-                    )
+            for copy in allocation.finish_copies(lambda copy: copy.stamp.known_done):
+                self.report(
+                    f"race in {allocation}: the host wrote to it before waiting for "
+                    f"{copy.operation} on {copy.stamp.timeline.name}, which reads it"
+                )
             if not allocation.host_copies:
                 self.copying.remove(allocation)
 

@@ -6,6 +6,7 @@ import itertools
 import mmap
 from bisect import bisect_right, insort
 from collections import deque
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -47,6 +48,9 @@ class HostCopy(NamedTuple):
     content: Array
     arriving: bool
 
+    def overlaps(self, start: int, end: int) -> bool:
+        return self.start < end and start < self.start + len(self.content)
+
 
 class Allocation:
     _serials = itertools.count(1)
@@ -78,27 +82,31 @@ class Allocation:
             for chunk in self._untouched.intersection(range(start // _POISON_CHUNK, -(-end // _POISON_CHUNK))):
                 self.data[chunk * _POISON_CHUNK : (chunk + 1) * _POISON_CHUNK].view(np.uint16).fill(POISON)
                 self._untouched.remove(chunk)
-        for copy in [c for c in self.host_copies if c.arriving and c.start < end and start < c.start + len(c.content)]:
-            self.finish(copy)
+        if self.host_copies:
+            self.finish_copies(lambda copy: copy.arriving and copy.overlaps(start, end))
 
     def bytes_at(self, address: int, nbytes: int) -> Array:
         start = address - self.base
         self.touch(start, start + nbytes)
         return self.data[start : start + nbytes]
 
-    def finish(self, copy: HostCopy) -> bool:
-        """Complete a copy. False if the host changed its source meanwhile."""
-        self.host_copies = [other for other in self.host_copies if other is not copy]
-        place = self.data[copy.start : copy.start + len(copy.content)]
-        if copy.arriving:
-            place[:] = copy.content
-        return copy.arriving or np.array_equal(place, copy.content)
+    def finish_copies(self, is_due: Callable[[HostCopy], bool]) -> list[HostCopy]:
+        """Complete the copies that are due, and return those whose source the host changed meanwhile."""
+        copies, self.host_copies, changed = self.host_copies, [], []
+        for copy in copies:
+            if not is_due(copy):
+                self.host_copies.append(copy)
+                continue
+            place = self.data[copy.start : copy.start + len(copy.content)]
+            if copy.arriving:
+                place[:] = copy.content
+            elif not np.array_equal(place, copy.content):
+                changed.append(copy)
+        return changed
 
     def excuse_sources(self, start: int, end: int) -> None:
         """The device wrote here, so a change is no longer proof that the host did."""
-        self.host_copies = [
-            c for c in self.host_copies if c.arriving or end <= c.start or c.start + len(c.content) <= start
-        ]
+        self.host_copies = [copy for copy in self.host_copies if copy.arriving or not copy.overlaps(start, end)]
 
     def discard(self) -> None:
         self.history, self.host_copies = History(), []

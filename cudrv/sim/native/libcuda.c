@@ -6,7 +6,7 @@
 enum { DEINITIALIZED = 4, UNKNOWN = 999 };
 
 static __attribute__((noinline)) int enter(word slot, const char *name, const word *arguments) {
-    struct call call = {{0}, name, slot, UNKNOWN, 0};
+    struct call call = {{0}, name, slot, UNKNOWN};
     for (int index = 0; index < 14; index++) call.arguments[index] = arguments[index];
     return forward(&call, DEINITIALIZED);
 }

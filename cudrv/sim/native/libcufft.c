@@ -4,7 +4,7 @@
 enum { INTERNAL_ERROR = 5 };
 
 #define EXPORT(name) \
-    int name(PARAMETERS) { return forward(&(struct call){ARGUMENTS, #name, 0, INTERNAL_ERROR, 0}, INTERNAL_ERROR); }
+    int name(PARAMETERS) { return forward(&(struct call){ARGUMENTS, #name, 0, INTERNAL_ERROR}, INTERNAL_ERROR); }
 
 EXPORT(cufftCreate) EXPORT(cufftDebug) EXPORT(cufftDescriptionCreate) EXPORT(cufftDescriptionDestroy)
 EXPORT(cufftDescriptionGetTraitInt64) EXPORT(cufftDescriptionSetTraitInt64) EXPORT(cufftDestroy)

@@ -82,9 +82,11 @@ def _atomic(site: Site) -> Step:
         if kind is not F32 or region.space != "global":
             return update(cells, index, *operands)
         # In global memory, adding floats flushes subnormal numbers.
+        before = cells[index]
+        cells[index] = start = flushed(before, kind)
         found = update(cells, index, flushed(operands[0], kind))
         cells[index] = flushed(cells[index], kind)
-        return found
+        return np.where(found == start, before, found)
 
     def step(group: Group) -> None:
         group.batch.polled = True

@@ -6,7 +6,7 @@ from cudrv.sim.footprint import Array
 from cudrv.sim.ptx.code import Step
 from cudrv.sim.ptx.operands import Site, decodes
 from cudrv.sim.ptx.ops.integers import INTEGERS
-from cudrv.sim.ptx.types import U32, integer
+from cudrv.sim.ptx.types import U32, Type, integer
 
 BITS = ("b16", "b32", "b64")
 
@@ -32,6 +32,11 @@ def _bit_length(value: Array) -> Array:
 def _low_mask(count: Array, like: Array) -> Array:
     mask: Array = ~(~np.zeros(1, like.dtype) << count.astype(like.dtype))
     return mask
+
+
+def _position(operand: Array, kind: Type) -> Array:
+    """The start or the length of a bit field. Hardware takes its low byte only in the 32-bit forms."""
+    return operand & 255 if kind.size == 4 else operand
 
 
 def _joined(low: Array, high: Array) -> Array:
@@ -117,7 +122,7 @@ def _extract(site: Site) -> Step:
     kind = site.take_type("u32", "u64", "s32", "s64")
 
     def extract(a: Array, start: Array, length: Array) -> Array:
-        start, length = start & 255, length & 255
+        start, length = _position(start, kind), _position(length, kind)
         mask = _low_mask(length, a)
         field: Array = a >> np.minimum(start, kind.bits).astype(kind.dtype) & mask
         return np.where((field & ~(mask >> 1)) != 0, field | ~mask, field) if kind.signed else field
@@ -130,8 +135,8 @@ def _insert(site: Site) -> Step:
     kind = site.take_type("b32", "b64")
 
     def insert(field: Array, base: Array, start: Array, length: Array) -> Array:
-        start = (start & 255).astype(kind.dtype)
-        mask = _low_mask(length & 255, base) << start
+        start = _position(start, kind).astype(kind.dtype)
+        mask = _low_mask(_position(length, kind), base) << start
         result: Array = base & ~mask | field << start & mask
         return result
 

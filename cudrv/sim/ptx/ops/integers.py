@@ -20,12 +20,12 @@ _LOW_WORD = 0xFFFFFFFF
 def _high_product(a: Array, b: Array) -> Array:
     if a.itemsize < 8:
         wide = f"{a.dtype.kind}{2 * a.itemsize}"
-        high: Array = (a.astype(wide) * b.astype(wide) >> 8 * a.itemsize).astype(a.dtype)
-        return high
+        product: Array = a.astype(wide) * b.astype(wide)
+        return (product >> 8 * a.itemsize).astype(a.dtype)
     x, y = a.view(np.uint64), b.view(np.uint64)
     x0, x1, y0, y1 = x & _LOW_WORD, x >> 32, y & _LOW_WORD, y >> 32
     middle = x1 * y0 + (x0 * y0 >> 32)
-    high = (x1 * y1 + (middle >> 32) + (x0 * y1 + (middle & _LOW_WORD) >> 32)).view(a.dtype)
+    high: Array = (x1 * y1 + (middle >> 32) + (x0 * y1 + (middle & _LOW_WORD) >> 32)).view(a.dtype)
     if a.dtype.kind == "i":
         high = high - (a >> 63 & b) - (b >> 63 & a)
     return high

@@ -7,7 +7,7 @@ import numpy as np
 from cuda import pathfinder
 
 FORWARD, INVERSE = -1, 1
-INVALID_PLAN, INVALID_VALUE, EXEC_FAILED, NO_WORKSPACE, NOT_SUPPORTED = 1, 4, 6, 13, 16
+INVALID_PLAN, INVALID_VALUE, EXEC_FAILED, SETUP_FAILED, NO_WORKSPACE, NOT_SUPPORTED = 1, 4, 6, 7, 13, 16
 
 _DATA_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-
-import cudrv.sim
 from sim import cufft
 from sim.cufft import INVERSE, Plan
 from sim.raw import call, primary_context, status_of
+
+import cudrv.sim
 
 strict = pytest.mark.simulator("real cuFFT leaves the outcome undefined")
 

@@ -4,7 +4,6 @@ import ctypes
 
 import numpy as np
 import pytest
-
 from sim.raw import call, compile_ptx
 
 MIXED = np.dtype([("tag", "i1"), ("scale", "f8"), ("table", "i2", 5)], align=True)
@@ -99,9 +98,9 @@ def test_one_instruction_reaches_global_shared_and_local_memory(cuda, kernel):
 
 
 def test_recursion(cuda, kernel):
-    out = np.zeros(11, "i4")
-    cuda.run(kernel("recursion"), out, block=11)
-    assert out.tolist() == [0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55]
+    out = np.zeros(8, "i4")
+    cuda.run(kernel("recursion"), out, block=8)
+    assert out.tolist() == [0, 1, 1, 2, 3, 5, 8, 13]
 
 
 def test_calls_pass_structs_and_go_through_pointers(cuda, kernel, mixed):

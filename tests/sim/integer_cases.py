@@ -55,6 +55,10 @@ def _dot(kinds, first, a, b, c):
     return c + sum(decode(a >> size * i, kinds[0]) * decode(b >> 8 * (first + i), kinds[1]) for i in range(32 // size))
 
 
+def _on_pairs(function, t, a, b):
+    return sum(function(decode(a >> shift, t), decode(b >> shift, t)) % 65536 << shift for shift in (0, 16))
+
+
 def arithmetic():
     for t in INTEGERS:
         yield from _arithmetic_of(t)
@@ -62,6 +66,9 @@ def arithmetic():
     yield case("sub.sat.s32", "s32 s32 s32", lambda a, b: clamp(a - b, "s32"))
     yield case("mad.hi.sat.s32", "s32 s32 s32 s32", lambda a, b, c: clamp((a * b >> 32) + c, "s32"))
     yield case("max.relu.s32", "s32 s32 s32", lambda a, b: max(a, b, 0))
+    for t in ("s16", "u16"):
+        for name, function in (("add", operator.add), ("min", min), ("max", max)):
+            yield case(f"{name}.{t}x2", "b32 b32 b32", partial(_on_pairs, function, t))
     for x, y in ("uu", "us", "su", "ss"):
         yield case(f"dp4a.{x}32.{y}32", "u32 u32 u32 u32", partial(_dot, (f"{x}8", f"{y}8"), 0))
         yield case(f"dp2a.lo.{x}32.{y}32", "u32 u32 u32 u32", partial(_dot, (f"{x}16", f"{y}8"), 0))
@@ -157,11 +164,21 @@ def _windows(mode, limit):
     yield case(f"szext.{mode}.s32", "s32 s32 count", lambda a, count: limit(count) and decode(a, f"s{limit(count)}"))
 
 
+def _nth_set_bit(mask, base, offset):
+    places = [base] if offset == 0 else range(base, 32) if offset > 0 else range(base, -1, -1)
+    return [*(place for place in places if mask >> place & 1), *[-1] * 8][max(abs(offset) - 1, 0)]
+
+
 def bits():
     for n in (16, 32, 64):
         yield from _bits_of(n)
     yield from _windows("wrap", lambda count: count % 32)
     yield from _windows("clamp", lambda count: min(count, 32))
+    yield Case(
+        "and.b32 b, b, 31; rem.s32 c, c, 8; fns.b32 d, a, b, c",
+        ("u32", "b32", "u32", "s32"),
+        lambda a, b, c: _nth_set_bit(a, b % 32, c - 8 * _truncated(c, 8)),
+    )
     yield case("prmt.b32", "b32 b32 b32 b32", _permute)
     for mode in ("f4e", "b4e", "rc8", "ecl", "ecr", "rc16"):
         yield case(f"prmt.b32.{mode}", "b32 b32 b32 b32")

@@ -1,6 +1,7 @@
 """Every opcode case, by family, and the cases of atomics and warps."""
 
 import operator
+from functools import partial
 
 from sim import exact, float_cases, integer_cases
 from sim.opcodes import Case, width
@@ -12,6 +13,10 @@ def _atomic(opcode, kind, update, operands="b"):
     start = f".reg .b{size} x; st.global.b{size} [out], a; atom.global.{opcode}.{kind}"
     yield Case(f"{start} x, [out], {operands}; ld.volatile.global.b{size} d, [out]", types, update)
     yield Case(f"{start} d, [out], {operands}", types, lambda a, *rest: a)
+
+
+def _sum(kind, a, b):
+    return exact.fused(a, 1.0, b, kind)
 
 
 def atomics():
@@ -27,12 +32,12 @@ def atomics():
         yield from _atomic("cas", kind, lambda a, b, c: c if a == b else a, "b, c")
     yield from _atomic("inc", "u32", lambda a, b: 0 if a >= b else a + 1)
     yield from _atomic("dec", "u32", lambda a, b: b if a == 0 or a > b else a - 1)
-    yield from _atomic("add", "f32", lambda a, b: exact.flush(exact.fused(exact.flush(a), 1.0, exact.flush(b), "f32")))
-    yield from _atomic("add", "f64", lambda a, b: exact.fused(a, 1.0, b, "f64"))
-    yield from _atomic("add.noftz", "f16", lambda a, b: exact.fused(a, 1.0, b, "f16"))
-    yield from _atomic(
-        "add.noftz", "f16x2", lambda a, b: tuple(exact.fused(x, 1.0, y, "f16") for x, y in zip(a, b, strict=True))
-    )
+    yield from _atomic("add", "f32", lambda a, b: exact.flush(_sum("f32", exact.flush(a), exact.flush(b))))
+    yield from _atomic("add", "f64", partial(_sum, "f64"))
+    for kind in ("f16", "bf16"):
+        add = partial(_sum, kind)
+        yield from _atomic("add.noftz", kind, add)
+        yield from _atomic("add.noftz", f"{kind}x2", lambda a, b, add=add: tuple(map(add, a, b)))
 
 
 def warps():

@@ -100,6 +100,12 @@ def test_each_atomic_sees_a_different_old_value(cuda, kernel, rng):
         assert sorted(out[queues == queue]) == list(range(np.count_nonzero(queues == queue)))
 
 
+def test_atomic_add_of_a_vector(cuda, kernel):
+    total = np.zeros(2, "f4")
+    cuda.run(kernel("vector_sum"), total, block=100)
+    assert total.tolist() == [100, sum(range(100))]
+
+
 def test_spinning_threads_let_the_holder_of_a_lock_run(cuda, kernel):
     total = np.zeros(1, "i4")
     cuda.run(kernel("locked_sum"), np.zeros(1, "i4"), total, grid=2, block=48)
@@ -120,10 +126,18 @@ def test_cub_block_scan(cuda, rng):
     np.testing.assert_array_equal(data, expected)
 
 
-def test_tiles_of_cooperative_groups(cuda, rng):
-    data = rng.integers(0, 99, 128, "i4")
-    expected = data.reshape(-1, 8).sum(axis=1).repeat(8)
-    cuda.run(cuda.kernel("libraries.cu", "tile_sums"), data, grid=2, block=64)
+def test_cub_radix_sort(cuda, rng):
+    data = rng.integers(-(2**31), 2**31, (2, 256), "i4")
+    expected = np.sort(data)
+    cuda.run(cuda.kernel("libraries.cu", "sort"), data, grid=2, block=64)
+    np.testing.assert_array_equal(data, expected)
+
+
+@pytest.mark.parametrize(("name", "size"), [("tile_sums", 8), ("wide_tile_sums", 64)])
+def test_tiles_of_cooperative_groups(cuda, rng, name, size):
+    data = rng.integers(0, 99, 256, "i4")
+    expected = data.reshape(-1, size).sum(axis=1).repeat(size)
+    cuda.run(cuda.kernel("libraries.cu", name), data, grid=2, block=128)
     np.testing.assert_array_equal(data, expected)
 
 

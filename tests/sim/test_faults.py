@@ -131,6 +131,7 @@ def test_failed_assertion_gives_its_text_and_thread(cuda):
     [
         ("traps", "LAUNCH_FAILED", "`trap`"),
         ("shuffle_against_barrier", "LAUNCH_TIMEOUT", "wait elsewhere"),
+        ("two_barriers", "LAUNCH_TIMEOUT", "waits at barrier 1"),
         ("outside_own_mask", "ILLEGAL_INSTRUCTION", "thread (16, 0, 0) is not in the mask"),
     ],
 )

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from sim.raw import call, compile_ptx
+from sim.raw import KERNELS, call, compile_ptx
 
 MIXED = np.dtype([("tag", "i1"), ("scale", "f8"), ("table", "i2", 5)], align=True)
 
@@ -73,6 +73,12 @@ def test_each_thread_leaves_a_loop_in_its_own_time(cuda, kernel):
     assert out.tolist() == [steps(n) for n in range(1, 301)]
 
 
+def test_jump_table_sends_each_thread_its_own_way(cuda):
+    module, out = cuda.load((KERNELS / "jump_table.ptx").read_bytes()), np.zeros(6, "i4")
+    cuda.run(call("cuModuleGetFunction", module, b"jump_table"), out, block=6)
+    assert out.tolist() == [11, 10, 0] * 2
+
+
 def test_local_arrays_are_private_to_each_thread(cuda, kernel):
     rows = np.random.default_rng(4).integers(-99, 99, (80, 12), "i4")
     expected = np.sort(rows)
@@ -107,6 +113,12 @@ def test_calls_pass_structs_and_go_through_pointers(cuda, kernel, mixed):
     out = np.zeros(5, "i4")
     cuda.run(kernel("calls"), mixed, out, block=5)
     assert out.tolist() == [-8 + 8, 256 - 8, -24 + 12, 1024 + 16, 40 - 20]
+
+
+def test_addresses_in_initialisers_serve_virtual_calls_and_packed_structs(cuda, kernel):
+    data = np.array([0, 1, 1, 0], "i4")
+    cuda.run(kernel("virtual_calls"), data, block=4)
+    assert data.tolist() == [10, 14, 14, 10]
 
 
 def test_carry_chain_in_inline_assembly(cuda, kernel):

@@ -204,6 +204,7 @@ def test_later_work_on_the_stream_sees_a_copy_to_pinned_memory(cuda):
         "write_together",
         "syncwarp_across_warps",
         "trust_lockstep",
+        "fence_for_barrier",
         "count_before_clearing",
     ],
 )

@@ -114,7 +114,7 @@ def _launch(
             grid,
             block,
             parameters,
-            shared_bytes=kernel.static_shared_bytes + shared,
+            shared_bytes=kernel.scratch_bytes + kernel.static_shared_bytes + shared,
             dynamic_shared_bytes=shared,
             addresses={**function.module.addresses, **kernel.shared_addresses},
             memory=machine.memory,

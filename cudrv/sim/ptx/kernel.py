@@ -13,16 +13,18 @@ from cudrv.sim.ptx.code import Code
 from cudrv.sim.ptx.decode import decode
 from cudrv.sim.ptx.scheduler import Scheduler
 from cudrv.sim.ptx.spaces import WINDOWS
+from cudrv.sim.ptx.special import SCRATCH_REGISTER
 from cudrv.sim.ptx.syntax import NAME, Function, Program, Variable
 from cudrv.sim.ptx.threads import SHARED_START, WARP, Batch, Launch
 from cudrv.sim.ptx.types import constant, literal
+from cudrv.sim.specification import RESERVED_SHARED_PER_BLOCK
 from cudrv.sim.status import NotModelledError
 
 # Enough threads to hide NumPy's cost per call, and few enough for their registers to stay in the processor's cache.
 _BATCH_LANES = 1 << 15
 _BATCH_BYTES = 1 << 22
 
-_ADDRESS = re.compile(rf"(?:(0x[0-9A-Fa-f]+)\()?(?:generic\()?({NAME})\)?(?:\+(\d+))?\)?")
+_ADDRESS = re.compile(rf"(?:(0[xX][0-9A-Fa-f]+)\()?(?:generic\()?({NAME})\)?(?:\+(\d+))?\)?")
 
 
 class Kernel:
@@ -33,13 +35,16 @@ class Kernel:
         shared += [variable for callee in self._reachable for variable in callee.body.shared]
         self.shared_addresses: dict[Variable | Function, int] = {}
         self.static_shared_bytes = 0
+        uses_scratch = any(SCRATCH_REGISTER in callee.mentions for callee in self._reachable)
+        self.scratch_bytes = RESERVED_SHARED_PER_BLOCK if uses_scratch else 0
+        base = SHARED_START + self.scratch_bytes
         for variable in (variable for variable in shared if not variable.external):
             start = round_up(self.static_shared_bytes, variable.align)
-            self.shared_addresses[variable], self.static_shared_bytes = SHARED_START + start, start + variable.size
+            self.shared_addresses[variable], self.static_shared_bytes = base + start, start + variable.size
         dynamic = [variable for variable in shared if variable.external]
         if dynamic:
             self.static_shared_bytes = round_up(self.static_shared_bytes, max(variable.align for variable in dynamic))
-        self.shared_addresses |= dict.fromkeys(dynamic, SHARED_START + self.static_shared_bytes)
+        self.shared_addresses |= dict.fromkeys(dynamic, base + self.static_shared_bytes)
         self.local_bytes = sum(callee.body.frame_bytes for callee in self._reachable)
         self.parameter_bytes = max((parameter.offset + parameter.size for parameter in function.parameters), default=0)
 
@@ -63,17 +68,24 @@ def link(program: Program, name: str) -> Kernel:
 
 
 def _reachable(program: Program, kernel: Function) -> tuple[list[Function], list[Variable]]:
-    """What the kernel names, directly or not. A call through a pointer may reach any device function."""
+    """All that the kernel names, directly or not. An indirect call may reach any function whose address is taken."""
     functions, names = [kernel], set[str]()
     for function in functions:
         names |= function.mentions
-        anywhere = "callprototype" in names or "calltargets" in names
+        if function.mentions & {"callprototype", "calltargets"}:
+            names |= _addresses_taken(program) & program.functions.keys()
         functions += [
             other
             for other in program.functions.values()
-            if not other.is_kernel and (anywhere or other.name in names) and other not in functions
+            if not other.is_kernel and other.name in names and other not in functions
         ]
     return functions, [variable for variable in program.variables.values() if variable.name in names]
+
+
+def _addresses_taken(program: Program) -> set[str]:
+    initializers = " ".join(text for variable in program.variables.values() for text in variable.initializer)
+    code = " ".join(function.text for function in program.functions.values())
+    return {*re.findall(NAME, initializers), *re.findall(rf"mov\.[bu]64[^,;]*,\s*({NAME})", code)}
 
 
 def function_addresses(program: Program) -> dict[Variable | Function, int]:

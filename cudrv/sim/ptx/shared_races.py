@@ -18,6 +18,7 @@ class SharedRaces:
         self._now = 1
         self._block_met = np.ones(blocks, np.int32)
         self._warp_met = np.ones(blocks * block_lanes // 32, np.int32)
+        self._signalled = False
         self._cell_bytes = 4
         self._cells = np.zeros((6, nbytes // 4), np.int32)
 
@@ -28,6 +29,11 @@ class SharedRaces:
     def warps_met(self, lanes: Array) -> None:
         self._now += 1
         self._warp_met[lanes >> 5] = self._now
+
+    def acquired(self, lanes: Array) -> None:
+        """After an atomic write, a fence may be part of a lock or a flag. It is given the benefit of the doubt."""
+        if self._signalled:
+            self.blocks_met(lanes)
 
     def read(self, lanes: Array, offsets: Array, size: int, *, atomic: bool) -> tuple[int, int] | None:
         """Note a read. If it races, return its position among `lanes`, and the lane that wrote."""
@@ -68,6 +74,7 @@ class SharedRaces:
         self._cells[_WRITER][cells] = lanes
         self._cells[_WRITTEN][cells] = self._now
         self._cells[_ATOMIC][cells] = atomic
+        self._signalled |= atomic
         return None
 
     def last_writer(self, offset: int) -> int:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 
 from cudrv.sim.footprint import Array
-from cudrv.sim.ptx.threads import WARP, Dim3, Group
+from cudrv.sim.ptx.threads import SHARED_START, WARP, Dim3, Group
 from cudrv.sim.specification import MULTIPROCESSORS
 
 Special = Callable[[Group], Array | int]
+
+# The address of the shared memory that cooperative groups use for tiles of several warps.
+SCRATCH_REGISTER = "%reserved_smem_offset_1"
 
 
 def _thread(group: Group) -> Array:
@@ -62,6 +65,8 @@ SPECIAL_REGISTERS: dict[str, Special] = {
     "%lanemask_ge": lambda group: -_lane_bit(group),
     "%lanemask_gt": lambda group: -2 * _lane_bit(group),
     "%dynamic_smem_size": lambda group: group.batch.launch.dynamic_shared_bytes,
+    "%total_smem_size": lambda group: group.batch.launch.shared_bytes,
+    SCRATCH_REGISTER: lambda group: SHARED_START,
     "%envreg1": lambda group: group.batch.launch.grid_workspace >> 32,
     "%envreg2": lambda group: group.batch.launch.grid_workspace,
     # The simulated clock ticks once a nanosecond.

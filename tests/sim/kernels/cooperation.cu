@@ -112,3 +112,7 @@ extern "C" __global__ void locked_sum(int* lock, volatile int* total) {
     __threadfence();
     atomicExch(lock, 0);
 }
+
+#if __CUDA_ARCH__ >= 900
+extern "C" __global__ void vector_sum(float2* total) { atomicAdd(total, make_float2(1, threadIdx.x)); }
+#endif

@@ -91,6 +91,24 @@ extern "C" __global__ void calls(Mixed mixed, int* out) {
     out[t] = operations[t % 2](doubled(mixed, t).table[t]) + doubled(mixed, 0).table[t];
 }
 
+struct Shape {
+    __device__ virtual int corners() { return 0; }
+};
+struct Square : Shape {
+    __device__ int corners() override { return 4; }
+};
+__device__ struct __attribute__((packed)) {
+    char tag;
+    int* pointer;
+} packed = {1, numbers};
+
+extern "C" __global__ void virtual_calls(int* data) {
+    Shape shape;
+    Square square;
+    Shape* chosen = data[threadIdx.x] ? &square : &shape;
+    data[threadIdx.x] = chosen->corners() + *packed.pointer;
+}
+
 extern "C" __global__ void wide_product(const unsigned long long* in, unsigned long long* out) {
     const unsigned long long* own = in + 3 * GLOBAL_INDEX;
     unsigned long long low, high;

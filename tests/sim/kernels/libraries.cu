@@ -1,6 +1,8 @@
 // CUB and cooperative groups.
 
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 
@@ -44,4 +46,15 @@ extern "C" __global__ void reverse_grid(int* data) {
     int value = data[gridDim.x * blockDim.x - 1 - GLOBAL_INDEX];
     cg::this_grid().sync();
     data[GLOBAL_INDEX] = value;
+}
+
+extern "C" __global__ void sort(int* data) {
+    using Sort = cub::BlockRadixSort<int, 64, 4>;
+    __shared__ Sort::TempStorage storage;
+    Sort(storage).Sort(*reinterpret_cast<int(*)[4]>(data + 4 * GLOBAL_INDEX));
+}
+
+extern "C" __global__ void wide_tile_sums(int* data) {
+    auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+    data[GLOBAL_INDEX] = cg::reduce(tile, data[GLOBAL_INDEX], cg::plus<int>());
 }

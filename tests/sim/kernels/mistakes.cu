@@ -36,6 +36,13 @@ extern "C" __global__ void trust_lockstep(int* out) {
     out[threadIdx.x] = values[threadIdx.x ^ 1];
 }
 
+extern "C" __global__ void fence_for_barrier(int* out) {
+    __shared__ int values[64];
+    values[threadIdx.x] = threadIdx.x;
+    __threadfence_block();
+    out[threadIdx.x] = values[63 - threadIdx.x];
+}
+
 extern "C" __global__ void count_before_clearing(int* out) {
     __shared__ int total;
     if (threadIdx.x == 0) total = 0;
@@ -63,6 +70,8 @@ extern "C" __global__ void shuffle_against_barrier(int* out) {
     if (threadIdx.x < 16) out[threadIdx.x] = __shfl_sync(0xffffffff, threadIdx.x, 20);
     else __syncthreads();
 }
+
+extern "C" __global__ void two_barriers(int* out) { __barrier_sync(threadIdx.x % 2); }
 
 extern "C" __global__ void outside_own_mask(int* out) { out[threadIdx.x] = __shfl_sync(0xffff, threadIdx.x, 0); }
 

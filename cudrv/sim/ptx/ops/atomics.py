@@ -9,11 +9,11 @@ from cudrv.sim.footprint import Array
 from cudrv.sim.ordering import Use
 from cudrv.sim.ptx import spaces
 from cudrv.sim.ptx.code import Step
-from cudrv.sim.ptx.formats import element, flushed, halves, paired
-from cudrv.sim.ptx.operands import Site, decodes
+from cudrv.sim.ptx.formats import element, flushed, halves, paired, rounded, sum_to_odd, value_of
+from cudrv.sim.ptx.operands import Site, decodes, parts
 from cudrv.sim.ptx.ops.moves import SCOPES, addressed
 from cudrv.sim.ptx.threads import Group
-from cudrv.sim.ptx.types import F32
+from cudrv.sim.ptx.types import F32, TYPES, Type
 
 COMBINING: dict[str, np.ufunc] = {
     "add": np.add,
@@ -29,7 +29,7 @@ _REPLACING: dict[str, Callable[..., int]] = {
     "inc": lambda old, top: 0 if old >= top else old + 1,
     "dec": lambda old, top: top if old == 0 or old > top else old - 1,
 }
-_TYPES = ("b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "f32", "f64")
+_TYPES = ("b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
 _CROWDED = 16
 
 
@@ -62,40 +62,58 @@ def _replace(rule: Callable[..., int], cells: Array, index: Array, *operands: Ar
     return np.array(found, cells.dtype)
 
 
+def _add_bfloat16(old: int, addend: int) -> int:
+    kind = TYPES["bf16"]
+    a, b = (value_of(np.array([bits], kind.dtype), kind).astype(np.float64) for bits in (old, addend))
+    return int(rounded(sum_to_odd(a, b), kind)[0])
+
+
+def _apply(update: Callable[..., Array], kind: Type, region: spaces.Region, place: int, operands: list[Array]) -> Array:
+    """Update the element that is `place` values past each address, and return what was there."""
+    single = element(kind)
+    cells, index = spaces.elements(region, single.size)
+    cells, index = cells.view(single.dtype), index + place * (kind.size // single.size)
+    if single is not kind:
+        low, high = halves(operands[0], kind)
+        return paired(update(cells, index, low), update(cells, index + 1, high))
+    if kind is not F32 or region.space != "global":
+        return update(cells, index, *operands)
+    # In global memory, adding floats flushes subnormal numbers.
+    before = cells[index]
+    cells[index] = start = flushed(before, kind)
+    found = update(cells, index, flushed(operands[0], kind))
+    cells[index] = flushed(cells[index], kind)
+    return np.where(found == start, before, found)
+
+
 @decodes("atom", "red")
 def _atomic(site: Site) -> Step:
-    for ignored in (SCOPES, ("relaxed", "acquire", "release", "acq_rel"), ("noftz",)):
+    for ignored in (SCOPES, ("relaxed", "release"), ("noftz",), ("v2", "v4")):
         site.take(*ignored)
-    name, kind = site.need(*COMBINING, *_REPLACING), site.take_type(*_TYPES)
+    kind, acquires = site.take_type(*_TYPES), site.take("acquire", "acq_rel")
+    name = site.need("add") if kind.is_float else site.need(*COMBINING, *_REPLACING)
     target, address, *sources = site.operands if site.name == "atom" else ["_", *site.operands]
     space, read = addressed(site, address)
-    readers, write = [site.reader(text, kind) for text in sources], site.writer(target, kind)
-    update = partial(_combine, COMBINING[name]) if name in COMBINING else partial(_replace, _REPLACING[name])
-    single = element(kind)
-
-    def apply(region: spaces.Region, operands: list[Array]) -> Array:
-        cells, index = spaces.elements(region, single.size)
-        cells = cells.view(single.dtype)
-        if single is not kind:
-            low, high = halves(operands[0], kind)
-            return paired(update(cells, index, low), update(cells, index + 1, high))
-        if kind is not F32 or region.space != "global":
-            return update(cells, index, *operands)
-        # In global memory, adding floats flushes subnormal numbers.
-        before = cells[index]
-        cells[index] = start = flushed(before, kind)
-        found = update(cells, index, flushed(operands[0], kind))
-        cells[index] = flushed(cells[index], kind)
-        return np.where(found == start, before, found)
+    # For each element of a vector, its operands.
+    readers = [[site.reader(text, kind) for text in texts] for texts in zip(*map(parts, sources), strict=True)]
+    writers, size = [site.writer(text, kind) for text in parts(target)], kind.size * len(readers)
+    rule = _add_bfloat16 if element(kind).name == "bf16" else _REPLACING.get(name)
+    update = partial(_replace, rule) if rule else partial(_combine, COMBINING[name])
 
     def step(group: Group) -> None:
         group.batch.polled = True
-        operands = [group.spread(value(group)) for value in readers]
-        regions = spaces.locate(group, space, group.spread(read(group)), kind.size, Use.ATOMIC)
+        vector = [[group.spread(value(group)) for value in operands] for operands in readers]
+        regions = spaces.locate(group, space, group.spread(read(group)), size, Use.ATOMIC)
         for region in regions:
             if region.space == "shared":
-                spaces.watch_write(group, region, kind.size, atomic=True)
-        found = [apply(region, [region.pick(operand) for operand in operands]) for region in regions]
-        write(group, spaces.join(group, regions, found))
+                spaces.watch_write(group, region, size, atomic=True)
+        found = [
+            [_apply(update, kind, region, place, list(map(region.pick, operands))) for region in regions]
+            for place, operands in enumerate(vector)
+        ]
+        for write, pieces in zip(writers, found, strict=False):
+            write(group, spaces.join(group, regions, pieces))
+        if acquires:
+            group.batch.races.acquired(group.lanes)
 
     return step

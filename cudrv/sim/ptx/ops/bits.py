@@ -6,7 +6,7 @@ from cudrv.sim.footprint import Array
 from cudrv.sim.ptx.code import Step
 from cudrv.sim.ptx.operands import Site, decodes
 from cudrv.sim.ptx.ops.integers import INTEGERS
-from cudrv.sim.ptx.types import U32, Type, integer
+from cudrv.sim.ptx.types import S32, U32, Type, integer
 
 BITS = ("b16", "b32", "b64")
 
@@ -109,6 +109,21 @@ def _find_top_bit(site: Site) -> Step:
         return np.where(length == 0, 0xFFFFFFFF, kind.bits - length if as_shift else length - 1)
 
     return site.pure(find, U32, kind)
+
+
+@decodes("fns")
+def _find_nth_set_bit(site: Site) -> Step:
+    def find(mask: Array, base: Array, offset: Array) -> Array:
+        found: Array = np.full(1, -1)
+        wanted, seen = np.maximum(np.abs(offset), 1), np.zeros(1, np.int64)
+        for distance in range(32):
+            position = base + distance * np.sign(offset)
+            is_set = (position >= 0) & (mask >> np.clip(position, 0, 32) & 1 == 1)
+            seen = seen + is_set
+            found = np.where(is_set & (seen == wanted), position, found)
+        return found
+
+    return site.pure(find, U32, site.take_type("b32"), S32, S32)
 
 
 @decodes("brev")

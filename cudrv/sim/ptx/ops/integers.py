@@ -9,7 +9,7 @@ from cudrv.sim.ptx.code import Step
 from cudrv.sim.ptx.operands import Site, decodes
 from cudrv.sim.ptx.syntax import Register
 from cudrv.sim.ptx.threads import Group
-from cudrv.sim.ptx.types import PRED, S32, U32, Type
+from cudrv.sim.ptx.types import PRED, S32, TYPES, U32, Type
 
 INTEGERS = ("u16", "u32", "u64", "s16", "s32", "s64")
 
@@ -62,8 +62,23 @@ def _chained(site: Site, kind: Type, terms: Callable[..., tuple[Array, Array]], 
     return step
 
 
+def _on_pairs(site: Site, operation: Callable[[Array, Array], Array]) -> Step | None:
+    """The form of an instruction that works on two 16-bit integers in a word, if this is one."""
+    packed = site.take("s16x2", "u16x2")
+    if packed is None:
+        return None
+    half = TYPES[packed.removesuffix("x2")].dtype
+
+    def apply(a: Array, b: Array) -> Array:
+        return operation(a.view(half).reshape(-1, 2), b.view(half).reshape(-1, 2)).ravel().view(np.uint32)
+
+    return site.pure(apply, U32, U32, U32)
+
+
 @decodes("add", "sub", "addc", "subc")
 def _add(site: Site) -> Step:
+    if site.name == "add" and (step := _on_pairs(site, np.add)):
+        return step
     kind, subtracts = site.take_type(*INTEGERS), site.name.startswith("sub")
     if site.name.endswith("c") or "cc" in site.modifiers:
         return _chained(site, kind, lambda a, b: (a, ~b if subtracts else b), first_carry=subtracts)
@@ -126,9 +141,11 @@ def _sign(site: Site) -> Step:
 
 @decodes("min", "max")
 def _extreme(site: Site) -> Step:
-    kind, choose = site.take_type(*INTEGERS), np.minimum if site.name == "min" else np.maximum
-    if site.take("relu"):
-        return site.pure(lambda a, b: np.maximum(choose(a, b), 0), kind, kind, kind)
+    extreme = np.minimum if site.name == "min" else np.maximum
+    choose = (lambda a, b: np.maximum(extreme(a, b), 0)) if site.take("relu") else extreme
+    if step := _on_pairs(site, choose):
+        return step
+    kind = site.take_type(*INTEGERS)
     return site.pure(choose, kind, kind, kind)
 
 

@@ -43,6 +43,7 @@ def _is_strong(site: Site) -> bool:
 @decodes("ld", "ldu")
 def _load(site: Site) -> Step:
     site.take("v2", "v4")
+    acquires = "acquire" in site.modifiers
     kind, strong = site.take_type(), _is_strong(site)
     space, read = addressed(site, site.operands[1])
     writers = [site.writer(name, kind) for name in parts(site.operands[0])]
@@ -57,6 +58,8 @@ def _load(site: Site) -> Step:
         values = spaces.load(group, space, read(group), kind.size, len(writers), atomic=strong)
         for write, value in zip(writers, values, strict=True):
             write(group, value.view(kind.dtype))
+        if acquires:
+            group.batch.races.acquired(group.lanes)
 
     return step
 
@@ -124,7 +127,15 @@ def _is_in_space(site: Site) -> Step:
     return site.pure(lambda address: address >> WINDOW_SHIFT == window >> WINDOW_SHIFT, PRED, U64)
 
 
-@decodes("membar", "fence", "prefetch", "prefetchu")
-def _no_effect(site: Site) -> None:
-    """Memory here is sequentially consistent and has no cache."""
+@decodes("membar", "fence")
+def _fence(site: Site) -> Step:
+    """Memory here is sequentially consistent, so a fence matters only to the search for races."""
+    site.need("gl", *SCOPES)
+    site.take("sc", "acq_rel", "acquire", "release")
+    return lambda group: group.batch.races.acquired(group.lanes)
+
+
+@decodes("prefetch", "prefetchu")
+def _prefetch(site: Site) -> None:
+    """There is no cache."""
     site.modifiers.clear()

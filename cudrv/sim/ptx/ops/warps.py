@@ -10,7 +10,8 @@ from cudrv.sim.ptx.code import Meeting, Party, Reader, Step, Writer
 from cudrv.sim.ptx.operands import Site, decodes
 from cudrv.sim.ptx.ops.atomics import COMBINING
 from cudrv.sim.ptx.threads import WARP
-from cudrv.sim.ptx.types import PRED, U32, integer
+from cudrv.sim.ptx.types import PRED, U32
+from cudrv.sim.status import Status
 
 Compute = Callable[..., list[Array]]
 
@@ -48,18 +49,21 @@ def _barrier(site: Site) -> Meeting:
     site.take("aligned")
     reduction = site.need("popc", "and", "or") if site.need("sync", "red") == "red" else None
     number, *count = site.operands[1:-1] if reduction else site.operands
-    if count or integer(number) is None:
+    if count:
         raise site.refuse("a barrier for part of a block")
+    operation = np.add if reduction == "popc" else COMBINING.get(reduction or "")
 
-    def meet(party: Party, *votes: Array) -> list[Array]:
+    def meet(party: Party, numbers: Array, *votes: Array) -> list[Array]:
+        if numbers.any() and (apart := numbers != _reduced(np.minimum, party.team, numbers)).any():
+            what = f"waits at barrier {numbers[apart.argmax()]} for threads that wait elsewhere"
+            raise party.batch.fault(Status.LAUNCH_TIMEOUT, party.lanes[apart.argmax()], what)
         party.batch.races.blocks_met(party.lanes)
-        operation = np.add if reduction == "popc" else COMBINING.get(reduction or "")
         return [_reduced(operation, party.team, votes[0].astype(np.uint32))] if operation else []
 
     if reduction is None:
-        return Meeting(f"bar.sync {integer(number)}", None, meet)
-    inputs, outputs = [site.reader(site.operands[-1], PRED)], [site.writer(site.operands[0], site.take_type())]
-    return Meeting(f"bar.red.{reduction} {integer(number)}", None, meet, inputs, outputs)
+        return Meeting("bar.sync", None, meet, [site.reader(number, U32)])
+    inputs = [site.reader(number, U32), site.reader(site.operands[-1], PRED)]
+    return Meeting(f"bar.red.{reduction}", None, meet, inputs, [site.writer(site.operands[0], site.take_type())])
 
 
 @decodes("shfl")

@@ -82,17 +82,18 @@ def test_bad_command_line_is_explained(arguments, words):
 
 def test_exit_is_silent_with_late_finalizers_and_busy_daemon_threads():
     code = """
-        import os, threading
+        import ctypes, os, threading
         from cuda.bindings import driver
-        driver.cuInit(0)
+        init = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint)(int(driver.cuGetProcAddress(b"cuInit", 12000, 0)[1]))
+        init(0)
 
         def keep_calling():
             while True:
                 driver.cuDeviceGetCount()
 
         class Late:
-            def __del__(self, call=driver.cuInit, write=os.write):
-                write(1, b"%d" % call(0)[0])
+            def __del__(self, call=init, write=os.write):
+                write(1, b"%d" % call(0))
 
         threading.Thread(target=keep_calling, daemon=True).start()
         os.late = Late()

@@ -1,7 +1,7 @@
 import pytest
-from sim.raw import Cuda
 
 import cudrv.sim
+from sim.raw import Cuda
 
 
 @pytest.fixture

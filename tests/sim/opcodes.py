@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
 from sim import exact
 from sim.raw import KERNELS, Cuda, architecture, call
 

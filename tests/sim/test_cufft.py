@@ -1,12 +1,14 @@
 """cuFFT's C interface: its results, its layouts and its traps."""
 
+import ctypes
+
 import numpy as np
 import pytest
+
+import cudrv.sim
 from sim import cufft
 from sim.cufft import INVERSE, Plan
 from sim.raw import call, primary_context, status_of
-
-import cudrv.sim
 
 strict = pytest.mark.simulator("real cuFFT leaves the outcome undefined")
 
@@ -57,6 +59,18 @@ def test_real_transform_in_place_takes_padded_rows(cuda):
     data = cuda.upload(padded)
     assert Plan(cuda, [16], "f4", "c8", batch=3).execute(data, data) == 0
     assert_close(cuda.download(data, (3, 9), "c8"), np.fft.rfft(padded[:, :16]))
+
+
+def test_typed_plan_allocates_its_own_work_area(cuda):
+    library, handle, work_bytes, d2z = cufft.library(), ctypes.c_int(), ctypes.c_size_t(), 0x6A
+    one, length = ctypes.c_longlong(1), ctypes.byref(ctypes.c_longlong(131))
+    assert library.cufftCreate(ctypes.byref(handle)) == 0
+    cuda.callback(library.cufftDestroy, handle)
+    layouts = (None, one, one) * 2
+    assert library.cufftMakePlanMany64(handle, 1, length, *layouts, d2z, one, ctypes.byref(work_bytes)) == 0
+    x, out = noise((131,), "f8"), cuda.empty(66 * 16)
+    assert library.cufftExecD2Z(handle, ctypes.c_void_p(cuda.upload(x)), ctypes.c_void_p(out)) == 0
+    assert_close(cuda.download(out, 66, "c16"), np.fft.rfft(x))
 
 
 def test_real_pointer_must_be_aligned_to_a_complex_element(cuda):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from cuda.bindings import driver
+
 from sim.raw import SLOW_NS, StatusError, call, compile_ptx, primary_context, status_of
 
 FUNCTION, POINTER, POOL = driver.CUfunction_attribute, driver.CUpointer_attribute, driver.CUmemPool_attribute
@@ -199,6 +200,14 @@ def test_configured_launch_takes_large_shared_memory_after_opting_in(cuda):
     config.blockDimX, config.sharedMemBytes = 3, 60_000
     call("cuLaunchKernelEx", config, kernel, ((out,), (ctypes.c_void_p,)), 0)
     assert cuda.download(out, 4, "i4").tolist() == [1, 1, 1, 0]
+
+
+def test_launch_takes_its_parameters_packed_in_one_buffer(cuda):
+    out = cuda.upload(np.zeros(4, "i4"))
+    packed, size = np.array([(out, 7, 2)], "u8,i4,i4"), np.array(16, "u8")
+    extra = np.array([1, packed.ctypes.data, 2, size.ctypes.data, 0], "u8")  # BUFFER_POINTER, BUFFER_SIZE, END
+    call("cuLaunchKernel", cuda.kernel("basic.cu", "fill"), 1, 1, 1, 2, 1, 1, 0, 0, 0, extra.ctypes.data)
+    assert cuda.download(out, 4, "i4").tolist() == [7, 0, 7, 0]
 
 
 @pytest.mark.parametrize("prototype", [ctypes.CFUNCTYPE, ctypes.PYFUNCTYPE], ids=["without the GIL", "with the GIL"])

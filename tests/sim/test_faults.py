@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from sim.raw import StatusError, call, compile_ptx, primary_context, status_of
 
 import cudrv.sim
 from cudrv.sim import take_reports
+from sim.raw import StatusError, call, compile_ptx, primary_context, status_of
 
 pytestmark = pytest.mark.simulator("on a GPU these are undefined, or end the process's use of CUDA")
 

@@ -7,10 +7,10 @@ import traceback
 import numpy as np
 import pytest
 from cuda.bindings import driver, nvrtc
-from sim import cufft
-from sim.raw import Cuda, architecture, call, compile_ptx, status_of
 
 import cudrv.sim
+from sim import cufft
+from sim.raw import Cuda, architecture, call, compile_ptx, status_of
 
 pytestmark = pytest.mark.simulator("these are the simulator's instruments")
 

@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
+
 from sim.raw import KERNELS, call, compile_ptx
 
 MIXED = np.dtype([("tag", "i1"), ("scale", "f8"), ("table", "i2", 5)], align=True)

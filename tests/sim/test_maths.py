@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from sim import exact
 
 # Each function with the range of its arguments' sizes, and whether they may be negative.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from sim import opcodes
 from sim.opcode_cases import FAMILIES
 from sim.raw import architecture, python

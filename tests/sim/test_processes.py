@@ -5,9 +5,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from sim.raw import python
 
 import cudrv.sim
+from sim.raw import python
 
 DESCRIBE = """
 from sim.raw import call
@@ -118,6 +118,20 @@ def test_child_forked_after_initialisation_cannot_use_the_driver():
         in_child()
     """
     assert run(code).stdout.split() == ["NOT_INITIALIZED", "SUCCESS", "NOT_INITIALIZED"]
+
+
+def test_last_release_of_a_primary_context_destroys_what_it_held():
+    code = """
+        import cudrv.sim
+        from sim.raw import call, primary_context, status_of
+        call("cuCtxPushCurrent", primary_context(0))
+        call("cuMemAlloc", 600), call("cuStreamCreate", 0)
+        call("cuDevicePrimaryCtxRelease", 0)
+        print(status_of("cuMemAlloc", 1), sum(cudrv.sim.live_handles().values()))
+        call("cuDevicePrimaryCtxRetain", 0)
+        print(*call("cuMemGetInfo"))
+    """
+    assert_prints(run(code, simulated=["--memory", "1000"]), "CONTEXT_IS_DESTROYED 0\n1000 1000\n")
 
 
 def test_ctrl_c_never_leaves_a_call_half_done():

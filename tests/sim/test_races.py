@@ -1,10 +1,12 @@
 """The simulator reports each race made through the raw driver, and nothing once the race is ordered."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
-from sim.raw import call, primary_context, status_of
 
 from cudrv.sim import take_reports
+from sim.raw import call, primary_context, status_of
 
 pytestmark = pytest.mark.simulator("only the simulator reports races")
 
@@ -105,6 +107,15 @@ def test_legacy_stream_is_ordered_with_blocking_streams_only(cuda, write, blocki
     for on in (stream, 0, stream):
         write(data, on)
     assert len(take_reports()) == races
+
+
+def test_per_thread_streams_of_two_threads_are_not_ordered(cuda, write):
+    data, per_thread = cuda.empty(128), 2
+    write(data, per_thread)
+    write(data, per_thread)
+    with ThreadPoolExecutor(1, initializer=call, initargs=("cuCtxSetCurrent", primary_context(0))) as executor:
+        executor.submit(write, data, per_thread).result()
+    assert len(take_reports()) == 1
 
 
 def test_two_blocking_streams_are_not_ordered_with_each_other(cuda, write):

@@ -5,7 +5,7 @@ VENV ?= .venv
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(CUDA)
-COMPILED := $(wildcard cudrv/_hot/*.pyx cudrv/_hot/*.pxd cudrv/sim/*.c cudrv/sim/*.h)
+COMPILED := $(wildcard cudrv/_hot/*.pyx cudrv/_hot/*.pxd cudrv/sim/native/*)
 
 .PHONY: demo test bench lint
 

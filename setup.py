@@ -5,8 +5,10 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
+DIRECTIVES = {"language_level": 3, "auto_pickle": False}
+
 hot = [
-    Extension(f"cudrv._hot.{source.stem}", [str(source)], extra_compile_args=["-O2", "-g0"])
+    Extension(f"cudrv._hot.{source.stem}", [str(source)], extra_compile_args=["-O2", "-g0", "-fno-plt"])
     for source in sorted(Path("cudrv/_hot").glob("*.pyx"))
 ]
 
@@ -39,5 +41,6 @@ setup(
     packages=[*find_packages(include=["cudrv", "cudrv.*"]), "cudrv.kernels_cu"],
     package_dir={"cudrv.kernels_cu": "kernels_cu"},
     package_data={"": ["*.pyi", "py.typed"], "cudrv.kernels_cu": ["*.cu", "*.cuh"]},
-    ext_modules=[*cythonize(hot, build_dir="build/cython", language_level=3), *simulator],
+    ext_modules=[*cythonize(hot, build_dir="build/cython", compiler_directives=DIRECTIVES), *simulator],
+    options={"build_ext": {"parallel": True}},
 )

@@ -18,15 +18,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_report_header():
-    if sim.installed():
-        return "No GPU was found: the tests run on cudrv's simulated GPU."
-    return f"GPU: {cudrv.Device(0).name}"
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    simulated = "No GPU was found: the tests run on cudrv's simulated GPU."
+    if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+        terminal.write_line(simulated if sim.installed() else f"GPU: {cudrv.Device(0).name}")
 
 
-def pytest_runtest_setup(item):
-    for mark in item.iter_markers("hardware" if sim.installed() else "simulator"):
-        pytest.skip(f"needs {'a GPU' if sim.installed() else 'the simulator'}: {mark.args[0]}")
+def pytest_collection_modifyitems(items):
+    marker, missing = ("hardware", "a GPU") if sim.installed() else ("simulator", "the simulator")
+    for item in items:
+        if mark := item.get_closest_marker(marker):
+            item.add_marker(pytest.mark.skip(f"needs {missing}: {mark.args[0]}"))
 
 
 @pytest.fixture(autouse=True)

@@ -228,6 +228,8 @@ def test_null_raw_and_pinned_pointers(address):
     assert address("float", None) == address("float", ctypes.c_void_p()) == address("float", cudrv.empty(0, "f4")) == 0
     assert address("float", ctypes.c_void_p(2**40 + 1)) == address("float", CUdeviceptr(2**40 + 1)) == 2**40 + 1
     assert address("float", pinned[1:].ravel()) == pinned.ctypes.data + 16
+    for view in (np.frombuffer(pinned.data, "f4"), np.lib.stride_tricks.as_strided(pinned)):
+        assert address("float", view) == pinned.ctypes.data
     for value, message in [
         (4096, "ctypes.c_void_p"),
         (np.ones(4, "f4"), "pageable"),

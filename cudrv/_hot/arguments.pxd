@@ -1,6 +1,15 @@
 from cpython.object cimport PyObject
 
+from cudrv._hot.array cimport ArrayCore
+from cudrv._hot.native cimport address_t
 from cudrv._hot.order cimport Use
+from cudrv._hot.peek cimport float_value, is_child, is_float, likely, small_int, unlikely
+
+cdef enum:
+    POINTER, SIGNED, UNSIGNED, REAL, BFLOAT, COMPLEX, STRUCT
+
+cdef enum:
+    NO_FAULT, WRONG_DTYPE, STRIDED, READ_ONLY, MISALIGNED, NOT_WHOLE
 
 
 cdef struct Rule:
@@ -13,6 +22,8 @@ cdef struct Rule:
     unsigned mask
     Py_ssize_t alignment
     Py_ssize_t multiple
+    # The integers that can be stored as a long long; none, for other forms.
+    long long low, high
 
 
 cdef struct Packed:
@@ -32,6 +43,76 @@ cdef class Packer:
     cdef str title
     cdef tuple expectations
 
-    cdef int pack(self, PyObject** arguments, Py_ssize_t count, Packed* packed) except -1
+    cdef int refuse_count(self, Py_ssize_t count) except -1
+    cdef int pack_any(self, Py_ssize_t index, object value, Packed* packed) except -1
     cdef int declare(self, str keyword, tuple arrays, bint write, Packed* packed) except -1
-    cdef int refuse_device(self, PyObject** arguments, tuple declared, object context) except -1
+    cdef int refuse_device(self, PyObject** arguments, tuple reads, tuple writes, object context) except -1
+
+
+cdef inline bint store_integer(Rule* rule, long long number, char* target) noexcept:
+    # GPUs and their hosts are little-endian, and every slot has room for eight bytes.
+    (<long long*>target)[0] = number
+    return rule.low <= number <= rule.high
+
+
+cdef inline int array_fault(Rule* rule, unsigned dtype_bit, address_t ptr, Py_ssize_t nbytes, bint contiguous,
+                            bint readonly) noexcept:
+    if unlikely(not dtype_bit & rule.mask):
+        return WRONG_DTYPE
+    if unlikely(not contiguous):
+        return STRIDED
+    if unlikely(readonly and rule.writes):
+        return READ_ONLY
+    if unlikely(ptr & (rule.alignment - 1) != 0):
+        return MISALIGNED
+    if unlikely(rule.multiple > 1 and nbytes % rule.multiple != 0):
+        return NOT_WHOLE
+    return NO_FAULT
+
+
+cdef inline void use(Packed* packed, PyObject* record, bint write) noexcept:
+    packed.uses[packed.use_count] = Use(record, write)
+    packed.use_count += 1
+
+
+cdef inline void use_array(Packed* packed, PyObject* array, bint write) noexcept:
+    use(packed, <PyObject*>(<ArrayCore>array)._record, write)
+    if packed.context == NULL:
+        packed.context = <PyObject*>(<ArrayCore>array).context
+    elif packed.context != <PyObject*>(<ArrayCore>array).context:
+        packed.mixed = True
+
+
+cdef inline bint pack_usual(Rule* rule, PyObject* value, char* target, Packed* packed) noexcept:
+    """Pack a device array, float or small int that its parameter takes. All else is left to `pack_any`."""
+    cdef long long number
+    if rule.form == POINTER:
+        if not is_child(value, <PyObject*>ArrayCore) or array_fault(
+            rule, (<ArrayCore>value).element.bit, (<ArrayCore>value).ptr,
+            (<ArrayCore>value).size * (<ArrayCore>value).element.size,
+            (<ArrayCore>value).contiguous, (<ArrayCore>value).readonly,
+        ):
+            return False
+        (<address_t*>target)[0] = (<ArrayCore>value).ptr
+        use_array(packed, value, rule.writes)
+        return True
+    if rule.form == REAL and is_float(value):
+        if rule.size == 4:
+            (<float*>target)[0] = <float>float_value(value)
+        else:
+            (<double*>target)[0] = float_value(value)
+        return rule.size >= 4
+    return small_int(value, &number) and store_integer(rule, number, target)
+
+
+cdef inline int pack(Packer packer, PyObject** arguments, Py_ssize_t count, Packed* packed) except -1:
+    cdef Py_ssize_t i
+    cdef char* target
+    if unlikely(count != packer.count):
+        packer.refuse_count(count)
+    for i in range(count):
+        target = packed.values + packer.rules[i].offset
+        packed.pointers[i] = target
+        if not likely(pack_usual(&packer.rules[i], arguments[i], target, packed)):
+            packer.pack_any(i, <object>arguments[i], packed)
+    return 0

@@ -2,10 +2,10 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
-from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.number cimport PyIndex_Check, PyNumber_Index
+from libc.limits cimport LLONG_MAX
 from libc.math cimport fabs, frexp, isfinite, ldexp, rint
 from libc.stdint cimport uint16_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
@@ -24,11 +24,8 @@ from cudrv.errors import ArgumentError
 cdef extern from "Python.h":
     int PyFloat_Pack2(double value, char* target, int little_endian) except -1
 
-cdef enum:
-    POINTER, SIGNED, UNSIGNED, BOOL, REAL, BFLOAT, COMPLEX, STRUCT
-
 cdef dict FORMS = {
-    "pointer": POINTER, "signed": SIGNED, "unsigned": UNSIGNED, "bool": BOOL,
+    "pointer": POINTER, "signed": SIGNED, "unsigned": UNSIGNED,
     "real": REAL, "bfloat": BFLOAT, "complex": COMPLEX, "struct": STRUCT,
 }
 
@@ -66,8 +63,7 @@ cdef str describe(object value):
 # Each pack_ function returns None, or what it was given if it refuses that.
 
 cdef str pack_integer(Rule* rule, object value, char* target):
-    cdef int overflow, bits = 1 if rule.form == BOOL else 8 * <int>rule.size
-    cdef bint signed = rule.form == SIGNED
+    cdef int overflow
     cdef long long small
     cdef bytes wide
     number = value
@@ -79,18 +75,12 @@ cdef str pack_integer(Rule* rule, object value, char* target):
         else:
             return describe(value)
     small = PyLong_AsLongLongAndOverflow(number, &overflow)
-    if overflow == 0 and bits <= 64:
-        if signed:
-            overflow = small >> (bits - 1) != small >> 63
-        else:
-            overflow = small < 0 or (bits < 64 and small >> bits != 0)
-        if overflow:
-            return describe(value)
-        # GPUs and their hosts are little-endian, and every slot has room for eight bytes.
-        memcpy(target, &small, 8)
+    if overflow == 0 and store_integer(rule, small, target):
         return None
+    if rule.size < 8:
+        return describe(value)
     try:
-        wide = number.to_bytes(rule.size, "little", signed=signed)
+        wide = number.to_bytes(rule.size, "little", signed=rule.form == SIGNED)
     except OverflowError:
         return describe(value)
     memcpy(target, <char*>wide, rule.size)
@@ -126,9 +116,7 @@ cdef int store_real(double value, Py_ssize_t size, char* target) except -1:
 
 cdef str pack_real(Rule* rule, object value, char* target):
     cdef double real, imaginary = 0
-    if type(value) is float:
-        real = PyFloat_AS_DOUBLE(value)
-    elif rule.form == COMPLEX and isinstance(value, COMPLEXES):
+    if rule.form == COMPLEX and isinstance(value, COMPLEXES):
         real, imaginary = value.real, value.imag
     elif isinstance(value, REALS) or isinstance(value, numbers.Real):
         try:
@@ -168,32 +156,19 @@ cdef str pack_struct(Rule* rule, object value, char* target):
     return None
 
 
-cdef inline str check_array(Rule* rule, Element element, address_t ptr, Py_ssize_t nbytes, bint contiguous,
-                            bint readonly):
-    if not element.bit & rule.mask:
+cdef str describe_fault(Rule* rule, Element element, address_t ptr, Py_ssize_t nbytes, bint contiguous, bint readonly):
+    cdef int fault = array_fault(rule, element.bit, ptr, nbytes, contiguous, readonly)
+    if fault == WRONG_DTYPE:
         return str(element.dtype)
-    if not contiguous:
+    if fault == STRIDED:
         return "a strided view; pass its .copy()"
-    if readonly and rule.writes:
+    if fault == READ_ONLY:
         return "a read-only array, which only a const pointer takes"
-    if ptr & (rule.alignment - 1):
+    if fault == MISALIGNED:
         return f"one whose address is not a multiple of {rule.alignment}"
-    if rule.multiple > 1 and nbytes % rule.multiple:
+    if fault == NOT_WHOLE:
         return f"{nbytes} bytes of {element.dtype}, which is not a multiple of {rule.multiple}"
     return None
-
-
-cdef inline void use(Packed* packed, PyObject* record, bint write) noexcept:
-    packed.uses[packed.use_count] = Use(record, write)
-    packed.use_count += 1
-
-
-cdef inline void use_array(Packed* packed, ArrayCore array, bint write) noexcept:
-    use(packed, <PyObject*>array._record, write)
-    if packed.context == NULL:
-        packed.context = <PyObject*>array.context
-    elif packed.context != <PyObject*>array.context:
-        packed.mixed = True
 
 
 cdef str pack_pinned(Rule* rule, object value, address_t* target, Packed* packed):
@@ -207,20 +182,20 @@ cdef str pack_pinned(Rule* rule, object value, address_t* target, Packed* packed
     try:
         target[0] = <uintptr_t>view.buf
         use(packed, <PyObject*>memory.record, rule.writes)
-        return check_array(
+        return describe_fault(
             rule, element_of(value.dtype), target[0], view.len, PyBuffer_IsContiguous(&view, b"C"), view.readonly
         )
     finally:
         PyBuffer_Release(&view)
 
 
-cdef inline str pack_pointer(Rule* rule, object value, address_t* target, Packed* packed):
+cdef str pack_pointer(Rule* rule, object value, address_t* target, Packed* packed):
     cdef ArrayCore array
     if isinstance(value, ArrayCore):
         array = <ArrayCore>value
         target[0] = array.ptr
-        use_array(packed, array, rule.writes)
-        return check_array(
+        use_array(packed, <PyObject*>array, rule.writes)
+        return describe_fault(
             rule, array.element, array.ptr, array.size * array.element.size, array.contiguous, array.readonly
         )
     if value is None:
@@ -252,35 +227,33 @@ cdef class Packer:
             raise MemoryError()
         for i, given in enumerate(rules):
             rule = &self.rules[<Py_ssize_t>i]
-            rule[0] = Rule(
-                FORMS[given.form], given.writes, given.size, self.nbytes, given.mask, given.alignment, given.multiple
-            )
+            rule.form, rule.writes, rule.size, rule.offset = FORMS[given.form], given.writes, given.size, self.nbytes
+            rule.mask, rule.alignment, rule.multiple = given.mask, given.alignment, given.multiple
+            rule.low, rule.high = 1, 0
+            if given.values and rule.size <= 8:
+                rule.low, rule.high = given.values[0], min(given.values[-1], LLONG_MAX)
             self.nbytes += (rule.size + 7) & -8
 
     def __dealloc__(self):
         PyMem_Free(self.rules)
 
-    cdef int pack(self, PyObject** arguments, Py_ssize_t count, Packed* packed) except -1:
-        cdef Rule* rule
-        cdef char* target
+    cdef int refuse_count(self, Py_ssize_t count) except -1:
+        raise ArgumentError(f"{self.title}: expected {self.count} arguments, got {count}")
+
+    cdef int pack_any(self, Py_ssize_t index, object value, Packed* packed) except -1:
+        cdef Rule* rule = &self.rules[index]
+        cdef char* target = packed.values + rule.offset
         cdef str got
-        cdef Py_ssize_t i
-        if count != self.count:
-            raise ArgumentError(f"{self.title}: expected {self.count} arguments, got {count}")
-        for i in range(count):
-            rule = &self.rules[i]
-            target = packed.values + rule.offset
-            packed.pointers[i] = target
-            if rule.form == POINTER:
-                got = pack_pointer(rule, <object>arguments[i], <address_t*>target, packed)
-            elif rule.form <= BOOL:
-                got = pack_integer(rule, <object>arguments[i], target)
-            elif rule.form == STRUCT:
-                got = pack_struct(rule, <object>arguments[i], target)
-            else:
-                got = pack_real(rule, <object>arguments[i], target)
-            if got is not None:
-                raise ArgumentError(f"{self.title}, argument {i + 1}: expected {self.expectations[i]}, got {got}")
+        if rule.form == POINTER:
+            got = pack_pointer(rule, value, <address_t*>target, packed)
+        elif rule.form in (SIGNED, UNSIGNED):
+            got = pack_integer(rule, value, target)
+        elif rule.form == STRUCT:
+            got = pack_struct(rule, value, target)
+        else:
+            got = pack_real(rule, value, target)
+        if got is not None:
+            raise ArgumentError(f"{self.title}, argument {index + 1}: expected {self.expectations[index]}, got {got}")
         return 0
 
     cdef int declare(self, str keyword, tuple arrays, bint write, Packed* packed) except -1:
@@ -288,7 +261,7 @@ cdef class Packer:
         cdef HostMemory memory
         for value in arrays:
             if isinstance(value, ArrayCore):
-                use_array(packed, <ArrayCore>value, write)
+                use_array(packed, <PyObject*>value, write)
                 readonly = (<ArrayCore>value).readonly
             else:
                 memory = pinned_memory_of(value)
@@ -302,10 +275,11 @@ cdef class Packer:
                 raise ArgumentError(f"{self.title}, {keyword}: expected writable arrays, got a read-only one")
         return 0
 
-    cdef int refuse_device(self, PyObject** arguments, tuple declared, object context) except -1:
+    cdef int refuse_device(self, PyObject** arguments, tuple reads, tuple writes, object context) except -1:
         """Raise for the first array that is not in `context`."""
         places = [(f"argument {i + 1}", <object>arguments[i]) for i in range(self.count)]
-        for place, value in places + [("reads or writes", array) for array in declared]:
+        places += [("reads", array) for array in reads or ()] + [("writes", array) for array in writes or ()]
+        for place, value in places:
             if isinstance(value, ArrayCore) and value.context is not context:
                 raise ArgumentError(
                     f"{self.title}, {place}: expected an array on device {context.device.index}, where the kernel "

@@ -168,6 +168,9 @@ cdef class HostMemory:
 
 cpdef HostMemory pinned_memory_of(object array):
     """The pinned memory that a NumPy array views, if cudrv pinned it."""
-    while isinstance(array, ndarray):
-        array = array.base
-    return array if type(array) is HostMemory else None
+    if not isinstance(array, ndarray):
+        return None
+    # `frombuffer` and the stride tricks put objects that are not arrays into the chain.
+    while array is not None and type(array) is not HostMemory:
+        array = array.obj if type(array) is memoryview else getattr(array, "base", None)
+    return array

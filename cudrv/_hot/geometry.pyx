@@ -6,25 +6,18 @@ from cpython.number cimport PyIndex_Check
 cdef extern from "Python.h":
     Py_ssize_t clipped_index "PyNumber_AsSsize_t"(object number, void* overflow_error) except? -1
 
-# The same on every GPU that NVRTC 12 and later compile for.
-cdef enum:
-    WARP = 32
-    MAX_BLOCK_Z = 64
-    MAX_GRID_X = 0x7fffffff
-    MAX_GRID_YZ = 65535
-
 
 cdef inline long long parse_extent(str keyword, object extent, object value, long long least) except -1:
     if type(extent) is not int and not PyIndex_Check(extent):
         raise TypeError(f"{keyword} takes an integer or a tuple of up to three, got {value!r}")
-    # Huge values are clipped here and refused by `check_limits`.
+    # Huge values are clipped here and refused by their limits.
     cdef long long number = clipped_index(extent, NULL)
     if number < least:
         raise ValueError(f"{keyword} must be at least {least} on each axis, got {value!r}")
     return number
 
 
-cdef int parse_dims(str keyword, object value, long long least, Dims* dims) except -1:
+cdef int parse_any_dims(str keyword, object value, long long least, Dims* dims) except -1:
     cdef tuple extents
     dims.y = dims.z = 1
     if type(value) is int or not isinstance(value, (tuple, list)):
@@ -49,12 +42,7 @@ cdef inline long long power_of_two(long long wanted, long long most) noexcept:
     return power
 
 
-cdef void shape_block(const Dims* threads, long long size, Dims* block) noexcept:
-    """Lay a block of at most `size` threads over the axes of `threads`."""
-    if threads.y == 1 and threads.z == 1:
-        block.x = size if threads.x >= size else min(size, max(WARP, (threads.x + WARP - 1) & -WARP))
-        block.y = block.z = 1
-        return
+cdef void spread_block(const Dims* threads, long long size, Dims* block) noexcept:
     # A warp's width along x keeps memory accesses together; x then takes what the other axes leave.
     block.x = power_of_two(threads.x, min(size, WARP))
     block.y = power_of_two(threads.y, size // block.x)
@@ -62,24 +50,13 @@ cdef void shape_block(const Dims* threads, long long size, Dims* block) noexcept
     block.x = power_of_two(threads.x, size // (block.y * block.z))
 
 
-cdef inline long long blocks(long long threads, long long block) noexcept:
-    # Most axes need no division, which is slow.
-    return threads > 0 if threads <= block else (threads - 1) // block + 1
-
-
-cdef void cover(const Dims* threads, const Dims* block, Dims* grid) noexcept:
-    grid[0] = Dims(blocks(threads.x, block.x), blocks(threads.y, block.y), blocks(threads.z, block.z))
-
-
-cdef int check_limits(str title, const Dims* grid, const Dims* block, long long max_threads) except -1:
-    if <double>block.x * block.y * block.z > max_threads or block.z > MAX_BLOCK_Z:
+cdef int refuse_size(str title, const Dims* grid, const Dims* block, long long max_threads) except -1:
+    if not block_fits(block, max_threads):
         raise ValueError(
             f"{title}: a block of {(block.x, block.y, block.z)} passes this kernel's limit of {max_threads} threads, "
             f"at most {MAX_BLOCK_Z} of them along z"
         )
-    if grid.x > MAX_GRID_X or grid.y > MAX_GRID_YZ or grid.z > MAX_GRID_YZ:
-        raise ValueError(
-            f"{title}: a grid of {(grid.x, grid.y, grid.z)} blocks passes the limit of "
-            f"({MAX_GRID_X}, {MAX_GRID_YZ}, {MAX_GRID_YZ})"
-        )
-    return 0
+    raise ValueError(
+        f"{title}: a grid of {(grid.x, grid.y, grid.z)} blocks passes the limit of "
+        f"({MAX_GRID_X}, {MAX_GRID_YZ}, {MAX_GRID_YZ})"
+    )

@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False
+# cython: boundscheck=False, wraparound=False, cdivision=True
 """Calling a kernel."""
 
 cimport cython
@@ -10,12 +10,13 @@ import sys
 
 import numpy
 
-from cudrv._hot.arguments cimport Packed, Packer
+from cudrv._hot.arguments cimport Packed, Packer, pack, use
 from cudrv._hot.array cimport ArrayCore
-from cudrv._hot.geometry cimport Dims, check_limits, cover, parse_dims, shape_block
+from cudrv._hot.geometry cimport Dims, block_fits, cover, grid_fits, parse_dims, refuse_size, shape_block
 from cudrv._hot.native cimport as_pointer, check, driver
 from cudrv._hot.order cimport Record, Timeline, Use, begin, end
-from cudrv._hot.selection cimport ContextCore, StreamCore, resolve_stream
+from cudrv._hot.peek cimport likely, unlikely
+from cudrv._hot.selection cimport ContextCore, StreamCore, launch_stream
 
 cdef extern from "Python.h":
     """
@@ -25,19 +26,21 @@ cdef extern from "Python.h":
     }
     """
     void cudrv_use_vectorcall(object kind, Py_ssize_t offset)
+    Py_ssize_t tuple_size "PyTuple_GET_SIZE"(PyObject* items) noexcept
+    PyObject* tuple_item "PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t index) noexcept
     Py_ssize_t PyVectorcall_NARGS(size_t count)
     object PyVectorcall_Call(object function, object arguments, object keywords)
 
 ctypedef object (*Vectorcall)(PyObject*, PyObject**, size_t, PyObject*)
 
 cdef enum:
-    GRID, BLOCK, THREADS, SHARED, STREAM, READS, WRITES, KEYWORD_COUNT
+    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, KEYWORD_COUNT
 
 cdef enum:
     STACK_WORDS = 256
 
 cdef tuple KEYWORDS = tuple([
-    sys.intern(word) for word in ("grid", "block", "threads", "shared", "stream", "reads", "writes")
+    sys.intern(word) for word in ("threads", "grid", "block", "stream", "shared", "reads", "writes")
 ])
 cdef object ndarray = numpy.ndarray
 
@@ -71,13 +74,12 @@ cdef class Function:
         self.block_sizes = {}
         self.last_shared = -1
 
-    cdef inline long long block_size(self, Py_ssize_t shared) except -1:
-        if shared != self.last_shared:
-            size = self.block_sizes.get(shared)
-            if size is None:
-                size = self.block_sizes[shared] = self.fit(shared)
-            self.last_shared, self.last_block_size = shared, size
-        return self.last_block_size
+    cdef int use_shared(self, Py_ssize_t shared) except -1:
+        size = self.block_sizes.get(shared)
+        if size is None:
+            size = self.block_sizes[shared] = self.fit(shared)
+        self.last_shared, self.last_block_size = shared, size
+        return 0
 
 
 cdef class KernelCore:
@@ -98,17 +100,11 @@ cdef class KernelCore:
     def __call__(self, *args, **keywords):
         return PyVectorcall_Call(self, args, keywords)
 
-    def _function(self, ContextCore context not None):
-        return self.function_in(context)
-
-    @cython.final
-    cdef inline Function function_in(self, ContextCore context):
-        cdef Function function = self.last
-        if function is None or function.context is not context:
-            function = self.functions.get(context)
-            if function is None:
-                function = self.functions.setdefault(context, self.load(context))
-            self.last = function
+    cpdef Function _function(self, ContextCore context):
+        function = self.functions.get(context)
+        if function is None:
+            function = self.functions.setdefault(context, self.load(context))
+        self.last = function
         return function
 
 
@@ -119,30 +115,32 @@ def use_vectorcall(type subclass):
     return subclass
 
 
-cdef int read_keywords(tuple names, PyObject** values, PyObject** options) except -1:
+cdef Py_ssize_t keyword_index(object name) except -1:
+    if name not in KEYWORDS:
+        raise TypeError(f"a launch has no keyword {name!r}; it takes {', '.join(KEYWORDS)}")
+    return KEYWORDS.index(name)
+
+
+cdef inline int read_keywords(PyObject* names, PyObject** values, PyObject** options) except -1:
     cdef Py_ssize_t i, known
-    for i in range(len(names)):
-        name = names[i]
+    for i in range(tuple_size(names)):
+        # Names written in a call are interned, like ours.
         for known in range(KEYWORD_COUNT):
-            if name is KEYWORDS[known]:
+            if tuple_item(names, i) == tuple_item(<PyObject*>KEYWORDS, known):
                 break
         else:
-            if name not in KEYWORDS:
-                raise TypeError(f"a launch has no keyword {name!r}; it takes {', '.join(KEYWORDS)}")
-            known = KEYWORDS.index(name)
-        options[known] = values[i]
+            known = keyword_index(<object>tuple_item(names, i))
+        options[known] = NULL if values[i] == <PyObject*>None else values[i]
     return 0
 
 
-cdef inline tuple as_arrays(object given):
-    if given is None:
+cdef tuple as_arrays(PyObject* given):
+    if given == NULL:
         return ()
-    return (given,) if isinstance(given, (ArrayCore, ndarray)) else tuple(given)
+    return (<object>given,) if isinstance(<object>given, (ArrayCore, ndarray)) else tuple(<object>given)
 
 
-cdef inline Py_ssize_t parse_shared(object given) except -1:
-    if given is None:
-        return 0
+cdef Py_ssize_t parse_shared(object given) except -1:
     if not PyIndex_Check(given):
         raise TypeError(f"shared is a number of bytes, got {given!r}")
     cdef Py_ssize_t shared = PyNumber_AsSsize_t(given, ValueError)
@@ -151,74 +149,96 @@ cdef inline Py_ssize_t parse_shared(object given) except -1:
     return shared
 
 
-cdef object call(PyObject* callee, PyObject** arguments, size_t flagged_count, PyObject* names):
-    cdef KernelCore kernel = <KernelCore>callee
-    cdef Packer packer = kernel.packer
+cdef inline size_t scratch_size(Packer packer, Py_ssize_t declared) noexcept:
+    # One more use than there can be arrays: the module's.
+    return packer.nbytes + packer.count * sizeof(void*) + (packer.count + declared + 1) * sizeof(Use)
+
+
+cdef object call(PyObject* kernel, PyObject** arguments, size_t flagged_count, PyObject* names):
     cdef Py_ssize_t i, count = PyVectorcall_NARGS(flagged_count)
     cdef PyObject* options[KEYWORD_COUNT]
     cdef double stack[STACK_WORDS]
-    cdef char* memory = <char*>stack
-    cdef Packed packed
     for i in range(KEYWORD_COUNT):
-        options[i] = <PyObject*>None
+        options[i] = NULL
     if names != NULL:
-        read_keywords(<tuple>names, arguments + count, options)
-    cdef tuple reads = as_arrays(<object>options[READS]), writes = as_arrays(<object>options[WRITES])
-
-    # One more use than there are arrays: the module's.
-    cdef size_t uses_at = packer.nbytes + packer.count * sizeof(void*)
-    cdef size_t nbytes = uses_at + (packer.count + len(reads) + len(writes) + 1) * sizeof(Use)
-    if nbytes > sizeof(stack):
-        memory = <char*>PyMem_Malloc(nbytes)
-        if memory == NULL:
-            raise MemoryError()
-    try:
-        packed = Packed(memory, <void**>(memory + packer.nbytes), <Use*>(memory + uses_at), 0, NULL, False)
-        packer.pack(arguments, count, &packed)
-        if reads:
-            packer.declare("reads", reads, False, &packed)
-        if writes:
-            packer.declare("writes", writes, True, &packed)
-        home = None if packed.context == NULL else <ContextCore>packed.context
-        stream = resolve_stream(<object>options[STREAM], home)
-        if packed.mixed or (packed.context != NULL and packed.context != <PyObject*>stream.context):
-            packer.refuse_device(arguments, reads + writes, stream.context)
-        launch(packer.title, kernel.function_in(stream.context), stream, options, &packed)
-    finally:
-        if memory != <char*>stack:
-            PyMem_Free(memory)
-
-
-cdef int launch(str title, Function function, StreamCore stream, PyObject** options, Packed* packed) except -1:
-    cdef Dims grid, block, threads
-    cdef PyObject* nothing = <PyObject*>None
-    cdef Py_ssize_t shared = parse_shared(<object>options[SHARED])
-    cdef long long best_size = function.block_size(shared)
-    if options[BLOCK] != nothing:
-        parse_dims("block", <object>options[BLOCK], 1, &block)
-    if options[THREADS] != nothing and options[GRID] == nothing:
-        parse_dims("threads", <object>options[THREADS], 0, &threads)
-        if options[BLOCK] == nothing:
-            shape_block(&threads, best_size, &block)
-        cover(&threads, &block, &grid)
-    elif options[THREADS] == nothing and options[GRID] != nothing and options[BLOCK] != nothing:
-        parse_dims("grid", <object>options[GRID], 0, &grid)
+        read_keywords(names, arguments + count, options)
+    cdef bint declares = options[READS] != NULL or options[WRITES] != NULL
+    if unlikely(declares or scratch_size((<KernelCore>kernel).packer, 0) > sizeof(stack)):
+        launch_from_heap(<KernelCore>kernel, arguments, count, options)
     else:
-        raise TypeError(f"{title}: give either threads= (with block=, if you wish) or both grid= and block=")
-    check_limits(title, &grid, &block, function.max_threads)
-    if grid.x == 0 or grid.y == 0 or grid.z == 0:
+        launch(<KernelCore>kernel, arguments, count, options, <char*>stack, None, None)
+
+
+cdef int launch_from_heap(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options) except -1:
+    cdef tuple reads = as_arrays(options[READS]), writes = as_arrays(options[WRITES])
+    cdef char* scratch = <char*>PyMem_Malloc(scratch_size(kernel.packer, len(reads) + len(writes)))
+    if scratch == NULL:
+        raise MemoryError()
+    try:
+        return launch(kernel, arguments, count, options, scratch, reads, writes)
+    finally:
+        PyMem_Free(scratch)
+
+
+cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options, char* scratch,
+                tuple reads, tuple writes) except -1:
+    cdef Packer packer = kernel.packer
+    cdef void** pointers = <void**>(scratch + packer.nbytes)
+    cdef Packed packed = Packed(scratch, pointers, <Use*>(pointers + packer.count), 0, NULL, False)
+    pack(packer, arguments, count, &packed)
+    if unlikely(reads is not None):
+        packer.declare("reads", reads, False, &packed)
+        packer.declare("writes", writes, True, &packed)
+
+    cdef StreamCore stream = launch_stream(options[STREAM], packed.context)
+    if unlikely(packed.mixed or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
+        packer.refuse_device(arguments, reads, writes, stream.context)
+    cdef Function function = kernel.last
+    if unlikely(function is None or function.context is not stream.context):
+        function = kernel._function(stream.context)
+
+    cdef Dims grid, block
+    cdef Py_ssize_t shared = 0 if likely(options[SHARED] == NULL) else parse_shared(<object>options[SHARED])
+    if unlikely(shared != function.last_shared):
+        function.use_shared(shared)
+    choose_geometry(packer, function, options, &grid, &block)
+    if unlikely(grid.x == 0 or grid.y == 0 or grid.z == 0):
         return 0
 
     # The stamp keeps the module loaded until this launch is done.
-    packed.uses[packed.use_count] = Use(<PyObject*>function.record, False)
+    use(&packed, <PyObject*>function.record, False)
     cdef Timeline timeline = stream._timeline
-    cdef int status, pushed = begin(timeline, packed.uses, packed.use_count + 1)
+    cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
     # A launch blocks once the stream's queue is full.
     with nogil:
         status = driver.cuLaunchKernel(
             function.pointer, <unsigned>grid.x, <unsigned>grid.y, <unsigned>grid.z,
             <unsigned>block.x, <unsigned>block.y, <unsigned>block.z,
-            <unsigned>shared, timeline.stream, packed.pointers, NULL,
+            <unsigned>shared, timeline.stream, pointers, NULL,
         )
     end(timeline, pushed)
     return check("cuLaunchKernel", status)
+
+
+cdef int refuse_keywords(Packer packer) except -1:
+    raise TypeError(f"{packer.title}: give either threads= (with block=, if you wish) or both grid= and block=")
+
+
+cdef inline int choose_geometry(Packer packer, Function function, PyObject** options, Dims* grid,
+                                Dims* block) except -1:
+    cdef Dims threads
+    cdef long long best_size = function.last_block_size
+    if options[BLOCK] != NULL:
+        parse_dims("block", options[BLOCK], 1, block)
+    if options[THREADS] != NULL and options[GRID] == NULL:
+        parse_dims("threads", options[THREADS], 0, &threads)
+        if options[BLOCK] == NULL:
+            shape_block(&threads, best_size, block)
+        cover(&threads, block, grid)
+    elif likely(options[THREADS] == NULL and options[GRID] != NULL and options[BLOCK] != NULL):
+        parse_dims("grid", options[GRID], 0, grid)
+    else:
+        return refuse_keywords(packer)
+    if unlikely(not block_fits(block, function.max_threads) or not grid_fits(grid)):
+        refuse_size(packer.title, grid, block, function.max_threads)
+    return 0

@@ -1,5 +1,7 @@
 from libc.stdint cimport uintptr_t
 
+from cudrv._hot.peek cimport unlikely
+
 ctypedef unsigned long long address_t
 
 cdef struct Driver:
@@ -21,10 +23,9 @@ cdef struct Driver:
 
 cdef Driver driver
 
-cdef int check(const char* call, int status) except -1
-cdef void* current_context() except? NULL
-cdef int enter_context(void* context) except -1
-cdef int leave_context(int pushed) except -1
+cdef int fail(const char* call, int status) except -1
+cdef int push_context(void* context) except -1
+cdef int pop_context() except -1
 
 
 cdef class Owned:
@@ -35,3 +36,22 @@ cdef class Owned:
 
 cdef inline void* as_pointer(object handle) except? NULL:
     return <void*><uintptr_t>handle
+
+
+cdef inline int check(const char* call, int status) except -1:
+    return fail(call, status) if unlikely(status) else 0
+
+
+cdef inline int get_context(void** context) except -1:
+    return check("cuCtxGetCurrent", driver.cuCtxGetCurrent(context))
+
+
+cdef inline int enter_context(void* context) except -1:
+    """Make `context` current. The result goes to `leave_context`."""
+    cdef void* current
+    get_context(&current)
+    return 0 if current == context else push_context(context)
+
+
+cdef inline int leave_context(int pushed) except -1:
+    return pop_context() if pushed else 0

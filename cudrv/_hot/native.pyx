@@ -27,31 +27,18 @@ def bind(address_of, on_error):
     (&driver)[0] = found
 
 
-cdef int check(const char* call, int status) except -1:
-    if status:
-        raise_status(call.decode("ascii"), status)
-    return 0
+cdef int fail(const char* call, int status) except -1:
+    return raise_status(call.decode("ascii"), status)
 
 
-cdef void* current_context() except? NULL:
-    cdef void* context = NULL
-    check("cuCtxGetCurrent", driver.cuCtxGetCurrent(&context))
-    return context
-
-
-cdef int enter_context(void* context) except -1:
-    """Make `context` current. The result goes to `leave_context`."""
-    if current_context() == context:
-        return 0
+cdef int push_context(void* context) except -1:
     check("cuCtxPushCurrent", driver.cuCtxPushCurrent(context))
     return 1
 
 
-cdef int leave_context(int pushed) except -1:
+cdef int pop_context() except -1:
     cdef void* popped
-    if pushed:
-        check("cuCtxPopCurrent", driver.cuCtxPopCurrent(&popped))
-    return 0
+    return check("cuCtxPopCurrent", driver.cuCtxPopCurrent(&popped))
 
 
 cdef class Current:

@@ -2,7 +2,13 @@ from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_type_lock
 from libc.stdint cimport uint64_t
 
-from cudrv._hot.native cimport Owned
+from cudrv._hot.native cimport Owned, enter_context, leave_context
+from cudrv._hot.peek cimport likely, unlikely
+
+# Holders of a stream's lock, besides a thread by its identity.
+cdef enum:
+    NOBODY = 0
+    SOMEBODY = 1
 
 
 cdef class Timeline:
@@ -55,5 +61,53 @@ cdef struct Use:
     bint write
 
 
-cdef int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1
-cdef int end(Timeline timeline, int pushed) except -1
+cdef int lock_in_order(Timeline timeline, Use* uses, Py_ssize_t count, int pushed) except -1
+cdef int stamp_anew(Timeline timeline, Use* use, int pushed) except -1
+
+
+cdef inline bint busy_elsewhere(Timeline timeline, Use* uses, Py_ssize_t count) noexcept:
+    """Whether another stream has work on `uses` that is not known to be done, and that they may have to follow."""
+    cdef Stamp* stamp
+    cdef Py_ssize_t i
+    cdef int j
+    for i in range(count):
+        for j in range((<Record>uses[i].record).count if uses[i].write else (<Record>uses[i].record).written):
+            stamp = &(<Record>uses[i].record).stamps[j]
+            if stamp.timeline != <PyObject*>timeline and stamp.ticket > (<Timeline>stamp.timeline).completed:
+                return True
+    return False
+
+
+cdef inline bint renew(Timeline timeline, Use* use) noexcept:
+    """Move a record's newest stamp on, if the same stream made it by the same kind of use."""
+    cdef int count = (<Record>use.record).count
+    cdef bint was_write = count == (<Record>use.record).written
+    if count == 0 or was_write != use.write or (<Record>use.record).stamps[count - 1].timeline != <PyObject*>timeline:
+        return False
+    (<Record>use.record).stamps[count - 1].ticket = timeline.issued
+    return True
+
+
+cdef inline int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
+    """Order and stamp one operation, and make its context current. Enqueue it, then pass the result to `end`."""
+    cdef Py_ssize_t i
+    cdef int pushed = enter_context(timeline.context)
+    if likely(timeline.holder == NOBODY and not busy_elsewhere(timeline, uses, count)):
+        timeline.holder = SOMEBODY
+    else:
+        lock_in_order(timeline, uses, count, pushed)
+    # The GIL has been held since the last check, so no other thread has stamped in between.
+    timeline.issued += 1
+    for i in range(count):
+        if not renew(timeline, &uses[i]):
+            stamp_anew(timeline, &uses[i], pushed)
+    return pushed
+
+
+cdef inline int end(Timeline timeline, int pushed) except -1:
+    if unlikely(timeline.waiters):
+        timeline.release()
+    else:
+        timeline.submitted = timeline.issued
+        timeline.holder = NOBODY
+    return leave_context(pushed)

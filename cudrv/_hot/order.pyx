@@ -27,9 +27,6 @@ from cudrv._hot.native cimport as_pointer, check, driver, enter_context, leave_c
 cdef enum:
     NOT_READY = 600
     MAX_MARKS = 16
-    # Holders of a stream's lock that are no thread.
-    NOBODY = 0
-    A_WAITER = 1
 
 # The address of each live timeline by its serial number: a weak reference whose end runs no Python code.
 cdef dict addresses = {}
@@ -104,7 +101,7 @@ cdef class Timeline:
         if self.waiters:
             # Straight to a waiter: it could never win the lock back from a thread that has the GIL.
             self.waiters -= 1
-            self.holder = A_WAITER
+            self.holder = SOMEBODY
             PyThread_release_lock(self.handover)
         else:
             self.holder = NOBODY
@@ -363,34 +360,29 @@ cdef Stamp* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) excep
     return NULL
 
 
-cdef int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
-    """Order and stamp one operation, and make its context current. Enqueue it, then pass the result to `end`."""
+cdef int lock_in_order(Timeline timeline, Use* uses, Py_ssize_t count, int pushed) except -1:
+    """Take the stream's lock, at a moment when `uses` have nothing left to wait for."""
     cdef Stamp* stamp
-    cdef Py_ssize_t i
-    cdef int pushed = enter_context(timeline.context)
-    cdef bint locked = False
     try:
         while True:
             timeline.acquire()
-            locked = True
-            stamp = first_conflict(timeline, uses, count)
+            try:
+                stamp = first_conflict(timeline, uses, count)
+            except BaseException:
+                timeline.release()
+                raise
             if stamp == NULL:
-                break
+                return 0
             timeline.release()
-            locked = False
             follow_stamp(timeline, stamp[0])
-        # The GIL has been held since the last check, so no other thread has stamped in between.
-        timeline.issued += 1
-        for i in range(count):
-            (<Record>uses[i].record).stamp(timeline, timeline.issued, uses[i].write)
     except BaseException:
-        if locked:
-            timeline.release()
         leave_context(pushed)
         raise
-    return pushed
 
 
-cdef int end(Timeline timeline, int pushed) except -1:
-    timeline.release()
-    return leave_context(pushed)
+cdef int stamp_anew(Timeline timeline, Use* use, int pushed) except -1:
+    try:
+        return (<Record>use.record).stamp(timeline, timeline.issued, use.write)
+    except BaseException:
+        end(timeline, pushed)
+        raise

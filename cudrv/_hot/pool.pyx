@@ -1,6 +1,7 @@
 """Size-class free lists, and the byte counts of one allocator."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
@@ -155,14 +156,23 @@ cdef class FreeLists:
         return found
 
     def evict(self, Block block not None, release):
-        """Take a block out of the cache, if it is still there, and have `release(block)` give it to its source."""
+        """Take a block out of the cache, if it is still there, and once it is idle call `release(block)`."""
         if not block.cached:
             return
         self.shelf(block.size).remove(<PyObject*>block)
         self.cached -= block.size
+        cdef bint gone = False
         try:
+            block.wait()
+            PyErr_CheckSignals()
+            # From here Ctrl-C may come after the release, and a lost block is better than a dangling one.
+            gone = True
             release(block)
-        except BaseException:
-            self.give(block)
+        except Exception:
+            gone = False
             raise
-        self.reserved -= block.size
+        finally:
+            if gone:
+                self.reserved -= block.size
+            else:
+                self.give(block)

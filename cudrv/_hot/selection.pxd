@@ -1,4 +1,9 @@
+from cpython.contextvars cimport PyContextVar_Get
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_XDECREF
+
 from cudrv._hot.order cimport Timeline
+from cudrv._hot.peek cimport is_child
 from cudrv._hot.pool cimport FreeLists
 
 
@@ -26,9 +31,30 @@ cdef class Scope:
     cdef bint ended
 
 
+# A context variable that holds the innermost Scope.
+cdef object selected
+
 cdef Scope innermost()
 cdef Scope push(object owner, ContextCore context, StreamCore stream)
 cdef int pop(Scope scope) except -1
 cpdef ContextCore resolve_context(object device)
 cpdef StreamCore resolve_stream(object stream, ContextCore fallback)
 cpdef StreamCore stream_in(ContextCore context, object stream)
+
+
+cdef inline StreamCore launch_stream(PyObject* stream, PyObject* fallback):
+    """`resolve_stream`, with NULL for None."""
+    cdef PyObject* scope = NULL
+    if stream == NULL:
+        PyContextVar_Get(selected, NULL, &scope)
+        # The variable has a reference of its own.
+        Py_XDECREF(scope)
+        if scope == NULL or scope == <PyObject*>None:
+            if fallback != NULL:
+                return (<ContextCore>fallback).default_stream
+        elif not (<Scope>scope).ended and (<Scope>scope).stream is not None:
+            return (<Scope>scope).stream
+    elif is_child(stream, <PyObject*>StreamCore):
+        return <StreamCore>stream
+    return resolve_stream(None if stream == NULL else <object>stream,
+                          None if fallback == NULL else <ContextCore>fallback)

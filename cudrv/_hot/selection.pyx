@@ -4,9 +4,9 @@ cimport cython
 from cpython.contextvars cimport PyContextVar_New, PyContextVar_Set, get_value
 from libc.stdint cimport uintptr_t
 
-from cudrv._hot.native cimport as_pointer, current_context
+from cudrv._hot.native cimport as_pointer, get_context
 
-cdef object selected = PyContextVar_New("cudrv.selected", NULL)
+selected = PyContextVar_New("cudrv.selected", NULL)
 cdef dict by_handle = {}
 cdef dict by_index = {}
 cdef object open_context = None
@@ -109,7 +109,8 @@ cdef ContextCore thread_context():
     # The driver's functions are bound by the time that a context exists.
     if not by_index:
         return open_context(None)
-    cdef void* handle = current_context()
+    cdef void* handle
+    get_context(&handle)
     if handle != last_handle or last_context is None:
         context = by_index.get(0) if handle == NULL else by_handle.get(<uintptr_t>handle)
         if context is None:

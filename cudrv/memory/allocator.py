@@ -81,7 +81,6 @@ class Allocator:
             self.trim()
 
     def _release(self, block: Block) -> None:
-        block.wait()
         self._source.free(block.ptr, block.size)
 
     def _refill(self, size: int, nbytes: int) -> Block:

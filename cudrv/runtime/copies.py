@@ -21,7 +21,8 @@ _BUFFERED_UPLOAD = 64 << 10
 
 def memcpy(dst: End, src: End, *, stream: StreamCore | None = None) -> None:
     """Copy between device and NumPy arrays of one shape and dtype, in any direction. It is done on return."""
-    _enqueue(dst, src, stream)[0]._timeline.synchronize()
+    chosen, _held = _enqueue(dst, src, stream)
+    chosen._timeline.synchronize()
 
 
 def memcpy_async(dst: End, src: End, *, stream: StreamCore | None = None) -> Event:

@@ -38,6 +38,7 @@ class Rule(NamedTuple):
     mask: int = 0
     alignment: int = 1
     multiple: int = 1
+    values: range = range(0)
 
 
 def rule_for(parameter: Parameter) -> Rule:
@@ -56,11 +57,11 @@ def _components(parameter: Parameter) -> tuple[str, int] | None:
 def _value_rule(parameter: Parameter) -> Rule:
     kind, size = parameter.kind, parameter.size
     if kind is Kind.BOOL:
-        return Rule("bool", size, "a bool, 0 or 1")
-    if kind in (Kind.SIGNED, Kind.CHAR):
-        return Rule("signed", size, f"an integer from {-(2 ** (8 * size - 1))} to {2 ** (8 * size - 1) - 1}")
-    if kind is Kind.UNSIGNED:
-        return Rule("unsigned", size, f"an integer from 0 to {2 ** (8 * size) - 1}")
+        return Rule("unsigned", size, "a bool, 0 or 1", values=range(2))
+    if kind in (Kind.SIGNED, Kind.CHAR, Kind.UNSIGNED):
+        low = 0 if kind is Kind.UNSIGNED else -(2 ** (8 * size - 1))
+        values = range(low, low + 2 ** (8 * size))
+        return Rule("signed" if low else "unsigned", size, f"an integer from {low} to {values[-1]}", values=values)
     if kind is Kind.REAL or parameter.name == "__half":
         return Rule("real", size, "a real number")
     if parameter.name == "__nv_bfloat16":

@@ -54,14 +54,25 @@ def test_launch(race, peers, floor):
             axpy(2.0, x, y, N, grid=1, block=N)
         launched.append(calls)
 
+    def with_no_context(calls):
+        driver.call("cuCtxSetCurrent", 0)
+        by_threads(calls)
+        driver.call("cuCtxSetCurrent", x.context.handle)
+
     def in_c(calls):
         assert floor.launch_axpy(*raw, calls) == 0
 
-    contenders = {"cudrv": by_threads, "cudrv, grid= and block=": by_grid, "C loop": in_c, "C loop again": in_c}
+    contenders = {
+        "cudrv": by_threads,
+        "cudrv, grid= and block=": by_grid,
+        "cudrv, thread has no CUDA context": with_no_context,
+        "C loop": in_c,
+        "C loop again": in_c,
+    }
     if "cuda.core" in peers:
         contenders["cuda.core, all prebuilt"] = core_contender(peers["cuda.core"], x, sink)
     if "cupy" in peers:
         contenders["CuPy RawKernel, all prebuilt"] = cupy_contender(peers["cupy"])
     targets = {"C loop": 1.10, "cuda.core, all prebuilt": 1.0, "CuPy RawKernel, all prebuilt": 1 / 1.5}
-    race("launch with 4 arguments", contenders, targets)
+    race("launch with 4 arguments", contenders, targets, rounds=1001)
     assert (y.to_host() == 2 * sum(launched)).all()

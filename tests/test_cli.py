@@ -29,7 +29,7 @@ def wav(data, encoding, bits, *, magic=b"RIFF", extensible=False, before=b"", af
         f"{order}HHIIHH", 0xFFFE if extensible else encoding, 2, RATE, RATE * bits // 4, bits // 4, bits
     )
     if extensible:
-        header += struct.pack("<HHII12x", 22, bits, 3, encoding)
+        header += struct.pack(f"{order}HHIH14x", 22, bits, 3, encoding)
     body = b"WAVE" + before + chunk(b"fmt ", header, order) + chunk(b"data", data, order, size) + after
     return chunk(magic, body, order)
 
@@ -49,7 +49,7 @@ FORMS = {
     "32-bit": wav((SIGNAL * 2**31).astype("<i4").tobytes(), 1, 32),
     "float": wav(SIGNAL.astype("<f4").tobytes(), 3, 32),
     "extensible double": wav(SIGNAL.astype("<f8").tobytes(), 3, 64, extensible=True),
-    "big-endian": wav((SIGNAL * 2**15).astype(">i2").tobytes(), 1, 16, magic=b"RIFX"),
+    "big-endian": wav((SIGNAL * 2**15).astype(">i2").tobytes(), 1, 16, magic=b"RIFX", extensible=True),
     "tagged": wav(PCM16, 1, 16, before=chunk(b"LIST", b"odd"), after=chunk(b"id3 ", b"tags")),
     "streamed": wav(PCM16, 1, 16, size=0xFFFFFFFF),
     "unfinished header": wav(PCM16, 1, 16, size=0),

@@ -31,8 +31,8 @@ def _parse(file: memoryview) -> tuple[NDArray[np.float32], int]:
         raise ValueError("the WAV file is cut short or damaged: it lacks its 'fmt ' or 'data' chunk")
     header, data = chunks[b"fmt "], chunks[b"data"]
     encoding, channels, rate, _, frame_bytes, bits = struct.unpack_from(f"{order}HHIIHH", header)
-    if encoding == _EXTENSIBLE and len(header) >= 28:
-        (encoding,) = struct.unpack_from(f"{order}I", header, 24)
+    if encoding == _EXTENSIBLE and len(header) >= 26:
+        (encoding,) = struct.unpack_from(f"{order}H", header, 24)
     width = (bits + 7) // 8
     if (encoding, width) not in {(_PCM, 1), (_PCM, 2), (_PCM, 3), (_PCM, 4), (_FLOAT, 4), (_FLOAT, 8)}:
         raise ValueError(f"WAV encoding {encoding:#x} with {bits} bits is not supported; save it as PCM or float")

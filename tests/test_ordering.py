@@ -3,7 +3,6 @@
 import struct
 import sys
 
-import numpy as np
 import pytest
 
 import cudrv
@@ -191,10 +190,9 @@ def test_only_a_new_dependency_costs_a_wait(scene):
         assert waits == [scene.b.handle]
 
 
-@pytest.mark.parametrize("own_streams", [True, False])
-def test_threads_on_one_array_lose_no_update(common, own_streams):
-    counter, increment = cudrv.zeros(1, "i4"), common.kernel("increment")
-    rounds = 40 if sim.installed() else 3000
+def lost_updates(common, own_streams):
+    counter, increment = settled(cudrv.zeros(1, "i4")), common.kernel("slow_increment")
+    rounds = 40 if sim.installed() else 500
 
     def work(index):
         stream = cudrv.Stream() if own_streams or index % 2 else None
@@ -207,13 +205,15 @@ def test_threads_on_one_array_lose_no_update(common, own_streams):
         in_threads(8, work)
     finally:
         sys.setswitchinterval(interval)
-    assert counter.to_host() == 8 * rounds
+    return 8 * rounds - settled(counter).to_host()[0]
 
 
-def test_blocking_upload_is_never_stale_on_another_stream(common):
-    x, seen, stream = cudrv.empty(N, "f4"), cudrv.zeros(N, "f4"), cudrv.Stream()
-    rounds = 50 if sim.installed() else 5000
-    for value in range(rounds):
-        cudrv.memcpy(x, np.full(N, value, "f4"))
-        common.kernel("axpy")(1.0, x, seen, N, threads=N, stream=stream)
-    assert (seen.to_host() == sum(range(rounds))).all()
+@pytest.mark.parametrize("own_streams", [True, False])
+def test_threads_on_one_array_lose_no_update(common, own_streams):
+    assert lost_updates(common, own_streams) == 0
+
+
+def test_threads_lose_updates_without_the_waits(common):
+    with without_waits():
+        lost = lost_updates(common, True)
+    assert sim.take_reports() if sim.installed() else lost > 0

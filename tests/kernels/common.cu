@@ -33,8 +33,14 @@ __global__ void slow_copy_hidden(Pair pair, int n, int ms) {
   if (i < n) pair.target[i] = pair.source[i];
 }
 
-// Not atomic: two of these at once lose a count.
 __global__ void increment(int* counter) { *counter += 1; }
+
+// Two of these at once lose a count.
+__global__ void slow_increment(volatile int* counter) {
+  int seen = *counter;
+  __nanosleep(100000);
+  *counter = seen + 1;
+}
 
 __global__ void mix(unsigned* target, const unsigned* source, unsigned salt, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;

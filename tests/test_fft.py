@@ -97,7 +97,7 @@ def test_bad_input_names_its_cause():
         (lambda: cudrv.fft.fft(x, n=2.0), TypeError, "integer"),
         (lambda: cudrv.fft.fft(x[0]), np.exceptions.AxisError, "out of bounds"),
         (lambda: cudrv.fft.fft(x, norm="unit"), ValueError, "norm must be"),
-        (lambda: cudrv.fft.fft(x.view("S8")), TypeError, "got |S8"),
+        (lambda: cudrv.fft.fft(x.view("S8")), TypeError, r"got \|S8"),
         (lambda: cudrv.fft.fft(x, out=x[1:]), ValueError, r"shape, \(8,\)"),
         (lambda: cudrv.fft.fft(x, out=x.view("f8")), TypeError, "dtype, complex64"),
         (lambda: cudrv.fft.fft(x, out=np.zeros(8, "c8")), TypeError, "device array"),

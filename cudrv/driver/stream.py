@@ -44,11 +44,11 @@ class Stream(StreamCore):
         """An event after the work queued so far. With `timing`, it serves `Event.elapsed_ms`."""
         return Event(self, timing=timing)
 
-    def wait(self, other: "Event | Stream") -> None:
+    def wait(self, event_or_stream: "Event | Stream") -> None:
         """Put this stream's later work after an event, or after what another stream has queued so far."""
-        event = other.record() if isinstance(other, Stream) else other
+        event = event_or_stream.record() if isinstance(event_or_stream, Stream) else event_or_stream
         if not isinstance(event, Event):
-            raise TypeError(f"a stream waits for a cudrv.Event or a cudrv.Stream, got {type(other).__name__}")
+            raise TypeError(f"a stream waits for a cudrv.Event or a cudrv.Stream, got {type(event).__name__}")
         self._timeline.wait(event._owned, event._timeline, event._ticket)
 
     def synchronize(self) -> None:

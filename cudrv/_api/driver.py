@@ -5,9 +5,11 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from cudrv._api import libraries
 from cudrv.errors import DriverError, OutOfMemoryError, UnavailableError
 
 LEGACY_STREAM = 1
+NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
 _OUT_OF_MEMORY = 2
 _ABI_VERSION = 12000
@@ -15,7 +17,7 @@ _UPDATE = "Update the NVIDIA driver, and reboot if it has just been updated."
 _CURES = {
     34: "The libcuda that was found is the toolkit's stub. Take its folder off the library path.",
     35: f"The NVIDIA driver is too old. {_UPDATE}",
-    100: "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.",
+    100: NO_GPU,
     803: f"The NVIDIA driver's library and kernel module do not match. {_UPDATE}",
     804: f"This GPU does not support the forward-compatible driver. {_UPDATE}",
 }
@@ -24,10 +26,7 @@ _CURES = {
 @functools.cache
 def _cuda() -> Any:
     """`cuda.bindings.driver`, initialised. A failure is not remembered, so a later call tries again."""
-    try:
-        from cuda.bindings import driver as cuda
-    except ImportError as error:
-        raise UnavailableError("cuda.bindings could not be imported. Install the cuda-python package.") from error
+    cuda = libraries.bindings("driver")
     try:
         (status,) = cuda.cuInit(0)
     except RuntimeError as error:
@@ -53,6 +52,10 @@ def raise_status(call: str, code: int) -> NoReturn:
     raise DriverError(call, status.name, code, text.decode(errors="replace"))
 
 
+def _missing(name: str) -> UnavailableError:
+    return UnavailableError(f"The NVIDIA driver has no {name}. {_UPDATE}")
+
+
 def _results(name: str, *args: Any) -> list[Any]:
     try:
         status, *results = getattr(_cuda(), name)(*args)
@@ -60,7 +63,7 @@ def _results(name: str, *args: Any) -> list[Any]:
         # That is how the bindings report a symbol that the driver lacks.
         if "not found" not in str(error):
             raise
-        raise UnavailableError(f"The NVIDIA driver has no {name}. {_UPDATE}") from error
+        raise _missing(name) from error
     if status:
         raise_status(name, int(status))
     return list(results)
@@ -80,7 +83,7 @@ def function_address(name: str) -> int:
     """The address of a driver function, for compiled code. Stream 0 means the legacy stream there."""
     status, address, _ = _cuda().cuGetProcAddress(name.encode(), _ABI_VERSION, 0)
     if status or not address:
-        raise UnavailableError(f"The NVIDIA driver has no {name}. {_UPDATE}")
+        raise _missing(name)
     return int(address)
 
 

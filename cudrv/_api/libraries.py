@@ -1,12 +1,22 @@
 """Finding NVIDIA's libraries and headers."""
 
 import functools
+import importlib
 from pathlib import Path
+from typing import Any
 
 from cudrv.errors import UnavailableError
 
 INSTALL = "Install cudrv with its cu13 extra (cu12 for a CUDA 12 driver)"
 _TITLES = {"nvrtc": ("NVRTC", "nvidia-cuda-nvrtc"), "cufft": ("cuFFT", "nvidia-cufft")}
+
+
+def bindings(name: str) -> Any:
+    """The module "driver" or "nvrtc" of `cuda.bindings`."""
+    try:
+        return importlib.import_module(f"cuda.bindings.{name}")
+    except ImportError as error:
+        raise UnavailableError("cuda.bindings could not be imported. Install the cuda-python package.") from error
 
 
 def load(name: str) -> str:

@@ -31,11 +31,7 @@ def path() -> str:
 @functools.cache
 def _nvrtc() -> Any:
     path()
-    try:
-        from cuda.bindings import nvrtc
-    except ImportError as error:
-        raise UnavailableError("cuda.bindings could not be imported. Install the cuda-python package.") from error
-    return nvrtc
+    return libraries.bindings("nvrtc")
 
 
 def _call(name: str, *args: Any) -> list[Any]:

@@ -4,7 +4,7 @@ Each stream numbers its operations with tickets. A `Record` holds the tickets of
 each stream's last read. An operation waits for those that it conflicts with and has not already been put after.
 
 A stream's lock is held from stamping to enqueueing, so whoever holds it sees every ticket on the real stream.
-No thread holds two of these locks, and none waits for the GPU while it holds one.
+No thread holds two of these locks, or synchronizes while it holds one; only the enqueueing call itself may block.
 """
 
 cimport cython

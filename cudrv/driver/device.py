@@ -46,7 +46,7 @@ def visible_devices() -> int:
     """The number of GPUs, at least one; raises `UnavailableError` with the cause where there is none."""
     if count := driver.query("cuDeviceGetCount"):
         return count
-    raise UnavailableError("No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
+    raise UnavailableError(driver.NO_GPU)
 
 
 def device_count() -> int:

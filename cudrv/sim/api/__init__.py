@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from cudrv.sim.api import contexts, copies, cufft, devices, launches, memory, modules, pools, streams
+from cudrv.sim.api import contexts, copies, cufft, devices, launches, memory, modules, pitched, pools, streams
 from cudrv.sim.machine import Context, Machine, Stream
 from cudrv.sim.memory import Kind
 
@@ -15,6 +15,7 @@ __all__ = [
     "launches",
     "memory",
     "modules",
+    "pitched",
     "pools",
     "streams",
 ]

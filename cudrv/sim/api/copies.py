@@ -1,5 +1,6 @@
-"""Copies and fills."""
+"""Flat copies and fills."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from cudrv.sim.ordering import Use
 from cudrv.sim.status import Status, require
 
 
-class _End(NamedTuple):
+class End(NamedTuple):
     """One end of a copy. Pageable memory has no allocation."""
 
     address: int
@@ -29,43 +30,47 @@ class _End(NamedTuple):
         return self.allocation.bytes_at(self.address, nbytes)
 
 
-def _end(thread: Thread, address: int, nbytes: int, use: Use, side: str) -> _End:
+def find_end(thread: Thread, address: int, nbytes: int, use: Use, side: str) -> End:
     """`side` is "H" for host memory, "D" for memory that the driver knows, and empty for either."""
     memory = thread.machine.memory
     require(address)
     require(side != "H" or address < DEVICE_BASE, reason=f"{address:#x} is not a host address")
     if side != "D" and address < DEVICE_BASE and not memory.find(address) and not memory.find_freed(address):
-        return _End(address, None)
-    return _End(address, thread.allocation_holding(address, nbytes, use))
+        return End(address, None)
+    return End(address, thread.allocation_holding(address, nbytes, use))
 
 
-def _copy(thread: Thread, stream: Stream, target: _End, source: _End, nbytes: int) -> None:
-    machine = thread.machine
+def move(operation: Operation, target: End, source: End, nbytes: int) -> None:
+    content, place = source.use(operation, Use.READ, nbytes), target.use(operation, Use.WRITE, nbytes)
+    place[:] = content
+    # The host must keep off pinned memory until it has waited. A change to a source is found afterwards, and a
+    # target holds poison until then.
+    for end in (source, target):
+        if end.allocation is not None and end.on_host and not (source.on_host and target.on_host):
+            start = end.address - end.allocation.base
+            copy = HostCopy(operation.stamp, operation.name, start, place.copy(), arriving=end is target)
+            operation.host_copies.append((end.allocation, copy))
+            if end is target:
+                place[:] = poisoned(nbytes + 1)[start % 2 :][:nbytes]
 
-    def work(operation: Operation) -> None:
-        content, place = source.use(operation, Use.READ, nbytes), target.use(operation, Use.WRITE, nbytes)
-        place[:] = content
-        # The host must keep off pinned memory until it has waited. A change to a source is found afterwards, and a
-        # target holds poison until then.
-        for end in (source, target):
-            if end.allocation is not None and end.on_host and not (source.on_host and target.on_host):
-                start = end.address - end.allocation.base
-                copy = HostCopy(operation.stamp, operation.name, start, place.copy(), arriving=end is target)
-                operation.host_copies.append((end.allocation, copy))
-                if end is target:
-                    place[:] = poisoned(nbytes + 1)[start % 2 :][:nbytes]
 
-    if target.allocation is source.allocation is not None and abs(target.address - source.address) < nbytes:
-        machine.report(f"race in {target.allocation}: the source and the target of {thread.call} overlap")
-    machine.run(stream, thread.call, work)
+def run_copy(thread: Thread, stream: Stream, target: End, source: End, work: Callable[[Operation], None]) -> None:
+    thread.machine.run(stream, thread.call, work)
     if target.allocation is None or (source.on_host and target.on_host):
-        machine.clock.advance_to(stream.frontier.due)
+        thread.machine.clock.advance_to(stream.frontier.due)
 
 
-def _ends(thread: Thread, target: int, source: int, nbytes: int) -> tuple[_End, _End]:
+def _copy(thread: Thread, stream: Stream, target: End, source: End, nbytes: int) -> None:
+    if target.allocation is source.allocation is not None and abs(target.address - source.address) < nbytes:
+        thread.machine.report(f"race in {target.allocation}: the source and the target of {thread.call} overlap")
+    run_copy(thread, stream, target, source, lambda operation: move(operation, target, source, nbytes))
+
+
+def _ends(thread: Thread, target: int, source: int, nbytes: int) -> tuple[End, End]:
     sides = thread.call.removeprefix("cuMemcpy").removesuffix("Async").replace("Peer", "DtoD") or "to"
     source_side, target_side = sides.split("to")
-    return _end(thread, target, nbytes, Use.WRITE, target_side), _end(thread, source, nbytes, Use.READ, source_side)
+    to = find_end(thread, target, nbytes, Use.WRITE, target_side)
+    return to, find_end(thread, source, nbytes, Use.READ, source_side)
 
 
 @serves("cuMemcpyAsync", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync", "cuMemcpyDtoDAsync")
@@ -110,7 +115,7 @@ def _fill_async(thread: Thread, address: Pointer, value: UInt, count: Size, hand
     if not count:
         return
     require(address % size == 0, reason=f"{address:#x} is not aligned to {size} bytes")
-    end = _end(thread, address, count * size, Use.WRITE, "D")
+    end = find_end(thread, address, count * size, Use.WRITE, "D")
     pattern = np.array(value).astype(f"u{size}")
     thread.machine.run(
         stream, thread.call, lambda op: end.use(op, Use.WRITE, count * size).view(f"u{size}").fill(pattern)

@@ -3,6 +3,7 @@
 from cudrv import fft
 from cudrv.driver.device import Device, device_count
 from cudrv.driver.event import Event
+from cudrv.driver.profile import Profile
 from cudrv.driver.stream import Stream
 from cudrv.errors import (
     ArgumentError,
@@ -15,11 +16,13 @@ from cudrv.errors import (
 )
 from cudrv.memory.allocator import Allocator, MemoryStats
 from cudrv.runtime.array import DeviceArray, empty
+from cudrv.runtime.chunks import chunks
 from cudrv.runtime.context import Context, context, current_stream
 from cudrv.runtime.copies import memcpy, memcpy_async
 from cudrv.runtime.creation import full, to_device, zeros
 from cudrv.runtime.kernel import Kernel
 from cudrv.runtime.leases import Lease, lease, run
+from cudrv.runtime.mirrored import Mirrored
 from cudrv.runtime.module import Module, compile, compile_file
 from cudrv.runtime.pinned import pinned_empty
 from cudrv.settings import Settings, configure
@@ -40,11 +43,14 @@ __all__ = [
     "Kernel",
     "Lease",
     "MemoryStats",
+    "Mirrored",
     "Module",
     "OutOfMemoryError",
+    "Profile",
     "Settings",
     "Stream",
     "UnavailableError",
+    "chunks",
     "compile",
     "compile_file",
     "configure",

@@ -20,6 +20,14 @@ class Settings:
     """Leases that one device serves at a time."""
     plan_cache_size: int = 16
     """FFT plans that each context keeps."""
+    pinned_limit: int | None = None
+    """Bytes of pinned host memory that each context may hold. None is no limit."""
+    allocator: str = "pool"
+    """How device memory is kept: "pool", "arena" or "direct"."""
+    arena_bytes: int | str | None = None
+    """The size of an arena: bytes, or a share of the card. None is the `static_blocks` of the device's profile."""
+    copy_threads: int | None = None
+    """Threads that share a large copy of pageable memory. None goes by the CPUs that the process may use."""
 
 
 def _count(value: Any, least: int) -> int:
@@ -40,10 +48,27 @@ def _device_size(value: Any) -> int | str:
     return value.strip() if "%" in value else _count(nbytes, 0)
 
 
+def _host_size(value: Any) -> int:
+    size = _device_size(value)
+    if isinstance(size, str):
+        raise ValueError(f"expected bytes or a size such as '2GiB', got {value!r}: only device memory has shares")
+    return size
+
+
+def _allocator_kind(value: Any) -> str:
+    if not isinstance(value, str) or value not in ("pool", "arena", "direct"):
+        raise ValueError(f'expected "pool", "arena" or "direct", got {value!r}')
+    return value
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "memory_limit": _device_size,
     "max_leases": lambda value: _count(value, 1),
     "plan_cache_size": lambda value: _count(value, 0),
+    "pinned_limit": _host_size,
+    "allocator": _allocator_kind,
+    "arena_bytes": _device_size,
+    "copy_threads": lambda value: _count(value, 1),
 }
 
 _lock = threading.RLock()
@@ -70,7 +95,6 @@ def configure(**changes: Any) -> Settings:
     `None` restores a setting's default, which its `CUDRV_<NAME>` variable gives where that is set.
     If any value is refused, nothing changes.
     """
-    global _current
     if _current is not None and not changes:
         return _current
     if unknown := sorted(changes.keys() - _PARSERS.keys()):
@@ -83,14 +107,25 @@ def configure(**changes: Any) -> Settings:
                 values[name] = _parse(name, value, name)
             elif name in changes or _current is None:
                 values[name] = _default(name)
-        _current = Settings(**values)
-        for listener in _listeners:
-            listener(_current)
-        return _current
+        before, wanted = _current, Settings(**values)
+        try:
+            _announce(wanted)
+        except BaseException:
+            if before is not None:
+                _announce(before)
+            raise
+        return wanted
+
+
+def _announce(current: Settings) -> None:
+    global _current
+    _current = current
+    for listener in _listeners:
+        listener(current)
 
 
 def follow(listener: Callable[[Settings], None]) -> None:
-    """Call `listener` with the settings now, and after every change."""
+    """Call `listener` with the settings now, and after every change. It refuses a change by raising."""
     with _lock:
         listener(configure())
         _listeners.append(listener)

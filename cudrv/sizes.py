@@ -25,6 +25,11 @@ def parse_size(text: str, total: int) -> int:
     raise ValueError(f"expected bytes, a size such as '2GiB' or a share up to '100%', got {text!r}")
 
 
+def resolve_size(size: int | str | None, total: int) -> int | None:
+    """The bytes of a setting, which may be a share of `total`."""
+    return parse_size(size, total) if isinstance(size, str) else size
+
+
 def format_size(nbytes: int) -> str:
     """A byte count in the largest binary unit that it reaches."""
     for power, unit in reversed(list(enumerate(_BINARY, 1))):

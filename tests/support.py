@@ -8,8 +8,10 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from hypothesis import strategies as st
 
 import cudrv
 from cudrv import sim
@@ -59,6 +61,34 @@ def noise(shape, dtype, seed=0):
         return rng.integers(0, 2 if dtype.kind == "b" else 100, shape).astype(dtype)
     values = rng.normal(size=shape)
     return np.asarray(values + 1j * rng.normal(size=shape) if dtype.kind == "c" else values).astype(dtype)
+
+
+class Layout(NamedTuple):
+    """A way to view part of a packed array, on the host or on a device."""
+
+    base_shape: tuple
+    key: tuple
+    order: tuple
+
+    def view(self, base):
+        part = base[(*self.key, ...)]
+        if isinstance(part, np.ndarray):
+            return part.transpose(self.order)
+        return part._view(0, [part.shape[i] for i in self.order], [part.strides[i] for i in self.order], part.dtype)
+
+
+@st.composite
+def layouts(draw, shape):
+    """Views of this shape, with any order of axes, and with offsets, gaps and reversals."""
+    plain = tuple(range(len(shape)))
+    order = tuple(draw(st.just(plain) | st.permutations(plain)))
+    base_shape, key = [], []
+    for extent in (shape[order.index(axis)] for axis in plain):
+        step, before, after = draw(st.sampled_from([(1, 0, 0)] * 3 + [(1, 1, 0), (1, 2, 1), (2, 0, 1), (-1, 1, 0)]))
+        span = extent * abs(step)
+        base_shape.append(before + span + after)
+        key.append(slice(before, before + span, step) if step > 0 else slice(before + span - 1, before - 1, step))
+    return Layout(tuple(base_shape), tuple(key), order)
 
 
 def relative_error(found, expected):

@@ -1,4 +1,5 @@
-import gc
+"""The pool kind's own behaviour. What all kinds share is in test_allocator_kinds.py."""
+
 import itertools
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from cuda.bindings import driver
 
 import cudrv
-from support import SLOW_MS, MiB, in_threads
+from support import SLOW_MS, MiB
 
 
 def free_on_device():
@@ -115,42 +116,46 @@ def test_block_that_needs_no_wait_is_preferred(allocator, common):
     assert not a.done()
 
 
-def test_pressure_collects_cycles_and_calls_back(allocator, configure):
-    configure(memory_limit=2 * MiB)
-    hoard = [cudrv.empty(MiB, "u1")]
-    allocator.on_pressure(hoard.clear)
-    gc.disable()
-    try:
-        cycle = [cudrv.empty(MiB, "u1")]
-        cycle.append(cycle)
-        del cycle
-        assert cudrv.empty(2 * MiB, "u1").nbytes == allocator.stats().reserved
-    finally:
-        gc.enable()
-    assert hoard == []
-
-
-def test_threads_under_a_tight_limit_keep_their_data(allocator, configure):
-    configure(memory_limit=8 * 64 << 10)
-
-    def work(index):
-        for size in np.random.default_rng(index).integers(1, 64 << 10, 15):
-            with cudrv.lease():
-                assert (cudrv.full(size, index, "u1").to_host() == index).all()
-            assert allocator.stats().reserved <= allocator.stats().limit
-
-    in_threads(8, work)
-    assert allocator.stats().live == 0
-
-
-def test_pinned_memory_is_counted_and_its_backlog_bounded(allocator):
-    before = allocator.stats().pinned
-    view = cudrv.pinned_empty((4, 8), "f8")[1:]
+def test_cache_is_bounded_by_what_was_live_and_the_host_does_not_wait(allocator, common):
+    stream, out = cudrv.Stream(), cudrv.zeros(256, "f4")
+    first = cudrv.empty(40 * MiB, "f4", stream=stream)[:256]
+    first.fill(1, stream=stream)
+    common.kernel("slow_copy")(first, out, 256, 5 * SLOW_MS, threads=256, stream=stream)
+    del first
+    for size in range(100, 160, 2):
+        cudrv.empty(size * MiB, "u1", stream=stream)[:1024].view("f4").fill(9, stream=stream)
+        assert allocator.stats().reserved <= (160 + 256 + 1) * MiB
+    assert not stream.done()
+    assert (out.to_host() == 1).all()
+    before = free_on_device()
     allocator.trim()
-    assert allocator.stats().pinned == before + 256
-    del view
-    for _ in range(200):
-        cudrv.pinned_empty(1000, "u1")
-    assert allocator.stats().pinned <= before + 65 * 1000
-    allocator.trim()
-    assert allocator.stats().pinned == before
+    assert free_on_device() - before >= 150 * MiB
+
+
+def test_surplus_that_another_stream_still_uses_is_neither_freed_nor_waited_for(allocator, common):
+    a, b, out = cudrv.Stream(), cudrv.Stream(), cudrv.zeros(256, "f4")
+    busy = cudrv.empty(100 * MiB, "f4", stream=a)[:256]
+    busy.fill(1, stream=a)
+    common.kernel("slow_copy")(busy, out, 256, 5 * SLOW_MS, threads=256, stream=a)
+    del busy
+    cudrv.empty(380 * MiB, "u1", stream=b)[:1024].fill(0, stream=b)
+    b.synchronize()
+    assert not a.done()
+    assert allocator.stats().cached == 780 * MiB
+    assert (out.to_host() == 1).all()
+    kept = cudrv.empty(200 * MiB, "u1", stream=b)
+    assert figures(allocator)[1:] == (380 * MiB, 380 * MiB + kept.nbytes + out.nbytes)
+
+
+def test_random_sizes_on_several_streams_keep_their_data(allocator):
+    rng, streams, live = np.random.default_rng(0), [cudrv.Stream() for _ in range(4)], {}
+    for step in range(300):
+        slot, stream = rng.integers(5), streams[rng.integers(4)]
+        if slot in live:
+            ends, value = live.pop(slot)
+            assert ends.to_host(stream=stream).tolist() == [value] * 2
+        size = int(2 ** rng.uniform(20, 27.5))
+        ends = cudrv.empty(size, "u1", stream=stream)[:: size - 1]
+        for end in (ends[:1], ends[1:]):
+            end.fill(step % 256, stream=streams[rng.integers(4)])
+        live[slot] = ends, step % 256

@@ -152,3 +152,23 @@ def test_fill_and_copy_past_four_gib(allocator):
     host[-1] = 3
     cudrv.memcpy(target, host)
     assert target[-2:].to_host().tolist() == [7, 3]
+
+
+@pytest.mark.parametrize(("length", "step"), [(4, 1), (4, 3), (4, 4), (2, 5), (11, 1), (3, 10**30)])
+def test_frames_are_numpys_sliding_windows(length, step):
+    host = np.arange(66).reshape(3, 22)
+    device = cudrv.to_device(host)
+    frames = device[:, ::2].frames(length, step)
+    expected = np.lib.stride_tricks.sliding_window_view(host[:, ::2], length, axis=-1)[:, :: min(step, 99)]
+    np.testing.assert_array_equal(frames.to_host(), expected)
+    assert frames.ptr == device.ptr
+    assert frames.readonly == ((length, step) in [(4, 1), (4, 3)])
+
+
+@pytest.mark.parametrize(
+    ("shape", "length", "step", "message"),
+    [(4, 5, 1, "does not fit"), (4, 0, 1, "positive"), (4, 2, -1, "positive"), ((), 1, 1, "0-d")],
+)
+def test_impossible_frames_are_refused(shape, length, step, message):
+    with pytest.raises(ValueError, match=message):
+        cudrv.empty(shape, "f4").frames(length, step)

@@ -1,5 +1,6 @@
 """Program order across streams. Each scenario is also run with the waits taken out, and must then go wrong."""
 
+import functools
 import struct
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 import cudrv
 from cudrv import sim
-from support import SLOW_MS, in_threads, stream_waits_replaced, without_waits
+from support import KERNELS, SLOW_MS, in_threads, stream_waits_replaced, without_waits
 
 N = 256
 
@@ -22,6 +23,13 @@ class Scene:
         self.pinned = cudrv.pinned_empty(N, "f4")
         self.pinned[:] = 0
         cudrv.context().synchronize()
+
+    @functools.cached_property
+    def module(self):
+        """A new one, so that no variable of it has been fetched."""
+        module = cudrv.compile_file(KERNELS / "variables.cu")
+        assert all(module.kernel(name).handle for name in module.kernel_names)
+        return module
 
     def slow_copy(self, source, target, stream):
         self.kernel("slow_copy")(source, target, N, SLOW_MS, threads=N, stream=stream)
@@ -113,6 +121,51 @@ def write_then_fft(s):
     return cudrv.fft.rfft(x, out=spectrum, stream=s.b)[:1], N
 
 
+def untracked_follows_tracked_work(s):
+    s.slow_copy(s.ones, s.out, s.a)
+    s.ones.untracked().fill(9, stream=s.b)
+    return s.out, 1
+
+
+def tracked_follows_every_untracked_write(s):
+    x = settled(cudrv.zeros(2 * N, "f4"))
+    s.slow_copy(s.ones, x.untracked()[:N], s.a)
+    x.untracked()[N:].fill(5, stream=s.b)
+    s.add(x[:N], s.out, s.b)
+    return s.out, 1
+
+
+def tracked_write_between_untracked_ones_is_followed(s):
+    s.out.untracked().fill(5, stream=s.a)
+    s.slow_copy(s.ones, s.out, s.a)
+    s.out.untracked().fill(9, stream=s.b)
+    return s.out, 9
+
+
+def untracked_reuse_follows_untracked_work(s):
+    s.slow_copy(s.ones.untracked(), s.out, s.b)
+    ptr, s.ones = s.ones.ptr, None
+    again = cudrv.empty(N, "f4", stream=s.b).untracked()
+    assert again.ptr == ptr
+    again.fill(9, stream=s.a)
+    return s.out, 1
+
+
+def constant_is_written_after_the_launch_that_reads_it(s):
+    gain = s.module.variable("gain", "f4")
+    gain.fill(3)
+    s.module.kernel("slow_gain")(settled(s.out), N, SLOW_MS, threads=N, stream=s.a)
+    gain.fill(9, stream=s.b)
+    return s.out, 3
+
+
+def variable_is_read_after_the_launch_that_writes_it(s):
+    s.module.kernel("slow_store")(7.0, SLOW_MS, threads=1, stream=s.a)
+    with s.b:
+        cudrv.memcpy_async(s.out[:1], s.module.variable("stored", "f4"))
+    return s.out[:1], 7
+
+
 SCENARIOS = [
     write_then_read,
     read_then_write,
@@ -125,6 +178,12 @@ SCENARIOS = [
     pinned_memory_between_streams,
     explicit_wait,
     write_then_fft,
+    untracked_follows_tracked_work,
+    tracked_follows_every_untracked_write,
+    tracked_write_between_untracked_ones_is_followed,
+    untracked_reuse_follows_untracked_work,
+    constant_is_written_after_the_launch_that_reads_it,
+    variable_is_read_after_the_launch_that_writes_it,
 ]
 
 
@@ -158,6 +217,16 @@ def test_reads_do_not_wait_for_each_other(scene):
     scene.add(scene.ones, total, scene.b)
     assert (total.to_host(stream=scene.b) == 1).all()
     assert not scene.a.done()
+
+
+def test_untracked_writes_do_not_wait_for_each_other(scene):
+    x = settled(cudrv.zeros(2 * N, "f4"))
+    scene.slow_copy(scene.ones, x[:N].untracked(), scene.a)
+    second = x.untracked()[N:]
+    second.fill(5, stream=scene.b)
+    assert (second.to_host(stream=scene.b) == 5).all()
+    assert not scene.a.done()
+    assert x.to_host().tolist() == [1] * N + [5] * N
 
 
 def test_copy_is_waited_for_without_the_work_queued_after_it(scene):

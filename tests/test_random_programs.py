@@ -31,7 +31,7 @@ class Program:
 
     def run(self, steps):
         actions = [self.launch] * 4 + [self.pause] * 2 + [self.fill, self.copy, self.replace, self.replace]
-        actions += [self.download, self.upload, self.lease, self.rare]
+        actions += [self.download, self.upload, self.lease, self.scatter, self.rare]
         for _ in range(steps):
             stream = self.random.choice(self.streams)
             named = self.random.random() < 0.5
@@ -53,6 +53,18 @@ class Program:
         part, value = self.part(), self.random.getrandbits(32)
         self.arrays[target][part].fill(value, stream=stream)
         self.model[target][part] = value
+
+    def scatter(self, target, source, stream):
+        """Copy disjoint parts through untracked views, each on a stream of its own."""
+        for index, each in enumerate(self.streams):
+            part = np.s_[index * N // 4 : (index + 1) * N // 4]
+            cudrv.memcpy_async(
+                self.arrays[target].untracked()[part], self.arrays[source][part].untracked(), stream=each
+            )
+        self.model[target] = self.model[source].copy()
+        # Ordinary uses, since the next untracked ones would not follow these.
+        self.launch(target, source, stream)
+        self.launch(source, target, stream)
 
     def copy(self, target, source, stream):
         part = self.part()
@@ -102,14 +114,19 @@ class Program:
 
 @pytest.fixture(autouse=True)
 def loaded():
-    """Loading the strided kernels waits for the whole device, so it must not happen in the middle of a program."""
-    cudrv.zeros(4, "u4")[::2].copy()
+    """Loading the strided kernel waits for the whole device, so it must not happen in the middle of a program."""
     cudrv.zeros(4, "u4")[::2].fill(1)
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_program_equals_its_sequential_model(common, seed):
     assert Program(common, seed).mistakes() == 0
+
+
+@pytest.mark.parametrize("kind", ["arena", "direct"])
+def test_programs_on_the_other_allocators(common, allocator, configure, kind):
+    configure(allocator=kind, arena_bytes="64KiB")
+    assert [Program(common, seed).mistakes() for seed in range(100, 110)] == [0] * 10
 
 
 def test_programs_fail_without_the_waits(common):

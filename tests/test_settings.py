@@ -22,6 +22,10 @@ def test_memory_limit_takes_bytes_sizes_and_shares(configure, given, stored):
         *(("memory_limit", value) for value in (-1, 1.5, True, "", "2G", "lots", "101%", "1.5", "1,5GiB", 2**63)),
         *(("max_leases", value) for value in (0, "many", 2.0)),
         ("plan_cache_size", -1),
+        *(("pinned_limit", value) for value in (-1, "50%")),
+        *(("allocator", value) for value in ("Pool", 1, ["pool"])),
+        ("arena_bytes", "big"),
+        ("copy_threads", 0),
     ],
 )
 def test_bad_value_is_named_and_nothing_changes(configure, name, value):

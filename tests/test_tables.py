@@ -89,3 +89,18 @@ def test_each_context_has_its_own(table, second_device):
     here, there = table("own", lambda: [0]), second_device.table("own", lambda: cudrv.full(1, 1, "i4"))
     assert (here.context, there.context) == (cudrv.context(0), second_device)
     assert (here.to_host(), there.to_host()) == (0, 1)
+
+
+def test_equal_constants_share_one_copy(allocator):
+    context, values = cudrv.context(), np.arange(6, dtype="i4").reshape(2, 3)
+    first = context.constant(values)
+    same = [values.copy(), np.asfortranarray(values), values.astype(">i4"), cudrv.to_device(values)]
+    assert {context.constant(array).ptr for array in same} == {first.ptr}
+    others = [values.reshape(3, 2), values.view("u4"), values + 1, np.int32(0), b"abc"]
+    assert len({first.ptr, *(context.constant(array).ptr for array in others)}) == 6
+    values[0, 0] = 9
+    assert context.constant(values).to_host()[0, 0] == 9
+    assert first.readonly
+    assert first.to_host().tolist() == [[0, 1, 2], [3, 4, 5]]
+    with pytest.raises(TypeError, match="cannot hold dtype object"):
+        context.constant([None])

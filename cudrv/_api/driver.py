@@ -130,6 +130,12 @@ def best_block_size(function: int, shared: int) -> int:
     return int(_results("cuOccupancyMaxPotentialBlockSize", function, 0, shared, 0)[1])
 
 
+def module_variable(module: int, symbol: str) -> tuple[int, int]:
+    """A variable's address and bytes."""
+    address, nbytes = _results("cuModuleGetGlobal", module, symbol.encode())
+    return int(address), int(nbytes)
+
+
 def elapsed_ms(start: int, end: int) -> float:
     return float(_results("cuEventElapsedTime", start, end)[0])
 

@@ -11,6 +11,10 @@ cdef enum:
 cdef enum:
     NO_FAULT, WRONG_DTYPE, STRIDED, READ_ONLY, MISALIGNED, NOT_WHOLE
 
+cdef enum:
+    MIXED_DEVICES = 1
+    MIRRORED = 2
+
 
 cdef struct Rule:
     int form
@@ -31,9 +35,9 @@ cdef struct Packed:
     void** pointers
     Use* uses
     Py_ssize_t use_count
-    # The context of the first device array, and whether another array has a different one.
+    # The context of the first device array.
     PyObject* context
-    bint mixed
+    int oddities
 
 
 cdef class Packer:
@@ -80,7 +84,7 @@ cdef inline void use_array(Packed* packed, PyObject* array, bint write) noexcept
     if packed.context == NULL:
         packed.context = <PyObject*>(<ArrayCore>array).context
     elif packed.context != <PyObject*>(<ArrayCore>array).context:
-        packed.mixed = True
+        packed.oddities |= MIXED_DEVICES
 
 
 cdef inline bint pack_usual(Rule* rule, PyObject* value, char* target, Packed* packed) noexcept:

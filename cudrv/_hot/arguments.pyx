@@ -15,7 +15,7 @@ import numbers
 
 import numpy
 
-from cudrv._hot.array cimport ArrayCore, HostMemory, pinned_memory_of
+from cudrv._hot.array cimport ArrayCore, HostMemory, MirrorCore, pinned_memory_of
 from cudrv._hot.element cimport Element, element_of
 from cudrv._hot.native cimport address_t
 
@@ -202,6 +202,8 @@ cdef str pack_pointer(Rule* rule, object value, address_t* target, Packed* packe
         target[0] = 0
     elif isinstance(value, ndarray):
         return pack_pinned(rule, value, target, packed)
+    elif isinstance(value, MirrorCore):
+        packed.oddities |= MIRRORED
     elif isinstance(value, c_void_p):
         target[0] = value.value or 0
     elif type(value) is driver_pointer:
@@ -263,6 +265,9 @@ cdef class Packer:
             if isinstance(value, ArrayCore):
                 use_array(packed, <PyObject*>value, write)
                 readonly = (<ArrayCore>value).readonly
+            elif isinstance(value, MirrorCore):
+                packed.oddities |= MIRRORED
+                readonly = False
             else:
                 memory = pinned_memory_of(value)
                 if memory is None:

@@ -23,12 +23,19 @@ cdef class ArrayCore:
     cdef Py_ssize_t inline_dims[2 * INLINE_DIMS]
 
 
+cdef class MirrorCore:
+    pass
+
+
 cdef class HostMemory:
     cdef readonly Record record
-    cdef object owned
+    cdef object allocation
     cdef readonly dict __array_interface__
     cdef object __weakref__
 
 
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream)
+cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, Record record, owner)
+cpdef ArrayCore anchor(ArrayCore array)
+cpdef bint may_overlap(ArrayCore first, ArrayCore second) noexcept
 cpdef HostMemory pinned_memory_of(object array)

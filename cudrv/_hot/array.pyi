@@ -4,9 +4,9 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cudrv._hot.native import Owned
 from cudrv._hot.order import Record
-from cudrv._hot.selection import StreamCore
+from cudrv._hot.pool import Allocation
+from cudrv._hot.selection import ContextCore, StreamCore
 
 class ArrayCore:
     ptr: int
@@ -36,14 +36,28 @@ class ArrayCore:
         readonly: bool = False,
         owner: object = None,
     ) -> Self: ...
+    def _untracked(self) -> Self: ...
+
+class MirrorCore: ...
 
 class HostMemory:
     record: Record
-    def __init__(self, owned: Owned, nbytes: int, record: Record) -> None: ...
+    def __init__(self, allocation: Allocation, nbytes: int) -> None: ...
 
 def set_array_type(subclass: type[ArrayCore]) -> None: ...
 def empty(
     shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, *, stream: StreamCore | None = None
 ) -> ArrayCore: ...
+def wrap(
+    ptr: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: DTypeLike,
+    context: ContextCore,
+    record: Record,
+    owner: object,
+) -> ArrayCore: ...
+def anchor(array: ArrayCore) -> ArrayCore: ...
+def may_overlap(first: ArrayCore, second: ArrayCore) -> bool: ...
 def checked_shape(shape: SupportsIndex | Sequence[SupportsIndex]) -> tuple[int, ...]: ...
 def pinned_memory_of(array: object) -> HostMemory | None: ...

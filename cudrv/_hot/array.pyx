@@ -9,6 +9,7 @@ import numpy
 from cudrv._hot.element cimport element_of
 from cudrv._hot.pool cimport Allocation
 from cudrv._hot.selection cimport resolve_stream
+from cudrv._hot.untracked cimport UntrackedRecord
 
 cdef extern from *:
     """
@@ -60,18 +61,62 @@ cdef class ArrayCore:
 
     def _view(self, Py_ssize_t offset, shape, strides, dtype, *, bint readonly=False, owner=None):
         """Another window on this memory, `offset` bytes on. The caller keeps it within bounds."""
-        cdef Py_ssize_t extents[MAX_DIMS]
-        cdef int i, ndim = parse_shape(shape, extents)
-        cdef ArrayCore view = new_array(extents, ndim, element_of(dtype), self.context)
-        for i in range(ndim):
-            if extents[i] != 1 and view.size and view.dims[ndim + i] != strides[i]:
-                view.contiguous = False
-            view.dims[ndim + i] = strides[i]
-        view.ptr = self.ptr + offset if view.size else 0
+        cdef ArrayCore view = wrap(
+            self.ptr + offset, shape, strides, dtype, self.context, self._record,
+            self._owner if owner is None else owner,
+        )
         view.readonly = self.readonly or readonly
-        view._record = self._record
-        view._owner = self._owner if owner is None else owner
         return view
+
+    def _untracked(self):
+        cdef ArrayCore view = self._view(0, self.shape, self.strides, self.dtype)
+        if type(self._record) is not UntrackedRecord:
+            view._record = UntrackedRecord(self._record)
+        return view
+
+
+cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, Record record, owner):
+    """An array over memory that `owner` keeps alive, and whose uses go into `record`."""
+    cdef Py_ssize_t extents[MAX_DIMS]
+    cdef int i, ndim = parse_shape(shape, extents)
+    cdef ArrayCore array = new_array(extents, ndim, element_of(dtype), context)
+    for i in range(ndim):
+        if extents[i] != 1 and array.size and array.dims[ndim + i] != strides[i]:
+            array.contiguous = False
+        array.dims[ndim + i] = strides[i]
+    array.ptr = ptr if array.size else 0
+    array._record = record
+    array._owner = owner
+    return array
+
+
+cpdef ArrayCore anchor(ArrayCore array):
+    """An array that a launch takes for the first element of `array`, whatever its strides, and orders as the whole."""
+    if array.contiguous:
+        return array
+    cdef ArrayCore first = new_array(NULL, 0, array.element, array.context)
+    first.ptr = array.ptr
+    first.readonly = array.readonly
+    first._record = array._record
+    first._owner = array._owner
+    return first
+
+
+cdef (address_t, address_t) span(ArrayCore array) noexcept:
+    cdef address_t low = array.ptr, high = array.ptr + array.element.size
+    cdef Py_ssize_t reach
+    cdef int i
+    for i in range(array.ndim):
+        reach = (array.dims[i] - 1) * array.dims[array.ndim + i]
+        low += min(reach, 0)
+        high += max(reach, 0)
+    return low, high
+
+
+cpdef bint may_overlap(ArrayCore first, ArrayCore second) noexcept:
+    """Whether the two arrays' ranges of addresses meet."""
+    cdef (address_t, address_t) one = span(first), other = span(second)
+    return first.size != 0 and second.size != 0 and one[0] < other[1] and other[0] < one[1]
 
 
 cdef bint is_sequence(object shape) except -1:
@@ -156,14 +201,19 @@ def checked_shape(shape):
     return tuple([extents[i] for i in range(parse_shape(shape, extents))])
 
 
+cdef class MirrorCore:
+    """The base by which compiled code knows a `Mirrored`."""
+
+
 @cython.final
 cdef class HostMemory:
     """Pinned bytes: the `base` of the NumPy arrays that view them."""
 
-    def __cinit__(self, owned, Py_ssize_t nbytes, Record record not None):
-        self.owned = owned
-        self.record = record
-        self.__array_interface__ = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": (owned.handle, False)}
+    def __cinit__(self, Allocation allocation not None, Py_ssize_t nbytes):
+        self.allocation = allocation
+        self.record = allocation.block
+        data = (allocation.block.ptr, False)
+        self.__array_interface__ = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": data}
 
 
 cpdef HostMemory pinned_memory_of(object array):

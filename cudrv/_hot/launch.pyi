@@ -1,11 +1,17 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import SupportsIndex, TypeAlias, TypeVar
+from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from cudrv._hot.arguments import Packer
+from cudrv._hot.order import Record
 from cudrv._hot.selection import ContextCore, StreamCore
 
 _Dims: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _K = TypeVar("_K", bound=KernelCore)
+
+def set_mirror_launcher(launcher: Callable[[KernelCore, list[object], list[bool], dict[str, Any]], None]) -> None: ...
+
+class ModuleRecord(Record):
+    launches_write: bool
 
 class Function:
     handle: int

@@ -10,8 +10,8 @@ import sys
 
 import numpy
 
-from cudrv._hot.arguments cimport Packed, Packer, pack, use
-from cudrv._hot.array cimport ArrayCore
+from cudrv._hot.arguments cimport MIRRORED, Packed, Packer, pack, use
+from cudrv._hot.array cimport ArrayCore, MirrorCore
 from cudrv._hot.geometry cimport Dims, block_fits, cover, grid_fits, parse_dims, refuse_size, shape_block
 from cudrv._hot.native cimport as_pointer, check, driver
 from cudrv._hot.order cimport Record, Timeline, Use, begin, end
@@ -43,6 +43,22 @@ cdef tuple KEYWORDS = tuple([
     sys.intern(word) for word in ("threads", "grid", "block", "stream", "shared", "reads", "writes")
 ])
 cdef object ndarray = numpy.ndarray
+cdef object launch_mirrored = None
+
+
+def set_mirror_launcher(launcher):
+    """`launcher(kernel, args, written, keywords)` makes the launches that have a `Mirrored` among their arrays."""
+    global launch_mirrored
+    launch_mirrored = launcher
+
+
+@cython.final
+@cython.no_gc
+cdef class ModuleRecord(Record):
+    """The record of a module's launches and variables."""
+
+    # Whether a launch may change a variable that has been fetched.
+    cdef public bint launches_write
 
 
 @cython.final
@@ -56,7 +72,7 @@ cdef class Function:
     cdef readonly object handle
     cdef ContextCore context
     cdef object image
-    cdef Record record
+    cdef ModuleRecord record
     cdef long long max_threads
     cdef object fit
     cdef dict block_sizes
@@ -68,7 +84,7 @@ cdef class Function:
         self.handle = handle
         self.context = context
         self.image = image
-        self.record = <Record?>image.record
+        self.record = <ModuleRecord?>image.record
         self.max_threads = max_threads
         self.fit = fit
         self.block_sizes = {}
@@ -137,7 +153,7 @@ cdef inline int read_keywords(PyObject* names, PyObject** values, PyObject** opt
 cdef tuple as_arrays(PyObject* given):
     if given == NULL:
         return ()
-    return (<object>given,) if isinstance(<object>given, (ArrayCore, ndarray)) else tuple(<object>given)
+    return (<object>given,) if isinstance(<object>given, (ArrayCore, ndarray, MirrorCore)) else tuple(<object>given)
 
 
 cdef Py_ssize_t parse_shared(object given) except -1:
@@ -184,14 +200,16 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
                 tuple reads, tuple writes) except -1:
     cdef Packer packer = kernel.packer
     cdef void** pointers = <void**>(scratch + packer.nbytes)
-    cdef Packed packed = Packed(scratch, pointers, <Use*>(pointers + packer.count), 0, NULL, False)
+    cdef Packed packed = Packed(scratch, pointers, <Use*>(pointers + packer.count), 0, NULL, 0)
     pack(packer, arguments, count, &packed)
     if unlikely(reads is not None):
         packer.declare("reads", reads, False, &packed)
         packer.declare("writes", writes, True, &packed)
 
     cdef StreamCore stream = launch_stream(options[STREAM], packed.context)
-    if unlikely(packed.mixed or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
+    if unlikely(packed.oddities or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
+        if packed.oddities & MIRRORED:
+            return divert(kernel, arguments, options, reads, writes)
         packer.refuse_device(arguments, reads, writes, stream.context)
     cdef Function function = kernel.last
     if unlikely(function is None or function.context is not stream.context):
@@ -206,7 +224,7 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         return 0
 
     # The stamp keeps the module loaded until this launch is done.
-    use(&packed, <PyObject*>function.record, False)
+    use(&packed, <PyObject*>function.record, function.record.launches_write)
     cdef Timeline timeline = stream._timeline
     cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
     # A launch blocks once the stream's queue is full.
@@ -218,6 +236,15 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         )
     end(timeline, pushed)
     return check("cuLaunchKernel", status)
+
+
+cdef int divert(KernelCore kernel, PyObject** arguments, PyObject** options, tuple reads, tuple writes) except -1:
+    cdef Py_ssize_t i
+    keywords = {KEYWORDS[i]: <object>options[i] for i in range(KEYWORD_COUNT) if options[i] != NULL}
+    keywords.update(reads=reads or (), writes=writes or ())
+    written = [kernel.packer.rules[i].writes for i in range(kernel.packer.count)]
+    launch_mirrored(kernel, [<object>arguments[i] for i in range(kernel.packer.count)], written, keywords)
+    return 0
 
 
 cdef int refuse_keywords(Packer packer) except -1:

@@ -15,6 +15,12 @@ cdef struct Driver:
     int (*cuStreamQuery)(void*) noexcept nogil
     int (*cuStreamSynchronize)(void*) noexcept nogil
     int (*cuMemcpyAsync)(address_t, address_t, size_t, void*) noexcept nogil
+    int (*cuMemcpyPeerAsync)(address_t, void*, address_t, void*, size_t, void*) noexcept nogil
+    int (*cuMemcpy3DAsync)(const void*, void*) noexcept nogil
+    int (*cuPointerGetAttributes)(unsigned, int*, void**, address_t) noexcept nogil
+    int (*cuMemAllocFromPoolAsync)(address_t*, size_t, void*, void*) noexcept nogil
+    int (*cuMemFreeAsync)(address_t, void*) noexcept nogil
+    int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil
     int (*cuMemsetD8Async)(address_t, unsigned char, size_t, void*) noexcept nogil
     int (*cuMemsetD16Async)(address_t, unsigned short, size_t, void*) noexcept nogil
     int (*cuMemsetD32Async)(address_t, unsigned, size_t, void*) noexcept nogil

@@ -34,16 +34,20 @@ cdef class Timeline:
     cdef tuple mark_for(self, uint64_t ticket)
     cdef int advance(self, uint64_t ticket) except -1
     cdef bint observe(self, bint block) except -1
+    cdef bint poll(self, uint64_t ticket) except -1
     cdef int finish(self, uint64_t ticket) except -1
 
 
 cdef struct Stamp:
     PyObject* timeline
     uint64_t ticket
+    # Made through an untracked view.
+    bint loose
 
 
 cdef class Record:
-    # The last write comes first, where `written` is 1; the rest are each stream's last read since.
+    # The first `written` are writes: the last tracked one, and each stream's last loose one since. The rest are each
+    # stream's last reads.
     cdef Stamp* stamps
     cdef Stamp inline_stamps[3]
     cdef int count
@@ -52,8 +56,15 @@ cdef class Record:
 
     cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL
     cdef int stamp(self, Timeline timeline, uint64_t ticket, bint write) except -1
+    cdef Stamp* unfinished(self, bint reads) noexcept
+    cdef Stamp* find_conflict(self, Timeline timeline, bint write, bint loose) except? NULL
+    cdef Stamp* find_unfinished(self, bint reads, bint loose) noexcept
+    cdef int add(self, Timeline timeline, uint64_t ticket, bint write, bint loose) except -1
     cdef int make_room(self) except -1
+    cdef void forget_finished(self) noexcept
+    cdef int absorb(self, Record other) except -1
     cdef int order_before(self, Timeline timeline) except -1
+    cpdef bint is_idle(self) except -1
 
 
 cdef struct Use:
@@ -82,9 +93,12 @@ cdef inline bint renew(Timeline timeline, Use* use) noexcept:
     """Move a record's newest stamp on, if the same stream made it by the same kind of use."""
     cdef int count = (<Record>use.record).count
     cdef bint was_write = count == (<Record>use.record).written
-    if count == 0 or was_write != use.write or (<Record>use.record).stamps[count - 1].timeline != <PyObject*>timeline:
+    if count == 0 or was_write != use.write:
         return False
-    (<Record>use.record).stamps[count - 1].ticket = timeline.issued
+    cdef Stamp* newest = &(<Record>use.record).stamps[count - 1]
+    if newest.timeline != <PyObject*>timeline or newest.loose:
+        return False
+    newest.ticket = timeline.issued
     return True
 
 

@@ -162,6 +162,13 @@ cdef class Timeline:
                     del self.followed[serial]
         return True
 
+    cdef bint poll(self, uint64_t ticket) except -1:
+        """Whether `ticket` is done. With no mark to ask after, that shows only once the whole stream is."""
+        cdef tuple mark = self.mark_for(ticket)
+        if mark is not None:
+            return self.event_done(mark[1], mark[0], False)
+        return self.observe(False) and ticket <= self.completed
+
     cdef int finish(self, uint64_t ticket) except -1:
         """Wait on the host for `ticket`."""
         cdef tuple mark
@@ -268,15 +275,15 @@ cdef class Record:
         if self.stamps != self.inline_stamps:
             PyMem_Free(self.stamps)
 
+    # `UntrackedRecord` overrides these three.
+
     cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL:
         """A stamp that a read or write on `timeline` has yet to wait for."""
-        cdef Stamp* stamp
-        cdef int i, count = self.count if write else self.written
-        for i in range(count):
-            stamp = &self.stamps[i]
-            if stamp.timeline != <PyObject*>timeline and not timeline.is_after(<Timeline>stamp.timeline, stamp.ticket):
-                return stamp
-        return NULL
+        return self.find_conflict(timeline, write, False)
+
+    cdef Stamp* unfinished(self, bint reads) noexcept:
+        """A write, or with `reads` any use, that is not known to be done."""
+        return self.find_unfinished(reads, False)
 
     cdef int stamp(self, Timeline timeline, uint64_t ticket, bint write) except -1:
         cdef int i
@@ -284,41 +291,77 @@ cdef class Record:
             # The write comes after every earlier use, so its stamp stands for them all.
             for i in range(self.count):
                 Py_XDECREF(self.stamps[i].timeline)
-            self.count = 0
-            self.written = 1
-        else:
-            for i in range(self.written, self.count):
-                if self.stamps[i].timeline == <PyObject*>timeline:
-                    self.stamps[i].ticket = ticket
-                    return 0
-            if self.count == self.capacity:
-                self.make_room()
-        Py_INCREF(timeline)
-        self.stamps[self.count] = Stamp(<PyObject*>timeline, ticket)
+            self.count = self.written = 0
+        return self.add(timeline, ticket, write, False)
+
+    cdef Stamp* find_conflict(self, Timeline timeline, bint write, bint loose) except? NULL:
+        cdef Stamp* stamp
+        cdef int i, count = self.count if write else self.written
+        for i in range(count):
+            stamp = &self.stamps[i]
+            if stamp.timeline == <PyObject*>timeline or (loose and stamp.loose):
+                continue
+            if not timeline.is_after(<Timeline>stamp.timeline, stamp.ticket):
+                return stamp
+        return NULL
+
+    cdef Stamp* find_unfinished(self, bint reads, bint loose) noexcept:
+        cdef int i
+        for i in range(self.count if reads else self.written):
+            if not is_finished(&self.stamps[i]) and not (loose and self.stamps[i].loose):
+                return &self.stamps[i]
+        return NULL
+
+    cdef int add(self, Timeline timeline, uint64_t ticket, bint write, bint loose) except -1:
+        """Note a use beside the others."""
+        cdef int i
+        for i in range(0 if write else self.written, self.written if write else self.count):
+            if self.stamps[i].timeline == <PyObject*>timeline and self.stamps[i].loose == loose:
+                self.stamps[i].ticket = max(ticket, self.stamps[i].ticket)
+                return 0
+        if self.count == self.capacity:
+            self.make_room()
+        i = self.count
         self.count += 1
+        if write:
+            self.stamps[i] = self.stamps[self.written]
+            i = self.written
+            self.written += 1
+        Py_INCREF(timeline)
+        self.stamps[i] = Stamp(<PyObject*>timeline, ticket, loose)
         return 0
 
-    cdef int make_room(self) except -1:
-        """Forget the reads that are known to be done, and grow if that is not enough."""
-        cdef int i, kept = self.written
-        cdef Stamp* larger
-        for i in range(self.written, self.count):
-            if self.stamps[i].ticket <= (<Timeline>self.stamps[i].timeline).completed:
+    cdef void forget_finished(self) noexcept:
+        cdef int i, kept = 0, written = self.written
+        for i in range(self.count):
+            if is_finished(&self.stamps[i]):
                 Py_XDECREF(self.stamps[i].timeline)
+                self.written -= i < written
             else:
                 self.stamps[kept] = self.stamps[i]
                 kept += 1
         self.count = kept
-        if kept < self.capacity:
+
+    cdef int make_room(self) except -1:
+        self.forget_finished()
+        if self.count < self.capacity:
             return 0
-        larger = <Stamp*>PyMem_Malloc(2 * kept * sizeof(Stamp))
+        cdef Stamp* larger = <Stamp*>PyMem_Malloc(2 * self.count * sizeof(Stamp))
         if larger == NULL:
             raise MemoryError()
-        memcpy(larger, self.stamps, kept * sizeof(Stamp))
+        memcpy(larger, self.stamps, self.count * sizeof(Stamp))
         if self.stamps != self.inline_stamps:
             PyMem_Free(self.stamps)
         self.stamps = larger
-        self.capacity = 2 * kept
+        self.capacity = 2 * self.count
+        return 0
+
+    cdef int absorb(self, Record other) except -1:
+        """Have the next write follow `other`'s uses too."""
+        cdef int i
+        for i in range(other.count):
+            if not is_finished(&other.stamps[i]):
+                self.add(<Timeline>other.stamps[i].timeline, other.stamps[i].ticket, False, False)
         return 0
 
     cdef int order_before(self, Timeline timeline) except -1:
@@ -329,19 +372,37 @@ cdef class Record:
             stamp = self.conflict(timeline, True)
         return 0
 
+    # Other threads may stamp while one of these two calls the driver, so each searches again after it.
+
+    cpdef bint is_idle(self) except -1:
+        """Whether every use is done. It does not wait."""
+        cdef Timeline timeline
+        cdef Stamp* stamp = self.unfinished(True)
+        while stamp != NULL:
+            timeline = <Timeline>stamp.timeline
+            if not timeline.poll(stamp.ticket):
+                return False
+            stamp = self.unfinished(True)
+        return True
+
     def wait(self, bint reads=True):
         """Wait on the host for the last write, and with `reads` for every use."""
         cdef Timeline timeline
-        cdef uint64_t ticket
-        cdef int i = 0
-        # Other threads may stamp while this one waits, so the search starts again each time.
-        while i < (self.count if reads else self.written):
-            timeline, ticket = <Timeline>self.stamps[i].timeline, self.stamps[i].ticket
-            if ticket <= timeline.completed:
-                i += 1
-            else:
-                timeline.finish(ticket)
-                i = 0
+        cdef Stamp* stamp = self.unfinished(reads)
+        while stamp != NULL:
+            timeline = <Timeline>stamp.timeline
+            timeline.finish(stamp.ticket)
+            stamp = self.unfinished(reads)
+
+
+cdef inline bint is_finished(Stamp* stamp) noexcept:
+    return stamp.ticket <= (<Timeline>stamp.timeline).completed
+
+
+def touch(Timeline timeline not None, Record record not None):
+    """Count as a write of `record`, with no work: its later uses follow all its earlier ones."""
+    cdef Use use = Use(<PyObject*>record, True)
+    end(timeline, begin(timeline, &use, 1))
 
 
 cdef int follow_stamp(Timeline timeline, Stamp stamp) except -1:

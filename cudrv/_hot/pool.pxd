@@ -1,45 +1,50 @@
+cimport cython
 from cpython.object cimport PyObject
 
-from cudrv._hot.native cimport address_t
-from cudrv._hot.order cimport Record, Timeline
+from cudrv._hot.block cimport Block, Shelf
+from cudrv._hot.heap cimport Heap
+from cudrv._hot.order cimport Timeline
+from cudrv._hot.recycle cimport Recycler
 
 cdef enum:
     SHORTCUTS = 64
 
 
-cdef class Block(Record):
-    cdef readonly address_t ptr
-    cdef readonly Py_ssize_t size
-    # Its neighbours while it is cached.
-    cdef PyObject* older
-    cdef PyObject* newer
-    cdef bint cached
-
-
-cdef class Shelf:
+@cython.final
+cdef class SizeClass:
     cdef Py_ssize_t size
-    cdef PyObject* oldest
-    cdef PyObject* newest
-
-    cdef void append(self, Block block) noexcept
-    cdef Block remove(self, PyObject* member)
+    cdef Shelf shelf
 
 
+@cython.final
 cdef class FreeLists:
-    cdef dict shelves
+    cdef dict classes
+    cdef list ascending
     cdef PyObject* shortcuts[SHORTCUTS]
     cdef object refill
+    cdef Heap heap
+    cdef public Recycler recycler
+    cdef public bint reuses
+    cdef public bint frozen
     cdef readonly Py_ssize_t cached
     cdef readonly Py_ssize_t reserved
     cdef Py_ssize_t peak
+    cdef Py_ssize_t most_live
     cdef public Py_ssize_t limit
 
-    cdef Shelf shelf(self, Py_ssize_t size)
+    cdef Shelf* shelf(self, Py_ssize_t size) except NULL
+    cpdef Py_ssize_t block_size(self, Py_ssize_t nbytes) noexcept
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline)
-    cdef Block take(self, Shelf shelf, Timeline timeline)
+    cdef Block take(self, Py_ssize_t size, Timeline timeline)
+    cpdef Block cut(self, Py_ssize_t size)
+    cdef Block recycle(self, Py_ssize_t size, Timeline timeline)
+    cpdef list surplus(self, Py_ssize_t size)
+    cdef bint withdraw(self, Block block) except -1
     cpdef int give(self, Block block) except -1
+    cpdef bint claim(self, Py_ssize_t size) noexcept
 
 
+@cython.final
 cdef class Allocation:
-    cdef Block block
+    cdef readonly Block block
     cdef FreeLists home

@@ -1,9 +1,11 @@
-"""Size-class free lists, and the byte counts of one allocator."""
+"""An allocator's free blocks, in lists by size or in an arena, and its byte counts."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.ref cimport Py_DECREF, Py_INCREF
+
+from cudrv._hot.block cimport shelve, unshelve
+from cudrv._hot.peek cimport likely, unlikely
 
 cdef enum:
     SMALLEST_STEP = 512
@@ -11,54 +13,13 @@ cdef enum:
     LARGEST_STEP = 2 << 20
     # How many of a class's newest blocks are searched for one that needs no wait.
     SEARCH_DEPTH = 8
-
-
-cdef inline Py_ssize_t size_class(Py_ssize_t nbytes) noexcept:
-    """Round up, by less than an eighth for all but the smallest sizes."""
-    cdef Py_ssize_t step = SMALLEST_STEP
-    while step < LARGEST_STEP and step * 16 <= nbytes:
-        step *= 2
-    return (nbytes + step - 1) & -step
+    LEAST_SPARE = 256 << 20
 
 
 @cython.final
 @cython.no_gc
-cdef class Block(Record):
-    """A range of memory. Its record outlives the arrays in it, so the next owner follows the last one's work."""
-
-    def __cinit__(self, address_t ptr, Py_ssize_t size):
-        self.ptr = ptr
-        self.size = size
-
-
-@cython.final
-@cython.no_gc
-cdef class Shelf:
-    """The cached blocks of one size, as a linked list that holds a reference to each."""
-
-    cdef void append(self, Block block) noexcept:
-        Py_INCREF(block)
-        block.cached = True
-        block.older, block.newer = self.newest, NULL
-        if self.newest == NULL:
-            self.oldest = <PyObject*>block
-        else:
-            (<Block>self.newest).newer = <PyObject*>block
-        self.newest = <PyObject*>block
-
-    cdef Block remove(self, PyObject* member):
-        cdef Block block = <Block>member
-        if block.older == NULL:
-            self.oldest = block.newer
-        else:
-            (<Block>block.older).newer = block.newer
-        if block.newer == NULL:
-            self.newest = block.older
-        else:
-            (<Block>block.newer).older = block.older
-        block.cached = False
-        Py_DECREF(block)
-        return block
+cdef class SizeClass:
+    pass
 
 
 @cython.final
@@ -75,59 +36,172 @@ cdef class Allocation:
 @cython.final
 @cython.no_gc
 cdef class FreeLists:
-    """Cached blocks by size. On a miss, `refill(size, nbytes)` returns a new block that it has `claim`ed."""
+    """Free blocks. On a miss, `refill(nbytes)` returns a new block that it has `claim`ed, or one that it has `cut`.
+
+    Without `reuses`, sizes are exact, and a freed block only awaits its release. While `frozen`, every request misses.
+    """
 
     def __cinit__(self, refill):
-        # No shelf is ever removed, so `shortcuts` can borrow them.
-        self.shelves = {}
+        # No class is ever removed, so `shortcuts` can borrow them.
+        self.classes = {}
+        self.ascending = []
         self.refill = refill
+        self.reuses = True
         self.limit = PY_SSIZE_T_MAX
 
-    cdef Shelf shelf(self, Py_ssize_t size):
+    cdef Shelf* shelf(self, Py_ssize_t size) except NULL:
+        if not self.reuses:
+            size = 0
         # Sizes are round numbers, so a multiplication spreads them over the shortcuts.
         cdef size_t slot = (<size_t>size * 0x9e3779b97f4a7c15ULL >> 40) % SHORTCUTS
-        cdef Shelf shelf
-        if self.shortcuts[slot] != NULL and (<Shelf>self.shortcuts[slot]).size == size:
-            return <Shelf>self.shortcuts[slot]
-        shelf = self.shelves.get(size)
-        if shelf is None:
-            shelf = self.shelves[size] = Shelf.__new__(Shelf)
-            shelf.size = size
-        self.shortcuts[slot] = <PyObject*>shelf
-        return shelf
+        cdef Py_ssize_t place = 0
+        cdef SizeClass found
+        if self.shortcuts[slot] != NULL and (<SizeClass>self.shortcuts[slot]).size == size:
+            return &(<SizeClass>self.shortcuts[slot]).shelf
+        found = self.classes.get(size)
+        if found is None:
+            found = self.classes[size] = SizeClass.__new__(SizeClass)
+            found.size = size
+            while place < len(self.ascending) and (<SizeClass>self.ascending[place]).size < size:
+                place += 1
+            self.ascending.insert(place, found)
+        self.shortcuts[slot] = <PyObject*>found
+        return &found.shelf
+
+    cpdef Py_ssize_t block_size(self, Py_ssize_t nbytes) noexcept:
+        """Round up, by less than an eighth for all but the smallest sizes."""
+        cdef Py_ssize_t step = SMALLEST_STEP
+        if not self.reuses:
+            return nbytes
+        while self.heap is None and step < LARGEST_STEP and step * 16 <= nbytes:
+            step *= 2
+        return (nbytes + step - 1) & -step
 
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline):
         cdef Allocation allocation = Allocation.__new__(Allocation)
-        cdef Py_ssize_t size = size_class(nbytes)
+        cdef Py_ssize_t size = self.block_size(nbytes)
         allocation.home = self
-        allocation.block = self.take(self.shelf(size), timeline)
-        if allocation.block is None:
-            allocation.block = <Block?>self.refill(size, nbytes)
-        else:
-            # Not left to the first use: that may be through the raw pointer, which nothing orders.
-            allocation.block.order_before(timeline)
+        if likely(self.reuses and not self.frozen):
+            allocation.block = self.take(size, timeline) if self.heap is None else self.cut(size)
+        if unlikely(allocation.block is None):
+            allocation.block = <Block?>self.refill(nbytes)
+        # Not left to the first use: that may be through the raw pointer, which nothing orders.
+        allocation.block.order_before(timeline)
         return allocation
 
-    cdef Block take(self, Shelf shelf, Timeline timeline):
+    def allocate_idle(self, Py_ssize_t nbytes):
+        """An allocation that the host may write at once."""
+        cdef Allocation allocation = Allocation.__new__(Allocation)
+        cdef Shelf* shelf = self.shelf(self.block_size(nbytes))
+        cdef Block block
+        allocation.home = self
+        for _ in range(SEARCH_DEPTH):
+            if shelf.oldest == NULL or self.reserved > self.limit:
+                break
+            allocation.block = <Block>shelf.oldest
+            self.withdraw(allocation.block)
+            if allocation.block.is_idle():
+                return allocation
+            block, allocation.block = allocation.block, None
+            self.give(block)
+        allocation.block = <Block?>self.refill(nbytes)
+        return allocation
+
+    cdef Block take(self, Py_ssize_t size, Timeline timeline):
         """The newest block that `timeline` need not wait for, else the oldest."""
+        cdef Shelf* shelf = self.shelf(size)
         cdef PyObject* block = shelf.newest
         cdef int tries = SEARCH_DEPTH
         if block == NULL or self.reserved > self.limit:
-            return None
+            return self.recycle(size, timeline)
         while block != shelf.oldest and (<Block>block).conflict(timeline, True) != NULL:
             tries -= 1
             block = (<Block>block).older if tries else shelf.oldest
-        self.cached -= shelf.size
-        return shelf.remove(block)
+        self.cached -= size
+        return unshelve(shelf, block)
+
+    cpdef Block cut(self, Py_ssize_t size):
+        """A block of the arena, if there is one and it has room."""
+        cdef Heap heap = self.heap
+        cdef Block block = None
+        if heap is None or self.frozen or size > self.limit - (self.reserved - self.cached):
+            return None
+        # Counted first, so that the arena is not closed while the heap has let go of the GIL.
+        self.cached -= size
+        try:
+            block = heap.take(size)
+        finally:
+            if block is None:
+                self.cached += size
+        return block
+
+    cdef Block recycle(self, Py_ssize_t size, Timeline timeline):
+        """Free the surplus that `timeline` need not wait for, and make a block of what it has freed."""
+        cdef Recycler recycler = self.recycler
+        cdef Block block
+        # Memory on its way back to the pool is counted nowhere, so it could take the device past a limit.
+        if recycler is None or self.limit != PY_SSIZE_T_MAX:
+            return None
+        for block in self.surplus(size):
+            if (block.conflict(timeline, True) == NULL or block.is_idle()) and self.withdraw(block):
+                try:
+                    recycler.free(block, timeline)
+                except BaseException:
+                    self.give(block)
+                    raise
+                self.reserved -= block.size
+        if recycler is not self.recycler or not recycler.has_pending(timeline) or not self.claim(size):
+            return None
+        block = None
+        try:
+            block = recycler.allocate(size, timeline)
+        finally:
+            if block is None:
+                self.reserved -= size
+        self.peak = max(self.peak, self.reserved)
+        return block
+
+    cpdef list surplus(self, Py_ssize_t size):
+        """The cached blocks that should go before `size` more bytes are reserved, largest first.
+
+        What is reserved may pass the most that was live by a quarter, or by LEAST_SPARE.
+        """
+        cdef list found = []
+        cdef PyObject* block
+        self.most_live = max(self.most_live, self.reserved - self.cached + size)
+        cdef Py_ssize_t excess = self.reserved + size - self.most_live - max(self.most_live >> 2, LEAST_SPARE)
+        cdef Py_ssize_t place = len(self.ascending)
+        while excess > 0 and place > 0:
+            place -= 1
+            block = (<SizeClass>self.ascending[place]).shelf.oldest
+            while excess > 0 and block != NULL:
+                found.append(<Block>block)
+                excess -= (<Block>block).size
+                block = (<Block>block).newer
+        return found
+
+    cdef bint withdraw(self, Block block) except -1:
+        """Take a block off its shelf, if it is still there."""
+        if not block.cached or self.heap is not None:
+            return False
+        unshelve(self.shelf(block.size), <PyObject*>block)
+        self.cached -= block.size
+        return True
 
     cpdef int give(self, Block block) except -1:
-        self.shelf(block.size).append(block)
+        cdef int i
+        # The next owner's untracked work must follow this one's.
+        for i in range(block.count):
+            block.stamps[i].loose = False
         self.cached += block.size
+        if self.heap is not None:
+            return self.heap.give(block)
+        shelve(self.shelf(block.size), block)
         return 0
 
-    def claim(self, Py_ssize_t size):
+    cpdef bint claim(self, Py_ssize_t size) noexcept:
         """Count `size` more bytes as reserved, unless that would pass the limit."""
-        if size > self.limit - self.reserved:
+        if self.frozen or self.heap is not None or size > self.limit - self.reserved:
             return False
         self.reserved += size
         return True
@@ -139,17 +213,21 @@ cdef class FreeLists:
         """Apart from `claim`, because a claim that the source refuses was never held."""
         self.peak = max(self.peak, self.reserved)
 
+    def forget_demand(self):
+        """Let the bound on the cache start again from what is live."""
+        self.most_live = 0
+
     def counts(self):
         """(reserved, cached, peak), all of one moment."""
         return self.reserved, self.cached, self.peak
 
     def cached_blocks(self):
-        """A snapshot of the cache."""
+        """A snapshot of the shelves."""
         cdef list found = []
         cdef PyObject* block
-        cdef Shelf shelf
-        for shelf in self.shelves.values():
-            block = shelf.oldest
+        cdef SizeClass size_class
+        for size_class in self.ascending:
+            block = size_class.shelf.oldest
             while block != NULL:
                 found.append(<Block>block)
                 block = (<Block>block).newer
@@ -157,10 +235,8 @@ cdef class FreeLists:
 
     def evict(self, Block block not None, release):
         """Take a block out of the cache, if it is still there, and once it is idle call `release(block)`."""
-        if not block.cached:
+        if not self.withdraw(block):
             return
-        self.shelf(block.size).remove(<PyObject*>block)
-        self.cached -= block.size
         cdef bint gone = False
         try:
             block.wait()
@@ -176,3 +252,19 @@ cdef class FreeLists:
                 self.reserved -= block.size
             else:
                 self.give(block)
+
+    def open_arena(self, Block whole not None):
+        """Serve all requests from `whole`. Nothing else may be reserved."""
+        self.heap = Heap(whole)
+        self.reserved = self.cached = whole.size
+        self.note_peak()
+
+    def close_arena(self):
+        """Make the arena, in which nothing may be live, an ordinary cached block."""
+        if self.heap is not None:
+            whole, self.heap = self.heap.lowest, None
+            shelve(self.shelf(whole.size), whole)
+
+    def largest_free(self):
+        """The largest request that the arena could serve; None without one."""
+        return None if self.heap is None else self.heap.largest()

@@ -15,6 +15,7 @@ cdef class ContextCore:
     cdef public FreeLists _free_lists
     cdef public object _limiter
     cdef public object _gate
+    cdef public object _stager
 
 
 cdef class StreamCore:

@@ -9,9 +9,11 @@ class ContextCore:
     handle: int
     device: Any
     default_stream: StreamCore
+    allocator: Any
     _free_lists: FreeLists
     _limiter: Any
     _gate: Any
+    _stager: Any
     def __init__(self, handle: int, device: Any) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: object, error: object, traceback: object) -> None: ...

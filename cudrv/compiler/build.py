@@ -23,6 +23,15 @@ class Entry:
 
 
 @dataclasses.dataclass(frozen=True)
+class Variable:
+    """A `__constant__` or `__device__` variable of a binary."""
+
+    name: str
+    symbol: str
+    constant: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Binary:
     """A cubin, or NUL-terminated PTX."""
 
@@ -31,6 +40,7 @@ class Binary:
     entries: tuple[Entry, ...]
     overloaded: frozenset[str]
     """Names that several kernels share, so that none of them has an entry."""
+    variables: tuple[Variable, ...]
 
 
 def build(recipe: Recipe, arch: str) -> Binary:
@@ -60,7 +70,11 @@ def build(recipe: Recipe, arch: str) -> Binary:
     )
     if arch.startswith("sm_") and not output.cubin:
         raise CompileError(f"{recipe.name} gave no machine code with the options {recipe.options}", output.log)
-    return Binary(output.cubin or output.ptx, output.log, entries, overloaded)
+    variables = tuple(
+        Variable(names.from_symbol(symbol) or symbol, symbol, constant)
+        for symbol, constant in names.variables(output.ptx).items()
+    )
+    return Binary(output.cubin or output.ptx, output.log, entries, overloaded, variables)
 
 
 def _name_of(symbol: str, guessed: Sequence[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Finding kernels' C++ names, which NVRTC must be told before it compiles."""
+"""Finding the C++ names of variables, and of kernels, which NVRTC must be told before it compiles."""
 
 import re
 
@@ -11,6 +11,10 @@ _NAMESPACE = re.compile(r"\bnamespace\s+([\w:]+)\s*$")
 _CALLED = re.compile(r"(?<![\w:])((?:\w+::)*\w+)\s*\(")
 _ATTRIBUTE = re.compile(r"__\w+__")
 _ENTRY = re.compile(r"^\s*(?:\.\w+\s+)*\.entry\s+([\w$]+)", re.MULTILINE)
+_VARIABLE = re.compile(
+    r"^(?:\.(?:visible|weak)\s+)?\.(global|const)\s+(?:\.attribute\(.*?\)\s+)?\.align\s+\d+\s+\.\w+\s+([\w$]+)",
+    re.MULTILINE,
+)
 _COMPONENT = re.compile(r"L?(\d+)")
 
 
@@ -36,8 +40,15 @@ def entries(ptx: bytes) -> list[str]:
     return list(dict.fromkeys(_ENTRY.findall(ptx.decode("latin-1"))))
 
 
+def variables(ptx: bytes) -> dict[str, bool]:
+    """The symbols of the variables that were compiled, and whether each is `__constant__`."""
+    found = _VARIABLE.findall(ptx.decode("latin-1"))
+    # The compiler's own, such as string literals and the signatures' tags, have reserved names.
+    return {symbol: space == "const" for space, symbol in found if "$" not in symbol and "__cudrv" not in symbol}
+
+
 def from_symbol(symbol: str) -> str | None:
-    """The qualified name that a kernel's symbol stands for; None for a template instance."""
+    """The qualified name that a symbol stands for; None for a template instance."""
     if not symbol.startswith("_Z"):
         return symbol
     nested = symbol.startswith("_ZN")

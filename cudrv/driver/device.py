@@ -4,6 +4,7 @@ import functools
 import operator
 
 from cudrv._api import driver
+from cudrv.driver.profile import Profile
 from cudrv.errors import UnavailableError
 
 
@@ -27,6 +28,11 @@ class Device:
     def total_memory(self) -> int:
         """In bytes."""
         return driver.query("cuDeviceTotalMem", self.handle)
+
+    @property
+    def profile(self) -> Profile:
+        """How a prover divides a card of this size."""
+        return Profile.for_memory(self.total_memory)
 
     def attribute(self, name: str) -> int:
         """A `CU_DEVICE_ATTRIBUTE_` value by the rest of its name, such as "multiprocessor_count"."""

@@ -14,14 +14,12 @@ from cudrv._hot.native import Current, Owned
 from cudrv._hot.order import Record
 
 _BACKLOG = 64
-_BACKLOG_BYTES = 256 << 20
 
 
 class _Release(NamedTuple):
     action: Callable[[int], None]
     handle: int
     record: Record | None = None
-    nbytes: int = 0
 
 
 class Gate:
@@ -46,19 +44,14 @@ class Gate:
             handle = driver.query(create, *args)
             return Owned(handle, self._light, _Release(functools.partial(driver.call, destroy), handle))
 
-    def own(self, handle: int, release: Callable[[int], None], record: Record, nbytes: int = 0) -> Owned:
+    def own(self, handle: int, release: Callable[[int], None], record: Record) -> Owned:
         """Own a handle whose release stalls the device, and must follow the work in `record`."""
-        return Owned(handle, self._heavy, _Release(release, handle, record, nbytes))
+        return Owned(handle, self._heavy, _Release(release, handle, record))
 
     def drain(self) -> None:
         """Run every queued release."""
         self._run(self._heavy)
         self._run(self._light)
-
-    def drain_if_full(self) -> None:
-        backlog = self._heavy.copy()
-        if len(backlog) >= _BACKLOG or sum(release.nbytes for release in backlog) >= _BACKLOG_BYTES:
-            self.drain()
 
     def _run(self, queue: collections.deque[_Release]) -> None:
         if not queue:

@@ -4,8 +4,8 @@ import functools
 import threading
 
 from cudrv._api import driver
+from cudrv._hot.launch import ModuleRecord
 from cudrv._hot.native import Current
-from cudrv._hot.order import Record
 from cudrv._hot.selection import ContextCore
 from cudrv.sizes import format_size
 
@@ -14,7 +14,7 @@ class Image:
     """A loaded module. Launches stamp `record`, so it is unloaded only after they are done."""
 
     def __init__(self, context: ContextCore, binary: bytes) -> None:
-        self.record = Record()
+        self.record = ModuleRecord()
         self._context = context
         self._lock = threading.RLock()
         # Loading waits for the whole device, so the queued releases cost nothing more now.
@@ -27,6 +27,11 @@ class Image:
         # Under lazy loading, this is the call that loads the kernel's code.
         with self._context._gate.passage():
             return driver.query("cuModuleGetFunction", self._owned.handle, symbol.encode())
+
+    def variable(self, symbol: str) -> tuple[int, int]:
+        """A variable's address and bytes."""
+        with self._context._gate.passage():
+            return driver.module_variable(self._owned.handle, symbol)
 
     def attribute(self, function: int, name: str) -> int:
         with Current(self._context.handle):

@@ -1,15 +1,14 @@
 """Bringing any array into the packed form that cuFFT reads."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
 
+from cudrv._hot.array import anchor
 from cudrv._hot.selection import StreamCore
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.module import shipped_module
-from cudrv.runtime.strided import MAX_THREADS, layout
-from cudrv.runtime.views import merged
+from cudrv.runtime.walks import Axis, Walk, layout
 
 _C_TYPES = {
     "bool": "bool",
@@ -44,20 +43,16 @@ def gather(target: DeviceArray, source: DeviceArray, scale: float, real_length: 
     part = 2 if source.dtype.kind == "c" else 1
     if any(number % (source.itemsize // part) for number in (source.ptr, *source.strides)):
         source = source.copy(stream=stream)
-    rows = merged(source.shape[:-1], target.strides[:-1], source.strides[:-1])
-    instance = f"gather<{_C_TYPES[target.dtype.name]}, {_C_TYPES[source.dtype.name]}>"
-    shipped_module("fft_gather.cu", instance).kernel(instance)(
-        ctypes.c_void_p(target.ptr),
-        ctypes.c_void_p(source.ptr),
-        layout(rows),
-        target.size,
-        target.shape[-1],
-        source.shape[-1],
-        source.strides[-1],
-        scale,
-        real_length,
-        threads=min(target.size, MAX_THREADS),
-        stream=stream,
-        reads=[source],
-        writes=[target],
+    real = working_precision(target.dtype)
+    types = ", ".join(_C_TYPES[dtype.name] for dtype in (real, target.dtype, source.dtype))
+    axes = list(map(Axis, target.shape, target.strides, source.strides))
+    axes[-1] = axes[-1]._replace(padding=max(0, target.shape[-1] - source.shape[-1]))
+    Walk("fft_passes.cu", f"Convert<{types}, NoFactor>", real.type(scale).tobytes(), axes)(
+        target, anchor(source), stream
     )
+    if real_length:
+        bins, rows = Axis(2 - real_length % 2, real_length // 2 * target.itemsize), target.size // target.shape[-1]
+        capacity, places = layout([bins, Axis(rows, target.shape[-1] * target.itemsize)])
+        instance = f"make_hermitian<{_C_TYPES[target.dtype.name]}, {capacity}>"
+        kernel = shipped_module("fft_passes.cu", instance).kernel(instance)
+        kernel(target, places, threads=bins.extent * rows, stream=stream)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from cudrv._hot.array import may_overlap
 from cudrv._hot.fft import is_ready, transform
 from cudrv._hot.selection import StreamCore, stream_in
 from cudrv.fft.gather import gather, working_precision
@@ -154,7 +155,7 @@ def _transform(
         final.strides,
         final.dtype,
     )
-    direct = is_ready(final, kind.real_output) and (in_place or not strided.may_overlap(source, final))
+    direct = is_ready(final, kind.real_output) and (in_place or not may_overlap(source, final))
     target = final if direct else empty(final.shape, out_dtype, stream=stream)
     if not usable:
         # A complex transform then runs in place. The others get a copy, which complex to real destroys.

@@ -1,18 +1,25 @@
-"""One context's allocator: what happens when the free lists miss."""
+"""One context's allocator: its kind, and what happens when the free lists miss."""
 
 import dataclasses
 import gc
-import sys
-import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
-from cudrv._api import driver
-from cudrv._hot.pool import Block, FreeLists
+from cudrv._hot.block import Block
 from cudrv._hot.selection import ContextCore
 from cudrv.errors import OutOfMemoryError
-from cudrv.memory.pinned import PinnedMemory
-from cudrv.memory.pool_source import PoolSource
-from cudrv.sizes import format_size, parse_size
+from cudrv.memory.lock import reclaiming
+from cudrv.memory.pinned import PinnedPool
+from cudrv.memory.shortage import shortage
+from cudrv.memory.sources import PlainSource, PoolSource, Source, UserSource
+from cudrv.memory.stock import Stock
+from cudrv.settings import Settings
+from cudrv.sizes import format_size, resolve_size
+
+# How much of what a direct allocator has dropped may await its release, which stalls the device.
+_BACKLOG = 64
+_BACKLOG_BYTES = 256 << 20
+_ARENA_STEP = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,14 +29,20 @@ class MemoryStats:
     live: int
     """In use by arrays."""
     cached: int
-    """Freed, and kept for reuse."""
+    """Reserved but not in use: freed blocks, or the free part of an arena."""
     reserved: int
     """Live and cached together: what `limit` bounds."""
     peak: int
     """The most that was ever reserved."""
     limit: int | None
     pinned: int
-    """Page-locked host memory."""
+    """Page-locked host memory: in use, cached, and the buffers of staged copies."""
+
+
+class _Mode(NamedTuple):
+    kind: str = "pool"
+    arena_bytes: int = 0
+    own_source: UserSource | None = None
 
 
 class Allocator:
@@ -37,101 +50,178 @@ class Allocator:
 
     def __init__(self, context: ContextCore) -> None:
         self._context = context
-        self._source = PoolSource(context)
-        self._lists = FreeLists(self._refill)
-        self._pinned = PinnedMemory(context)
+        self._mode = _Mode()
+        self._pool = PoolSource(context)
+        self._stock = Stock(context._gate, self._pool, self._refill)
+        self._lists = self._stock.lists
+        self._pinned = PinnedPool(context._gate)
+        # What costs least to make again, and so goes before what `on_pressure` was given.
+        self._first_releasers: list[Callable[[], object]] = []
         self._releasers: list[Callable[[], object]] = []
-        # One thread reclaims at a time, lest another see an empty cache whose bytes are still counted.
-        self._reclaiming = threading.RLock()
 
     def stats(self) -> MemoryStats:
         """The current figures."""
         reserved, cached, peak = self._lists.counts()
-        limit = None if self._lists.limit == sys.maxsize else self._lists.limit
-        return MemoryStats(reserved - cached, cached, reserved, peak, limit, self._pinned.nbytes)
+        return MemoryStats(reserved - cached, cached, reserved, peak, self._stock.limit, self._pinned.nbytes)
 
     def trim(self) -> None:
-        """Give the cached blocks back to the device and run the queued releases. It waits for their last work."""
-        with self._reclaiming:
-            with self._context._gate.passage():
-                for block in self._lists.cached_blocks():
-                    self._lists.evict(block, self._release)
-                self._source.trim()
-            # Last, because the blocks' records may have been all that kept some streams.
-            self._context._gate.drain()
+        """Give back the cached device and pinned blocks, and run the queued releases. It waits for their last work.
+
+        An arena stays reserved.
+        """
+        self._pinned.trim()
+        self._trim_device()
+        self._lists.forget_demand()
 
     def on_pressure(self, release: Callable[[], object]) -> None:
         """Have `release()` called when trimming does not make enough room. It should drop what can be made again."""
+        if not callable(release):
+            raise TypeError(f"on_pressure takes a function of no arguments, got {type(release).__name__}")
         self._releasers.append(release)
+
+    def set_source(self, source: Source | None) -> None:
+        """Take device memory from `source`, or with None from the driver again. No array may be live.
+
+        `source.allocate(nbytes)` returns an address, a multiple of 256, or raises `MemoryError`.
+        `source.free(ptr, nbytes)` gets a block back once no work is left on it.
+        """
+        with reclaiming:
+            self._switch(self._mode._replace(own_source=None if source is None else UserSource(source)))
+
+    def _capacity(self) -> int:
+        """The most that could ever be live."""
+        if self._mode.kind == "arena":
+            return min(self._lists.limit, self._lists.reserved)
+        return min(self._lists.limit, int(self._context.device.total_memory))
+
+    def _apply(self, settings: Settings) -> None:
+        device = self._context.device
+        limit = resolve_size(settings.memory_limit, device.total_memory)
+        arena_bytes = 0
+        if settings.allocator == "arena":
+            asked = resolve_size(settings.arena_bytes, device.total_memory)
+            arena_bytes = device.profile.static_blocks * device.profile.block_bytes if asked is None else asked
+        with reclaiming:
+            wanted = self._mode._replace(kind=settings.allocator, arena_bytes=arena_bytes)
+            before, self._stock.limit = self._stock.limit, limit
+            # An empty arena follows the limit. In one that is in use, the limit bounds what is live.
+            resized = wanted.kind == "arena" and limit != before and not self._stock.live
+            if wanted != self._mode or (resized and self._arena_size(wanted) != self._lists.reserved):
+                self._switch(wanted)
+            # The pool may hold memory that no block counts.
+            if limit is not None and (self._lists.reserved > limit or (before is None and self._lists.recycler)):
+                self._trim_device()
+        self._pinned.set_limit(settings.pinned_limit)
+
+    def _switch(self, mode: _Mode) -> None:
+        if self._stock.live:
+            self._reclaim()
+        # Other threads' requests now miss, and wait in `_refill`.
+        self._lists.frozen = True
+        try:
+            if live := self._stock.live:
+                raise ValueError(
+                    f"the allocator of device {self._context.device.index} cannot change while {format_size(live)} "
+                    "of arrays are live; drop them, or change it before making any"
+                )
+            before = self._mode
+            try:
+                self._adopt(mode)
+            except BaseException:
+                self._adopt(before)
+                raise
+        finally:
+            self._lists.frozen = False
+
+    def _adopt(self, mode: _Mode) -> None:
+        self._lists.recycler = None
+        self._lists.close_arena()
+        self._trim_device()
+        self._mode = mode
+        self._stock.source = mode.own_source or (self._pool if mode.kind == "pool" else PlainSource())
+        self._lists.reuses = mode.kind != "direct"
+        if mode.kind == "arena":
+            self._lists.open_arena(self._reserve_arena(self._arena_size(mode)))
+
+    def _arena_size(self, mode: _Mode) -> int:
+        return min(mode.arena_bytes + _ARENA_STEP - 1, self._lists.limit) // _ARENA_STEP * _ARENA_STEP
+
+    def _reserve_arena(self, size: int) -> Block:
+        if not size:
+            raise ValueError("an arena cannot be empty; raise arena_bytes or memory_limit")
+        try:
+            with self._context._gate.passage():
+                return Block(self._stock.source.allocate(size), size)
+        except MemoryError as error:
+            raise OutOfMemoryError(
+                f"The arena could not be reserved; lower arena_bytes. {shortage(self._context, self._stock, size)}"
+            ) from error
+
+    def _trim_device(self) -> None:
+        with reclaiming:
+            self._stock.release_cached()
+            with self._context._gate.passage():
+                self._pool.trim()
+            # Last, because the blocks' records may have been all that kept some streams.
+            self._context._gate.drain()
+
+    def _release_dropped(self) -> None:
+        if not self._lists.reuses:
+            self._trim_device()
+
+    def _release_first(self) -> None:
+        for release in self._first_releasers.copy():
+            release()
+
+    def _release_all(self) -> None:
+        for release in (*self._first_releasers, *self._releasers):
+            release()
+        # Arrays in reference cycles hold their blocks until a collection.
+        gc.collect()
 
     def _reclaim(self) -> None:
         """Free all that can be freed."""
-        with self._reclaiming:
-            for release in self._releasers.copy():
-                release()
-            # Arrays in reference cycles hold their blocks until a collection.
-            gc.collect()
-            self.trim()
+        with reclaiming:
+            self._release_all()
+            self._trim_device()
 
-    def _set_limit(self, limit: int | str | None) -> None:
-        if isinstance(limit, str):
-            limit = parse_size(limit, self._context.device.total_memory)
-        self._lists.limit = sys.maxsize if limit is None else limit
-        if self._lists.reserved > self._lists.limit:
-            self.trim()
-
-    def _release(self, block: Block) -> None:
-        self._source.free(block.ptr, block.size)
-
-    def _refill(self, size: int, nbytes: int) -> Block:
-        if size <= min(self._lists.limit, self._context.device.total_memory):
-            if block := self._reserve(size):
+    def _refill(self, nbytes: int) -> Block:
+        if self._lists.block_size(nbytes) <= min(self._lists.limit, self._context.device.total_memory):
+            self._bound_cache(nbytes)
+            if block := self._new_block(nbytes):
                 return block
-            with self._reclaiming:
-                for make_room in (self.trim, self._reclaim):
-                    if block := self._reserve_after(make_room, size):
+            with reclaiming:
+                if block := self._new_block_after_trim(nbytes):
+                    return block
+                for release in (self._release_first, self._release_all):
+                    release()
+                    if block := self._new_block_after_trim(nbytes):
                         return block
-        raise self._out_of_memory(size, nbytes)
+        raise shortage(self._context, self._stock, nbytes)
 
-    def _reserve_after(self, make_room: Callable[[], None], size: int) -> Block | None:
-        make_room()
+    def _bound_cache(self, nbytes: int) -> None:
+        lists = self._lists
+        if not lists.reuses:
+            if lists.cached >= _BACKLOG_BYTES or len(lists.cached_blocks()) >= _BACKLOG:
+                self._trim_device()
+        elif self._mode.own_source and self._mode.kind == "pool":
+            # The driver's pool needs no idle blocks for this, so the free lists have seen to its surplus.
+            with reclaiming:
+                self._stock.release_surplus(lists.block_size(nbytes))
+
+    def _new_block(self, nbytes: int) -> Block | None:
+        size = self._lists.block_size(nbytes)
+        block = self._lists.cut(size) or self._stock.reserve(size)
+        # With a block live, the source cannot change.
+        if block and self._stock.source is self._pool:
+            self._lists.recycler = self._pool.recycler
+        return block
+
+    def _new_block_after_trim(self, nbytes: int) -> Block | None:
+        if self._mode.kind == "arena":
+            return self._new_block(nbytes)
+        self._trim_device()
         # Other threads may go on freeing into the cache.
-        while not (block := self._reserve(size)) and self._lists.cached:
-            self.trim()
+        while not (block := self._new_block(nbytes)) and self._lists.cached and not self._lists.frozen:
+            self._trim_device()
         return block
-
-    def _reserve(self, size: int) -> Block | None:
-        if not self._lists.claim(size):
-            return None
-        block = None
-        try:
-            with self._context._gate.passage():
-                block = Block(self._source.allocate(size), size)
-        except BaseException as error:
-            if block is None:
-                self._lists.unclaim(size)
-            else:
-                self._lists.give(block)
-            if not isinstance(error, OutOfMemoryError):
-                raise
-            return None
-        self._lists.note_peak()
-        return block
-
-    def _out_of_memory(self, size: int, nbytes: int) -> OutOfMemoryError:
-        stats, device = self.stats(), self._context.device
-        request = format_size(nbytes)
-        if format_size(size) != request:
-            request += f" (a block of {format_size(size)})"
-        held = f"{format_size(stats.live)} live, {format_size(stats.cached)} cached"
-        if stats.limit is not None and stats.live + size > stats.limit:
-            return OutOfMemoryError(
-                f"{request} on device {device.index} would pass the {format_size(stats.limit)} limit ({held}). "
-                "Raise memory_limit or free arrays."
-            )
-        with self._context._gate.passage():
-            free = driver.free_memory()
-        return OutOfMemoryError(
-            f"{request} does not fit on device {device.index}, which has {format_size(free)} free of "
-            f"{format_size(device.total_memory)} (cudrv holds {held}). Free arrays, or other libraries' caches."
-        )

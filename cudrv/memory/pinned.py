@@ -1,51 +1,65 @@
-"""Page-locked host memory."""
+"""The pool of page-locked host memory."""
 
-from cudrv._api import driver
+import gc
+from collections.abc import Callable
+
 from cudrv._hot.array import HostMemory
-from cudrv._hot.order import Record
-from cudrv._hot.selection import ContextCore
+from cudrv._hot.block import Block
+from cudrv.driver.gate import Gate
 from cudrv.errors import OutOfMemoryError
+from cudrv.memory.lock import reclaiming
+from cudrv.memory.sources import PinnedSource
+from cudrv.memory.stock import Stock
 from cudrv.sizes import format_size
 
-_PORTABLE_AND_MAPPED = 1 | 2
 
+class PinnedPool:
+    """One context's pinned memory. A block is handed out again only once it is idle, since the host writes at once."""
 
-class PinnedMemory:
-    """The pinned memory taken through one context. Every device can reach it, at its host address."""
-
-    def __init__(self, context: ContextCore) -> None:
-        self._gate = context._gate
-        self._sizes: dict[int, int] = {}
+    def __init__(self, gate: Gate) -> None:
+        self._stock = Stock(gate, PinnedSource(), self._refill)
+        self.before_trim: list[Callable[[], None]] = []
 
     @property
     def nbytes(self) -> int:
-        return sum(self._sizes.copy().values())
+        return self._stock.lists.reserved
+
+    def has_room(self, nbytes: int) -> bool:
+        """Whether the limit leaves `nbytes` beside what is in use."""
+        return self._stock.live + self._stock.lists.block_size(nbytes) <= self._stock.lists.limit
 
     def allocate(self, nbytes: int) -> HostMemory:
-        self._gate.drain_if_full()
-        try:
-            return self._pin(nbytes)
-        except OutOfMemoryError:
-            self._gate.drain()
-            return self._pin(nbytes)
+        return HostMemory(self._stock.lists.allocate_idle(max(nbytes, 1)), nbytes)
 
-    def _pin(self, nbytes: int) -> HostMemory:
-        with self._gate.passage():
-            try:
-                ptr = driver.query("cuMemHostAlloc", max(nbytes, 1), _PORTABLE_AND_MAPPED)
-            except OutOfMemoryError:
-                raise OutOfMemoryError(
-                    f"{format_size(nbytes)} of host memory could not be pinned ({format_size(self.nbytes)} already is)"
-                ) from None
-            self._sizes[ptr] = nbytes
-            record = Record()
-            return HostMemory(self._gate.own(ptr, self._free, record, nbytes), nbytes, record)
+    def set_limit(self, limit: int | None) -> None:
+        self._stock.limit = limit
+        if self.nbytes > self._stock.lists.limit:
+            self.trim()
 
-    def _free(self, ptr: int) -> None:
-        # Forgotten first: once it is freed, another thread may be given the same address.
-        nbytes = self._sizes.pop(ptr)
-        try:
-            driver.call("cuMemFreeHost", ptr)
-        except Exception:
-            self._sizes[ptr] = nbytes
-            raise
+    def trim(self) -> None:
+        with reclaiming:
+            for release in self.before_trim:
+                release()
+            self._stock.release_cached()
+            self._stock.lists.forget_demand()
+
+    def _refill(self, nbytes: int) -> Block:
+        size = self._stock.lists.block_size(nbytes)
+        self._stock.release_surplus(size)
+        if block := self._stock.reserve(size):
+            return block
+        with reclaiming:
+            self.trim()
+            if block := self._stock.reserve(size):
+                return block
+            gc.collect()
+            self.trim()
+            if block := self._stock.reserve(size):
+                return block
+        held = f"{format_size(self._stock.live)} in use"
+        if self.has_room(nbytes):
+            raise OutOfMemoryError(f"{format_size(nbytes)} of host memory could not be pinned ({held})")
+        raise OutOfMemoryError(
+            f"{format_size(nbytes)} of pinned memory would pass the {format_size(self._stock.lists.limit)} limit "
+            f"({held}). Raise pinned_limit or free pinned arrays."
+        )

@@ -12,11 +12,10 @@ from cudrv._hot.element import element_of
 from cudrv._hot.selection import StreamCore, stream_in
 from cudrv.runtime import strided, views
 from cudrv.runtime.copies import memcpy
+from cudrv.runtime.views import ShapeLike
 
 if TYPE_CHECKING:
     from cudrv.runtime.context import Context
-
-ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 
 
 class DeviceArray(hot.ArrayCore):
@@ -50,6 +49,22 @@ class DeviceArray(hot.ArrayCore):
     def T(self) -> Self:
         """A view with the axes reversed."""
         return self._view(0, self.shape[::-1], self.strides[::-1], self.dtype)
+
+    def frames(self, length: SupportsIndex, step: SupportsIndex) -> Self:
+        """A view of the last axis as frames of `length`, `step` apart. It is read-only where they overlap.
+
+        The last axis becomes two, (frames, length). A rest that fills no frame is left out.
+        """
+        length, step = operator.index(length), operator.index(step)
+        shape, strides = views.framed(self.shape, self.strides, length, step)
+        return self._view(0, shape, strides, self.dtype, readonly=step < length and shape[-2] > 1)
+
+    def untracked(self) -> Self:
+        """A view whose uses do not wait for one another, for disjoint slices on many streams.
+
+        They still follow earlier work on ordinary views, and later work on those follows them.
+        """
+        return self._untracked()
 
     def copy(self, *, stream: StreamCore | None = None) -> Self:
         """Queue a copy into a new, writable, C-contiguous array."""

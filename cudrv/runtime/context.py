@@ -16,6 +16,7 @@ from cudrv.driver.gate import Gate
 from cudrv.driver.stream import Stream
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.in_flight import InFlight
+from cudrv.memory.staging import Stager
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.tables import Tables
 
@@ -34,14 +35,15 @@ class Context(selection.ContextCore):
         self.default_stream = Stream._legacy(self)
         self.allocator = Allocator(self)
         self._free_lists = self.allocator._lists
+        self._stager = Stager(self, self.allocator._pinned)
         self._limiter = Limiter(functools.partial(Stream, device=self))
         self._tables = Tables(self)
         self.allocator.on_pressure(self._tables.release_unreferenced)
-        settings.follow(self._apply)
 
     def _apply(self, current: settings.Settings) -> None:
+        self.allocator._apply(current)
+        self._stager.set_threads(current.copy_threads)
         self._limiter.resize(current.max_leases)
-        self.allocator._set_limit(current.memory_limit)
 
     def synchronize(self) -> None:
         """Wait for all work in this context, then release what has been dropped."""
@@ -51,6 +53,7 @@ class Context(selection.ContextCore):
         for timeline, ticket in tickets:
             timeline.note_completed(ticket)
         self._in_flight.sweep()
+        self.allocator._release_dropped()
         self._gate.drain()
 
     def table(self, key: Hashable, build: Callable[[], ArrayLike | DeviceArray]) -> DeviceArray:
@@ -60,6 +63,10 @@ class Context(selection.ContextCore):
         dropped when memory is short, and built again on its next use.
         """
         return self._tables.get(key, build)
+
+    def constant(self, array: ArrayLike | DeviceArray) -> DeviceArray:
+        """A read-only device copy of `array`. Arrays of one dtype, shape and content share it, as a table."""
+        return self._tables.constant(array)
 
     def __repr__(self) -> str:
         return f"<cudrv.Context {self.handle:#x} on device {self.device.index}>"
@@ -75,6 +82,12 @@ def _primary_gate(device: Device) -> Gate:
     return Gate(driver.query("cuDevicePrimaryCtxRetain", device.handle))
 
 
+@functools.cache
+def _primary_context(device: Device) -> Context:
+    """Kept even if the settings then fail to apply, as an arena can: a Context is never collected."""
+    return Context(_primary_gate(device), device)
+
+
 def _open(device: int | Device | None) -> selection.ContextCore:
     if device is None:
         device = thread_device()
@@ -86,8 +99,8 @@ def _open(device: int | Device | None) -> selection.ContextCore:
         if not contexts:
             native.bind(driver.function_address, driver.raise_status)
             arguments.set_pointer_type(driver.pointer_type())
-        found = Device(index)
-        opened = Context(_primary_gate(found), found)
+        opened = _primary_context(Device(index))
+        settings.follow(opened._apply)
         selection.add_context(opened)
         return opened
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from cudrv._hot.selection import StreamCore, stream_in
 from cudrv.runtime import strided
-from cudrv.runtime.array import DeviceArray, ShapeLike, empty
+from cudrv.runtime.array import DeviceArray, empty
 from cudrv.runtime.copies import memcpy
+from cudrv.runtime.ends import as_host, native
+from cudrv.runtime.views import ShapeLike
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike, *, stream: StreamCore | None = None) -> DeviceArray:
@@ -29,7 +30,7 @@ def to_device(host_array: ArrayLike, *, stream: StreamCore | None = None) -> Dev
     """A new C-contiguous device array with the values of a host array, which is free for reuse on return."""
     if isinstance(host_array, DeviceArray):
         raise TypeError("to_device takes a host array, got a device array; use its .copy()")
-    host = np.asarray(memoryview(host_array) if isinstance(host_array, bytes) else host_array)
-    array = empty(host.shape, host.dtype if host.dtype.isnative else host.dtype.newbyteorder("="), stream=stream)
+    host = as_host(host_array)
+    array = empty(host.shape, native(host.dtype), stream=stream)
     memcpy(array, host, stream=stream)
     return array

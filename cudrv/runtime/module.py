@@ -4,10 +4,12 @@ import functools
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
+
+from numpy.typing import DTypeLike
 
 from cudrv._api import driver, nvrtc
-from cudrv._hot.selection import ContextCore, selected_context
+from cudrv._hot.selection import ContextCore, resolve_stream, selected_context
 from cudrv.compiler import names, target
 from cudrv.compiler.build import build
 from cudrv.compiler.recipe import Recipe, StrPath
@@ -16,6 +18,10 @@ from cudrv.driver.device import Device, thread_device
 from cudrv.driver.image import Image
 from cudrv.errors import CompileError, UnavailableError
 from cudrv.runtime.kernel import Kernel
+from cudrv.runtime.variables import find_variable, variable_array
+
+if TYPE_CHECKING:
+    from cudrv.runtime.array import DeviceArray
 
 
 class _Images:
@@ -104,6 +110,15 @@ class Module:
             "A template's instances are named in instances=."
         )
 
+    def variable(self, name: str, dtype: DTypeLike) -> "DeviceArray":
+        """A `__constant__` or `__device__` variable of this module in `cudrv.context()`, as a flat array of `dtype`.
+
+        Reads and writes of the array are ordered against the module's launches.
+        """
+        variable = find_variable(self.name, self._images.first.variables, name)
+        stream = resolve_stream(None, None)
+        return cast("DeviceArray", variable_array(self._images.image_in(stream.context), variable, dtype, stream))
+
     def __repr__(self) -> str:
         return f"<cudrv.Module {self.name}: {', '.join(self.kernel_names)}>"
 
@@ -148,5 +163,5 @@ def compile_file(path: StrPath, *, name: str | None = None, **same: Unpack[_Comp
 @functools.cache
 def shipped_module(file: str, *instances: str) -> Module:
     """A module of `kernels_cu/`, compiled on first use."""
-    headers = {"layout.cuh": shipped_source("layout.cuh")}
+    headers = {name: shipped_source(name) for name in ("layout.cuh", "walk.cuh")}
     return compile(shipped_source(file), name=file, headers=headers, instances=instances)

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from cudrv._hot.array import checked_shape
 from cudrv._hot.element import element_of
-from cudrv.runtime.array import ShapeLike
-from cudrv.runtime.context import context
+from cudrv._hot.selection import resolve_context
+from cudrv.runtime.views import ShapeLike
 
 
 def pinned_empty(shape: ShapeLike, dtype: DTypeLike) -> NDArray[Any]:
@@ -21,5 +21,5 @@ def pinned_empty(shape: ShapeLike, dtype: DTypeLike) -> NDArray[Any]:
     nbytes = math.prod(extents) * checked.itemsize
     if nbytes >= 2**62:
         raise ValueError(f"shape {extents} is too large for any array")
-    memory = context().allocator._pinned.allocate(nbytes)
+    memory = resolve_context(None).allocator._pinned.allocate(nbytes)
     return np.asarray(memory).view(checked).reshape(extents)

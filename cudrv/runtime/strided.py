@@ -1,45 +1,23 @@
 """Copies and fills on one device, for arrays with any strides."""
 
-import ctypes
+import functools
 import math
-import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cudrv._hot import transfer
-from cudrv._hot.array import ArrayCore, empty
+from cudrv._hot.array import ArrayCore, anchor, empty, may_overlap
 from cudrv._hot.selection import StreamCore
-from cudrv.runtime.module import shipped_module
-from cudrv.runtime.views import Dims, merged
+from cudrv.runtime.views import Dims
+from cudrv.runtime.walks import Axis, Walk, simplified
 
-# As in kernels_cu/layout.cuh.
-_MAX_AXES = 33
-_WIDEST = 16
-# The kernels loop, so any size fits the grid.
-MAX_THREADS = 1 << 30
+Move = Callable[[ArrayCore, ArrayCore, StreamCore], None]
 
-
-def layout(axes: Sequence[Dims]) -> bytes:
-    """A `Layout` from axes given as (extent, target stride, source stride), outermost first."""
-    axes = axes or [(1, 0, 0)]
-    fields = [field for axis in axes for field in axis]
-    return struct.pack(f"<{1 + len(fields)}q{24 * (_MAX_AXES - len(axes))}x", len(axes), *fields)
-
-
-def _span(array: ArrayCore) -> tuple[int, int]:
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return array.ptr + low, array.ptr + high + array.itemsize
-
-
-def may_overlap(first: ArrayCore, second: ArrayCore) -> bool:
-    if first._record is not second._record:
-        return False
-    (first_low, first_high), (second_low, second_high) = _span(first), _span(second)
-    return first_low < second_high and second_low < first_high
-
-
-def _widest_word(*arrays: ArrayCore) -> int:
-    return math.gcd(_WIDEST, *(number for array in arrays for number in (array.ptr, array.itemsize, *array.strides)))
+_WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
+_WIDEST = max(_WORDS)
+_MAX_PITCH = 2**31 - 1
+# A pitched copy pays for each row, so it is slower than the kernel on many narrow ones.
+_WIDE_ROW = 256
+_FEW_ROWS = 4096
 
 
 def copy(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
@@ -49,22 +27,11 @@ def copy(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
     if may_overlap(target, source):
         source = packed(source, stream)
     if target.contiguous and source.contiguous:
-        transfer.copy(stream._timeline, target.ptr, target._record, source.ptr, source._record, target.nbytes)
+        _copy_flat(target.nbytes, target, source, stream)
         return
-    width = _widest_word(target, source)
-    axes = merged((*target.shape, target.itemsize // width), (*target.strides, width), (*source.strides, width))
-    count = target.nbytes // width
-    shipped_module("strided.cu").kernel("strided_copy")(
-        ctypes.c_void_p(target.ptr),
-        ctypes.c_void_p(source.ptr),
-        layout(axes),
-        count,
-        width,
-        threads=min(count, MAX_THREADS),
-        stream=stream,
-        reads=[source],
-        writes=[target],
-    )
+    alignment = math.gcd(_WIDEST, target.ptr, source.ptr)
+    move = mover(target.shape, target.strides, source.strides, target.itemsize, alignment)
+    move(anchor(target), anchor(source), stream)
 
 
 def packed(source: ArrayCore, stream: StreamCore) -> ArrayCore:
@@ -72,6 +39,47 @@ def packed(source: ArrayCore, stream: StreamCore) -> ArrayCore:
     target = empty(source.shape, source.dtype, stream=stream)
     copy(target, source, stream)
     return target
+
+
+@functools.lru_cache(256)
+def mover(shape: Dims, target_strides: Dims, source_strides: Dims, itemsize: int, alignment: int) -> Move:
+    """The cheapest copy between the anchors of arrays with these layouts: flat, else pitched, else a kernel."""
+    axes = simplified(map(Axis, shape, target_strides, source_strides))
+    width = itemsize
+    if axes[0].extent == 1 or axes[0].target == axes[0].source == itemsize:
+        width *= axes.pop(0).extent
+    if not axes:
+        return functools.partial(_copy_flat, width)
+    word = math.gcd(alignment, width, *(stride for axis in axes for stride in (axis.target, axis.source)))
+
+    @functools.cache
+    def kernel() -> Walk:
+        return Walk("strided.cu", f"Move<{_WORDS[word]}>", b"\0", [Axis(width // word, word, word), *axes])
+
+    target_pitches = _pitches(width, axes, [axis.target for axis in axes])
+    source_pitches = _pitches(width, axes, [axis.source for axis in axes])
+    rows = math.prod(axis.extent for axis in axes)
+    if not (target_pitches and source_pitches and (width >= _WIDE_ROW or rows <= _FEW_ROWS)):
+        return kernel()
+    extents = width, axes[0].extent, rows // axes[0].extent
+
+    def pitched(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
+        if not transfer.copy_pitched(stream._timeline, target, source, extents, target_pitches, source_pitches):
+            kernel()(target, source, stream)
+
+    return pitched
+
+
+def _copy_flat(nbytes: int, target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
+    transfer.copy(stream._timeline, target.ptr, target._record, source.ptr, source._record, nbytes)
+
+
+def _pitches(width: int, axes: Sequence[Axis], strides: Sequence[int]) -> tuple[int, int] | None:
+    """One end as (bytes a row, rows a layer), if a pitched copy can describe it."""
+    if len(axes) > 2 or not width <= strides[0] <= _MAX_PITCH:
+        return None
+    rows, rest = divmod(strides[1], strides[0]) if len(axes) == 2 else (axes[0].extent, 0)
+    return (strides[0], rows) if not rest and axes[0].extent <= rows <= _MAX_PITCH else None
 
 
 def fill(target: ArrayCore, element: bytes, stream: StreamCore) -> None:
@@ -85,16 +93,8 @@ def fill(target: ArrayCore, element: bytes, stream: StreamCore) -> None:
             word = int.from_bytes(pattern[:width], "little")
             transfer.memset(stream._timeline, target.ptr, target._record, word, width, target.nbytes // width)
             return
-    width = _widest_word(target)
-    places = layout(merged(target.shape, target.strides, (0,) * target.ndim))
+    width = math.gcd(_WIDEST, target.ptr, target.itemsize, *target.strides)
+    axes = list(map(Axis, target.shape, target.strides))
     for offset in range(0, len(element), width):
-        shipped_module("strided.cu").kernel("strided_fill")(
-            ctypes.c_void_p(target.ptr + offset),
-            element[offset : offset + width].ljust(_WIDEST, b"\0"),
-            places,
-            target.size,
-            width,
-            threads=min(target.size, MAX_THREADS),
-            stream=stream,
-            writes=[target],
-        )
+        walk = Walk("strided.cu", f"Fill<{_WORDS[width]}>", element[offset : offset + width], axes)
+        walk(target._view(offset, (), (), "u1"), None, stream)

@@ -1,15 +1,22 @@
 """Read-only arrays that are built once per context."""
 
+import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from cudrv._hot.element import element_of
 from cudrv._hot.selection import ContextCore
 from cudrv.runtime.array import DeviceArray, empty
 from cudrv.runtime.copies import memcpy
 from cudrv.runtime.creation import to_device
+from cudrv.runtime.ends import as_host, native
+
+# Keeps constants' keys apart from any that users choose.
+_CONSTANT = object()
 
 
 class Tables:
@@ -42,6 +49,12 @@ class Tables:
             with self._changed:
                 del self._builders[key]
                 self._changed.notify_all()
+
+    def constant(self, array: ArrayLike | DeviceArray) -> DeviceArray:
+        host = array.to_host() if isinstance(array, DeviceArray) else as_host(array)
+        packed = np.asarray(host, element_of(native(host.dtype)).dtype, order="C")
+        digest = hashlib.sha256(packed.reshape(-1).view(np.uint8).data).digest()
+        return self.get((_CONSTANT, packed.dtype, packed.shape, digest), lambda: packed)
 
     def release_unreferenced(self) -> None:
         self._kept = {}

@@ -3,11 +3,13 @@
 import itertools
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 Dims = tuple[int, ...]
+ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 
 
 def packed_strides(shape: Dims, itemsize: int) -> Dims:
@@ -50,6 +52,18 @@ def _position(item: Any, axis: int, extent: int) -> int:
     if not -extent <= position < extent:
         raise IndexError(f"index {position} is out of bounds for axis {axis} of size {extent}")
     return position % extent
+
+
+def framed(shape: Dims, strides: Dims, length: int, step: int) -> tuple[Dims, Dims]:
+    """The shape and strides of the whole frames that the last axis holds."""
+    if not shape:
+        raise ValueError("a 0-d array has no axis to cut into frames")
+    if length < 1 or step < 1:
+        raise ValueError(f"a frame's length and step must be positive, got {length} and {step}")
+    if length > shape[-1]:
+        raise ValueError(f"a frame of {length} does not fit in an axis of {shape[-1]}")
+    count = (shape[-1] - length) // step + 1
+    return (*shape[:-1], count, length), (*strides[:-1], strides[-1] * min(step, shape[-1]), strides[-1])
 
 
 def resolved(wanted: Dims, size: int) -> Dims:

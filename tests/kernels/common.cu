@@ -1,16 +1,8 @@
+#include "pause.cuh"
+
 extern "C" __global__ void axpy(float a, const float* x, float* y, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) y[i] += a * x[i];
-}
-
-__device__ unsigned long long now() {
-  unsigned long long ns;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-  return ns;
-}
-
-__device__ void pause(int ms) {
-  for (unsigned long long start = now(); now() - start < ms * 1000000ull;) __nanosleep(1000000);
 }
 
 __global__ void spin(int ms) { pause(ms); }

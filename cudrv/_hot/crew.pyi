@@ -1,0 +1,1 @@
+# Used only by other compiled modules.

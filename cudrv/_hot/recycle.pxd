@@ -1,0 +1,14 @@
+cimport cython
+
+from cudrv._hot.block cimport Block
+from cudrv._hot.order cimport Record, Timeline
+
+
+@cython.final
+cdef class Recycler:
+    cdef void* pool
+    cdef Record frees
+
+    cdef bint has_pending(self, Timeline timeline) noexcept
+    cdef int free(self, Block block, Timeline timeline) except -1
+    cdef Block allocate(self, Py_ssize_t size, Timeline timeline)

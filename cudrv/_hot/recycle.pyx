@@ -1,0 +1,66 @@
+"""Turning cached blocks into ones of another size, through the driver's pool and in a stream's order.
+
+The host never waits, so this works on blocks whose last kernels are still queued.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from cudrv._hot.native cimport address_t, as_pointer, check, driver
+from cudrv._hot.order cimport Use, begin, end
+
+cdef enum:
+    OUT_OF_MEMORY = 2
+    RELAXED_CAPTURE = 2
+
+
+@cython.final
+@cython.no_gc
+cdef class Recycler:
+    def __cinit__(self, pool):
+        self.pool = as_pointer(pool)
+        self.frees = Record.__new__(Record)
+
+    cdef bint has_pending(self, Timeline timeline) noexcept:
+        """Whether `timeline` may have freed memory that no other stream can be given yet."""
+        cdef int i
+        for i in range(self.frees.count):
+            if self.frees.stamps[i].timeline == <PyObject*>timeline:
+                return self.frees.stamps[i].ticket > timeline.completed
+        return False
+
+    cdef int free(self, Block block, Timeline timeline) except -1:
+        cdef Use uses[2]
+        uses[0] = Use(<PyObject*>block, True)
+        uses[1] = Use(<PyObject*>self.frees, False)
+        cdef int status, mode = RELAXED_CAPTURE, pushed = begin(timeline, uses, 2)
+        with nogil:
+            status = driver.cuThreadExchangeStreamCaptureMode(&mode)
+            if not status:
+                status = driver.cuMemFreeAsync(block.ptr, timeline.stream)
+                driver.cuThreadExchangeStreamCaptureMode(&mode)
+        end(timeline, pushed)
+        return check("cuMemFreeAsync", status)
+
+    cdef Block allocate(self, Py_ssize_t size, Timeline timeline):
+        """A new block whose uses follow `timeline`'s work so far, or None if the device is full."""
+        cdef Block block = Block.__new__(Block, 0, size)
+        cdef address_t ptr = 0
+        cdef Use use = Use(<PyObject*>block, True)
+        cdef int status, mode = RELAXED_CAPTURE, pushed = begin(timeline, &use, 1)
+        with nogil:
+            status = driver.cuThreadExchangeStreamCaptureMode(&mode)
+            if not status:
+                status = driver.cuMemAllocFromPoolAsync(&ptr, size, self.pool, timeline.stream)
+                driver.cuThreadExchangeStreamCaptureMode(&mode)
+        end(timeline, pushed)
+        if status == OUT_OF_MEMORY:
+            return None
+        check("cuMemAllocFromPoolAsync", status)
+        block.ptr = ptr
+        return block
+
+    def wait(self):
+        """Wait on the host for every free."""
+        self.frees.wait()
+        self.frees.forget_finished()

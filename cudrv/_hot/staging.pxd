@@ -1,0 +1,13 @@
+from cudrv._hot.array cimport ArrayCore
+from cudrv._hot.crew cimport Crew
+from cudrv._hot.order cimport Timeline
+
+
+cdef class StagerCore:
+    cdef Crew crew
+    cdef public Timeline _timeline
+    cdef public tuple _lanes
+    cdef public int _threads
+    cdef public Py_ssize_t t_piece, t_lanes, t_stream, t_from
+
+    cdef bint copy(self, ArrayCore array, Py_buffer* host, bint upload) except -1

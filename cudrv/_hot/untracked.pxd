@@ -1,0 +1,5 @@
+from cudrv._hot.order cimport Record
+
+
+cdef class UntrackedRecord(Record):
+    cdef Record base

@@ -1,0 +1,122 @@
+"""Where an allocator's blocks come from. Call these inside the gate."""
+
+import operator
+from typing import Protocol
+
+from cudrv._api import driver
+from cudrv._hot.recycle import Recycler
+from cudrv._hot.selection import ContextCore
+from cudrv.driver.stream import Stream
+from cudrv.errors import UnavailableError
+from cudrv.memory.lock import reclaiming
+
+# What the driver gives, and what cuFFT wants of a work area.
+_ALIGNMENT = 256
+_PORTABLE_AND_MAPPED = 1 | 2
+
+
+class Source(Protocol):
+    """What `Allocator.set_source` takes. Both methods are called with the context current."""
+
+    def allocate(self, nbytes: int, /) -> int:
+        """The address of `nbytes` that any stream may use at once. With none to give, raise `MemoryError`."""
+
+    def free(self, ptr: int, nbytes: int, /) -> object:
+        """Take back a block, on which no work is left."""
+
+
+class PoolSource:
+    """A private driver pool, whose release of a block, unlike `cuMemFree`, does not wait for the whole device."""
+
+    def __init__(self, context: ContextCore) -> None:
+        self._context = context
+        self.pool: int | None = None
+        self.recycler: Recycler | None = None
+        # It handles idle blocks only, so it never has anything to wait for.
+        self._stream: Stream | None = None
+
+    def _open(self) -> tuple[int, Stream]:
+        if self.pool is not None and self._stream is not None:
+            return self.pool, self._stream
+        with reclaiming:
+            if self.pool is None:
+                device = self._context.device
+                if not device.attribute("memory_pools_supported"):
+                    raise UnavailableError(
+                        f"device {device.index} ({device.name}) has no stream-ordered memory pools; "
+                        'use cudrv.configure(allocator="arena")'
+                    )
+                self.pool = driver.create_pool(device.handle)
+            if self._stream is None:
+                # Left at 0, the pool would unmap its spare memory at every synchronisation.
+                driver.set_release_threshold(self.pool, 2**64 - 1)
+                self.recycler = Recycler(self.pool)
+                self._stream = Stream(device=self._context)
+            return self.pool, self._stream
+
+    def allocate(self, nbytes: int) -> int:
+        pool, stream = self._open()
+        ptr = driver.query("cuMemAllocFromPoolAsync", nbytes, pool, stream.handle)
+        try:
+            # From here on any stream may use the block.
+            stream.synchronize()
+        except BaseException:
+            self.free(ptr, nbytes)
+            raise
+        return ptr
+
+    def free(self, ptr: int, nbytes: int) -> None:
+        driver.call("cuMemFreeAsync", ptr, self._open()[1].handle)
+
+    def trim(self) -> None:
+        """Give the pool's spare memory back to the device."""
+        if self.recycler is not None and self._stream is not None:
+            # The pool keeps what the host has not seen freed.
+            self.recycler.wait()
+            self._stream.synchronize()
+            driver.call("cuMemPoolTrimTo", self.pool, 0)
+
+
+class PlainSource:
+    """`cuMemAlloc`, whose exact bounds memory checkers know."""
+
+    def allocate(self, nbytes: int) -> int:
+        return driver.query("cuMemAlloc", nbytes)
+
+    def free(self, ptr: int, nbytes: int) -> None:
+        driver.call("cuMemFree", ptr)
+
+
+class PinnedSource:
+    """Page-locked host memory that every device can reach, at its host address."""
+
+    def allocate(self, nbytes: int) -> int:
+        return driver.query("cuMemHostAlloc", nbytes, _PORTABLE_AND_MAPPED)
+
+    def free(self, ptr: int, nbytes: int) -> None:
+        driver.call("cuMemFreeHost", ptr)
+
+
+class UserSource:
+    """A user's source, whose answers are checked."""
+
+    def __init__(self, source: Source) -> None:
+        if not all(callable(getattr(source, name, None)) for name in ("allocate", "free")):
+            raise TypeError(f"a source has allocate(nbytes) and free(ptr, nbytes), got {type(source).__name__}")
+        self._source = source
+
+    def allocate(self, nbytes: int) -> int:
+        given = self._source.allocate(nbytes)
+        try:
+            ptr = operator.index(given)
+        except TypeError:
+            raise TypeError(f"a source's allocate must return an address as an int, got {given!r}") from None
+        if not ptr:
+            raise MemoryError("the source returned a null pointer")
+        if ptr % _ALIGNMENT or not 0 < ptr < 2**64:
+            self._source.free(ptr, nbytes)
+            raise ValueError(f"a source's addresses must be positive multiples of {_ALIGNMENT}, got {ptr:#x}")
+        return ptr
+
+    def free(self, ptr: int, nbytes: int) -> None:
+        self._source.free(ptr, nbytes)

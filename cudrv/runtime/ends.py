@@ -1,0 +1,44 @@
+"""What may be an end of a copy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cudrv._hot.array import ArrayCore, MirrorCore
+
+HostArray = NDArray[Any]
+End = ArrayCore | HostArray
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """`dtype` in the GPU's byte order."""
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def as_host(values: ArrayLike) -> HostArray:
+    """`values` as a plain NumPy array, not copied where it has memory of its own."""
+    return np.asarray(memoryview(values) if isinstance(values, bytes) else values)
+
+
+def as_end(name: str, given: Any) -> Any:
+    """A device, mirrored or plain NumPy array."""
+    if isinstance(given, ArrayCore | MirrorCore):
+        return given
+    if isinstance(given, np.ndarray) or (isinstance(given, np.generic) and name == "src"):
+        return np.asarray(given)
+    try:
+        return np.asarray(memoryview(given))
+    except TypeError:
+        raise TypeError(
+            f"{name} must be a device, mirrored or NumPy array, or a buffer such as bytes, got {type(given).__name__}"
+        ) from None
+
+
+def check_match(dst: Any, src: Any) -> None:
+    if dst.shape != src.shape:
+        raise ValueError(f"cannot copy shape {src.shape} into shape {dst.shape}")
+    if native(dst.dtype) != native(src.dtype):
+        raise TypeError(f"cannot copy {src.dtype} into {dst.dtype}: a copy does not convert")
+    if (isinstance(dst, ArrayCore) and dst.readonly) or (isinstance(dst, np.ndarray) and not dst.flags.writeable):
+        raise ValueError("cannot copy into a read-only array")

@@ -1,0 +1,35 @@
+"""A module's variables as arrays."""
+
+from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
+
+from cudrv._hot.array import ArrayCore, wrap
+from cudrv._hot.element import element_of
+from cudrv._hot.order import touch
+from cudrv._hot.selection import StreamCore
+from cudrv.compiler import names
+from cudrv.compiler.build import Variable
+from cudrv.driver.image import Image
+
+
+def find_variable(module: str, variables: Sequence[Variable], name: str) -> Variable:
+    for variable in variables:
+        if names.canonical(name) in (variable.name, variable.symbol):
+            return variable
+    known = ", ".join(variable.name for variable in variables) or "none"
+    raise ValueError(f"{module} has no variable {name!r}; it has {known}. A static one may have been optimised away.")
+
+
+def variable_array(image: Image, variable: Variable, dtype: DTypeLike, stream: StreamCore) -> ArrayCore:
+    """The variable's memory, which shares the record of the module's launches and keeps it loaded."""
+    checked = element_of(dtype).dtype
+    ptr, nbytes = image.variable(variable.symbol)
+    count, rest = divmod(nbytes, checked.itemsize)
+    if rest:
+        raise ValueError(f"variable {variable.name} has {nbytes} bytes, which is no whole number of {checked}")
+    if not variable.constant and not image.record.launches_write:
+        image.record.launches_write = True
+        # The launches so far counted as reads, which a read of the variable would not wait for.
+        touch(stream._timeline, image.record)
+    return wrap(ptr, (count,), (checked.itemsize,), checked, stream.context, image.record, image)

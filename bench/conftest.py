@@ -44,7 +44,23 @@ class Result:
         yield from (f"  {name:<38}not installed" for name in self.targets if name not in self.seconds)
 
 
-_results: list[Result] = []
+@dataclasses.dataclass(frozen=True)
+class Figures:
+    """Amounts other than times, and whether they meet their target."""
+
+    title: str
+    amounts: Mapping[str, str]
+    target: str
+    met: bool | None
+
+    def lines(self) -> Iterator[str]:
+        yield self.title
+        yield from (f"  {name:<38}{amount}" for name, amount in self.amounts.items())
+        verdict = "no peer is installed" if self.met is None else "met" if self.met else "MISSED"
+        yield f"  target, {self.target}: {verdict}"
+
+
+_results: list[Result | Figures] = []
 
 
 def _peer(name: str) -> ModuleType | None:
@@ -90,7 +106,35 @@ def floor(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     library.launch_axpy.argtypes = [*[ctypes.c_void_p] * 5, ctypes.c_int, ctypes.c_int]
     library.execute_forward.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
+    library.copy_and_wait.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_size_t, ctypes.c_int]
     return library
+
+
+@pytest.fixture(autouse=True)
+def empty_caches(peers: dict[str, ModuleType]) -> Iterator[None]:
+    """Leave the card to the next benchmark."""
+    yield
+    gc.collect()
+    cudrv.fft.clear_cache()
+    cudrv.context().allocator.trim()
+    if torch := peers.get("torch"):
+        torch.backends.cuda.cufft_plan_cache.clear()
+        torch.cuda.empty_cache()
+    if cupy := peers.get("cupy"):
+        cupy.fft.config.clear_plan_cache()
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
+@pytest.fixture
+def report(benchmark: Any) -> Callable[..., None]:
+    """Run `measure()` once. It returns the amounts by name, and whether they meet `target`."""
+
+    def report(title: str, target: str, measure: Callable[[], tuple[Mapping[str, str], bool | None]]) -> None:
+        amounts, met = benchmark.pedantic(measure)
+        benchmark.extra_info.update(title=title, amounts=dict(amounts), target=target, met=met)
+        _results.append(Figures(title, amounts, target, met))
+
+    return report
 
 
 @pytest.fixture

@@ -16,3 +16,10 @@ int execute_forward(Exec execute, int plan, void* source, void* target, int coun
   while (count-- && !status) status = execute(plan, source, target, -1);
   return status;
 }
+
+int copy_and_wait(int (*copy)(void *, void *, unsigned long, void *), int (*wait)(void *), void *target, void *source,
+                  unsigned long nbytes, int calls) {
+    int status = 0;
+    while (calls-- && !status) status = copy(target, source, nbytes, 0) || wait(0);
+    return status;
+}

@@ -1,0 +1,99 @@
+"""A seeded trace of allocations: each replaces a random live block, on a random one of four streams."""
+
+import random
+import statistics
+import time
+
+import pytest
+from cuda.bindings import driver
+
+import cudrv
+from cudrv.sizes import format_size
+
+STEPS, STREAMS, LIVE = 100_000, 4, 50
+
+
+def trace(live, steps=STEPS):
+    """(slot, bytes, stream) of each step. Sizes are log-uniform from 256 B to 1 GiB."""
+    rng = random.Random(0)
+    return [(rng.randrange(live), int(2 ** rng.uniform(8, 30)), rng.randrange(STREAMS)) for _ in range(steps)]
+
+
+def cudrv_replay(steps, slots, streams, fill=False, empty=cudrv.empty):
+    for slot, nbytes, stream in steps:
+        slots[slot] = None
+        slots[slot] = empty(nbytes, "u1", stream=streams[stream])
+        if fill:
+            slots[slot].fill(1, stream=streams[stream])
+
+
+def torch_replay(torch, steps, slots, streams, fill=False):
+    empty, select, dtype, device = torch.empty, torch.cuda.set_stream, torch.uint8, torch.device("cuda")
+    for slot, nbytes, stream in steps:
+        slots[slot] = None
+        select(streams[stream])
+        slots[slot] = empty(nbytes, dtype=dtype, device=device)
+        if fill:
+            slots[slot].fill_(1)
+    select(torch.cuda.default_stream())
+
+
+def pool_peak():
+    """The most that the driver's pool has held since the last call: blocks, and whatever lies between them."""
+    pool, attribute = cudrv.context().allocator._pool.pool, driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH
+    peak = int(driver.cuMemPoolGetAttribute(pool, attribute)[1])
+    driver.cuMemPoolSetAttribute(pool, attribute, driver.cuuint64_t(0))
+    return peak
+
+
+@pytest.mark.parametrize("fill", [False, True], ids=["idle", "busy"])
+def test_peak(report, peers, fill):
+    def measure():
+        steps = trace(LIVE)
+        cudrv.empty(1, "u1")
+        pool_peak()
+        cudrv_replay(steps, {}, [cudrv.Stream() for _ in range(STREAMS)], fill)
+        peaks = {"cudrv": pool_peak()}
+        cudrv.context().allocator.trim()
+        if torch := peers.get("torch"):
+            torch.cuda.reset_peak_memory_stats()
+            torch_replay(torch, steps, {}, [torch.cuda.Stream() for _ in range(STREAMS)], fill)
+            torch.cuda.synchronize()
+            peaks |= {"torch": torch.cuda.max_memory_reserved(), "live": torch.cuda.max_memory_allocated()}
+        return {name: format_size(peak) for name, peak in peaks.items()}, torch and peaks["cudrv"] <= peaks["torch"]
+
+    title = f"peak reserved over {STEPS} allocations, " + ("each filled on its stream" if fill else "with no work")
+    report(title, "no higher than torch", measure)
+
+
+@pytest.mark.parametrize("kind", ["pool", "arena"])
+def test_cost(report, peers, kind):
+    def per_call(replay, live):
+        steps, slots, times = trace(live), {}, []
+        for start in range(0, STEPS, STEPS // 100):
+            began = time.perf_counter()
+            replay(steps[start : start + STEPS // 100], slots)
+            times.append((time.perf_counter() - began) / (STEPS // 100))
+        return statistics.median(times), statistics.mean(times)
+
+    def measure():
+        streams, costs = [cudrv.Stream() for _ in range(STREAMS)], {}
+        cudrv.configure(allocator=kind, arena_bytes="64GiB")
+        try:
+            for live in (LIVE, 10 * LIVE):
+                costs[f"cudrv, {live} live"] = per_call(lambda steps, slots: cudrv_replay(steps, slots, streams), live)
+                cudrv.context().allocator.trim()
+        finally:
+            cudrv.configure(allocator=None, arena_bytes=None)
+        if kind == "pool" and (torch := peers.get("torch")):
+            theirs = [torch.cuda.Stream() for _ in range(STREAMS)]
+            for live in (LIVE, 10 * LIVE):
+                costs[f"torch, {live} live"] = per_call(
+                    lambda steps, slots: torch_replay(torch, steps, slots, theirs), live
+                )
+                torch.cuda.empty_cache()
+        few, many = (costs[f"cudrv, {live} live"][0] for live in (LIVE, 10 * LIVE))
+        amounts = {name: f"{median * 1e6:.3f} us (mean {mean * 1e6:.3f})" for name, (median, mean) in costs.items()}
+        return amounts, many <= 1.1 * few
+
+    report(f"cost of a step of the trace, {kind}", "the same with 10x the live blocks, within 10%", measure)

@@ -10,6 +10,36 @@ from numpy.lib.stride_tricks import as_strided
 from cudrv.sim.footprint import Array, Footprint
 from cudrv.sim.memory import round_up
 
+HALF, BFLOAT = np.dtype("f2"), np.dtype("u2")
+"""NumPy has no bfloat16, so its bits stand for it."""
+
+
+def pair_of(half: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype([("real", half), ("imag", half)])
+
+
+def is_complex(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "cV"
+
+
+def widened(data: Array) -> Array:
+    """In double precision."""
+    if data.dtype.names:
+        return widened(data["real"]) + 1j * widened(data["imag"])
+    if data.dtype == BFLOAT:
+        data = (data.astype(np.uint32) << 16).view(np.float32)
+    return data.astype(np.complex128 if is_complex(data.dtype) else np.float64)
+
+
+def assign(target: Array, values: Array) -> None:
+    if target.dtype.names:
+        assign(target["real"], values.real)
+        assign(target["imag"], values.imag)
+    elif target.dtype == BFLOAT:
+        target[...] = (values.astype(np.float32).view(np.uint32) + 0x8000) >> 16
+    else:
+        target[...] = values
+
 
 class Embedding(NamedTuple):
     """cuFFT's advanced layout, in elements."""
@@ -61,9 +91,15 @@ class Transform:
             return 0
         return round_up(self.batch * math.prod(self.lengths) * self.complex_bytes, 256)
 
+    @property
+    def table_bytes(self) -> int:
+        """What the plan keeps for itself. A length with a prime factor above 127 needs Bluestein's tables."""
+        smooth = math.factorial(127)
+        return sum(4 * n * self.complex_bytes for n in self.lengths if pow(smooth, 64, n))
+
     def shape(self, side: int) -> tuple[int, ...]:
         """Of one transform's input (side 0) or output (side 1)."""
-        is_half_spectrum = self.types[side].kind == "c" and self.types[1 - side].kind == "f"
+        is_half_spectrum = is_complex(self.types[side]) and not is_complex(self.types[1 - side])
         return (*self.lengths[:-1], self.lengths[-1] // 2 + 1) if is_half_spectrum else self.lengths
 
     def layout(self, side: int, in_place: bool) -> Layout:
@@ -71,7 +107,7 @@ class Transform:
         if self.embeddings is not None:
             extents, stride, distance = self.embeddings[side]
         else:
-            padded = in_place and dtype.kind == "f"
+            padded = in_place and not is_complex(dtype)
             extents = (*shape[:-1], 2 * (shape[-1] // 2 + 1)) if padded else shape
             stride, distance = 1, math.prod(extents)
         steps = [distance, *(stride * math.prod(extents[axis + 1 :]) for axis in range(len(shape)))]
@@ -79,11 +115,10 @@ class Transform:
 
     def compute(self, data: Array, inverse: bool) -> Array:
         """Unscaled, as cuFFT's are."""
-        axes = tuple(range(1, data.ndim))
-        if self.types[0].kind == "f":
-            return np.fft.rfftn(data.astype(np.float64), axes=axes)
-        data = data.astype(np.complex128)
-        if self.types[1].kind == "c":
+        axes, data = tuple(range(1, data.ndim)), widened(data)
+        if not is_complex(self.types[0]):
+            return np.fft.rfftn(data, axes=axes)
+        if is_complex(self.types[1]):
             return np.fft.ifftn(data, axes=axes, norm="forward") if inverse else np.fft.fftn(data, axes=axes)
         if len(axes) > 1:
             data = np.fft.ifftn(data, axes=axes[:-1], norm="forward")

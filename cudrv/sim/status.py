@@ -44,6 +44,8 @@ class FftStatus(IntEnum):
     INVALID_SIZE = 8
     NO_WORKSPACE = 13
     NOT_SUPPORTED = 16
+    NVRTC_FAILURE = 18
+    NVJITLINK_FAILURE = 19
 
 
 class CallError(Exception):

@@ -152,7 +152,7 @@ def test_overlapping_input_and_output_are_reported(cuda):
     assert "overlap" in report
 
 
-@pytest.mark.simulator("real cuFFT has callbacks")
+@pytest.mark.simulator("real cuFFT has this function")
 def test_function_that_is_not_modelled_is_refused_by_name(capfd):
-    assert cufft.library().cufftXtSetJITCallback(1, None, None, 0, 0, None) == cufft.NOT_SUPPORTED
-    assert "cufftXtSetJITCallback" in capfd.readouterr().err
+    assert cufft.library().cufftXtSetGPUs(1, 0, None) == cufft.NOT_SUPPORTED
+    assert "cufftXtSetGPUs" in capfd.readouterr().err

@@ -7,25 +7,30 @@ from typing import Any
 import numpy as np
 
 from cudrv.sim import specification
-from cudrv.sim.abi import Int, Long, Pointer, load, serves, store
+from cudrv.sim.abi import Int, Long, Pointer, Size, load, serves, store
+from cudrv.sim.api import callbacks
 from cudrv.sim.footprint import Array
-from cudrv.sim.fourier import Embedding, Layout, Transform
+from cudrv.sim.fourier import BFLOAT, HALF, Embedding, Layout, Transform, assign, is_complex, pair_of
 from cudrv.sim.machine import Context, Operation, Thread
 from cudrv.sim.memory import POISON, Allocation, Kind, poisoned
 from cudrv.sim.ordering import Timeline, Use
-from cudrv.sim.status import CallError, FaultError, FftStatus, NotModelledError, Status, require
+from cudrv.sim.status import CallError, FaultError, FftStatus, Status, require
 
 _FORWARD, _INVERSE = -1, 1
 _NULL_PLAN = -1
 # By cudaDataType.
-_R32, _R64, _C32, _C64 = 0, 1, 4, 5
+_R32, _R64, _R16, _C32, _C64, _C16, _R16B, _C16B = 0, 1, 2, 4, 5, 6, 14, 15
 _DTYPES: dict[int, np.dtype[Any]] = {
     _R32: np.dtype("f4"),
     _R64: np.dtype("f8"),
     _C32: np.dtype("c8"),
     _C64: np.dtype("c16"),
+    _R16: HALF,
+    _C16: pair_of(HALF),
+    _R16B: BFLOAT,
+    _C16B: pair_of(BFLOAT),
 }
-_HALF_TYPES = (2, 6, 14, 15)
+_REAL_OF = {_C32: _R32, _C64: _R64, _C16: _R16, _C16B: _R16B}
 # By the name and the value of a cufftType.
 _KINDS = {
     ("R2C", 0x2A): (_R32, _C32),
@@ -48,6 +53,9 @@ class Plan:
     work_area: int = 0
     stream: int = 0
     last_runs: dict[Timeline, int] = field(default_factory=dict)
+    # These two are by side: 0 loads, and 1 stores.
+    requests: dict[int, callbacks.Request] = field(default_factory=dict)
+    linked: dict[int, callbacks.Callback] = field(default_factory=dict)
 
 
 def _plan(thread: Thread, handle: int) -> Plan:
@@ -102,6 +110,10 @@ def _destroy(thread: Thread, handle: Int) -> None:
     if plan.own_work_area is not None and plan.own_work_area.base in machine.memory.live:
         plan.context.device.used -= plan.own_work_area.size
         machine.memory.free(plan.own_work_area)
+    if plan.transform is not None:
+        plan.context.device.used -= plan.transform.table_bytes
+    for callback in plan.linked.values():
+        callback.module.free_variables(machine)
     del machine.plans[handle]
 
 
@@ -118,6 +130,19 @@ def _set_stream(thread: Thread, handle: Int, stream: Pointer) -> None:
 @serves("cufftSetWorkArea", needs_init=False)
 def _set_work_area(thread: Thread, handle: Int, address: Pointer) -> None:
     _plan(thread, handle).work_area = address
+
+
+@serves("cufftXtSetJITCallback", needs_init=False)
+def _set_callback(
+    thread: Thread, handle: Int, name: Pointer, code: Pointer, size: Size, kind: Int, info: Pointer
+) -> None:
+    plan = _plan(thread, handle)
+    require(plan.transform is None, FftStatus.INVALID_PLAN, "a callback must be set before the plan is made")
+    require(0 <= kind < 2 * len(callbacks.VALUES), FftStatus.INVALID_TYPE)
+    require(name and code and size)
+    side, value = divmod(kind, len(callbacks.VALUES))
+    caller_info = load("Q", info)[0] if info else 0
+    plan.requests[side] = callbacks.Request(name, code, size, list(callbacks.VALUES)[value], side == 1, caller_info)
 
 
 @serves("cufftGetSize", needs_init=False)
@@ -146,9 +171,8 @@ def _make_plan(
     plan = _plan(thread, handle)
     context = _context(thread, FftStatus.INTERNAL_ERROR, plan)
     require(plan.transform is None, FftStatus.INVALID_PLAN, "a plan can be made only once")
-    if execution_type in _HALF_TYPES:
-        raise NotModelledError("transforms in half precision")
-    require((in_type, out_type) in _KINDS.values() and execution_type == max(in_type, out_type), FftStatus.INVALID_TYPE)
+    require(execution_type in _REAL_OF and execution_type in (in_type, out_type), FftStatus.INVALID_TYPE)
+    require({in_type, out_type} <= {execution_type, _REAL_OF[execution_type]}, FftStatus.INVALID_TYPE)
     require(1 <= rank <= 3 and batch >= 1 and min(load(f"{rank}q", lengths)) >= 1, FftStatus.INVALID_SIZE)
     embeddings = None
     if in_embed and out_embed:  # without them cuFFT ignores the strides and distances
@@ -160,9 +184,18 @@ def _make_plan(
     for side, (extents, stride, distance) in enumerate(embeddings or ()):
         fits = all(extent >= n for extent, n in zip(extents[1:], transform.shape(side)[1:], strict=True))
         require(fits and stride >= 1 and (distance >= 1 or batch == 1), reason="the layout cannot hold the transform")
+    if execution_type in (_C16, _C16B):
+        require(all(n & (n - 1) == 0 for n in transform.lengths), FftStatus.NOT_SUPPORTED)
+        for dtype, embedding in zip(transform.types, embeddings or (), strict=False):
+            require(is_complex(dtype) or embedding.stride == 1, FftStatus.NOT_SUPPORTED)
+    for side, request in plan.requests.items():
+        fits = callbacks.VALUES[request.value] == transform.types[side]
+        require(fits, FftStatus.INVALID_TYPE, "a callback has another type than its side of the transform")
+    linked = callbacks.link_callbacks(thread.machine, context, list(plan.requests.values()))
+    plan.linked = dict(zip(plan.requests, linked, strict=True))
     store("Q", work_size, transform.work_bytes)
+    context.device.reserve(transform.table_bytes + plan.allocates * transform.work_bytes)
     if plan.allocates and transform.work_bytes:
-        context.device.reserve(transform.work_bytes)
         plan.own_work_area = thread.machine.memory.allocate(
             Kind.DEVICE, transform.work_bytes, context.device.index, context
         )
@@ -202,7 +235,9 @@ def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, dire
     named = _BY_NAME.get(thread.call.removeprefix("cufftExec"))
     require(named is None or tuple(_DTYPES[code] for code in named) == transform.types, FftStatus.INVALID_TYPE)
     require(source and target and source % transform.complex_bytes == target % transform.complex_bytes == 0)
+    destroys_input = not is_complex(transform.types[1])
     require(transform.types[0] != transform.types[1] or direction in (_FORWARD, _INVERSE))
+    require(not (destroys_input and named is None and direction == _FORWARD))
     require(plan.work_area or not transform.work_bytes, FftStatus.NO_WORKSPACE)
     in_place = source == target
 
@@ -219,20 +254,24 @@ def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, dire
         return layout.view(allocation.bytes_at(address, layout.span))
 
     def work(operation: Operation) -> None:
-        destroys_input = transform.types[1].kind == "f"
-        data = access(operation, source, transform.layout(0, in_place), Use.WRITE if destroys_input else Use.READ)
-        out = access(operation, target, transform.layout(1, in_place), Use.WRITE)
-        result = transform.compute(data, direction == _INVERSE)
-        if destroys_input:
-            data[...] = poisoned(16).view(data.dtype)[0]
+        reading, writing = transform.layout(0, in_place), transform.layout(1, in_place)
+        data = access(operation, source, reading, Use.WRITE if destroys_input else Use.READ)
+        out = access(operation, target, writing, Use.WRITE)
         if transform.work_bytes:
             scratch = Layout(np.dtype("u2"), (transform.work_bytes // 2,), (2,))
             access(operation, plan.work_area, scratch, Use.WRITE).fill(POISON)
-        out[...] = result
         for (place, _, footprint), (other_place, _, other) in itertools.combinations(operation.touched, 2):
             both_data = in_place and other is operation.touched[1][2]
             if place is other_place and not both_data and footprint.first_shared_byte(other) is not None:
                 thread.machine.report(f"race in {place}: the input, output or work area of {operation.name} overlap")
+        loaded = plan.linked[0].visit(thread.machine, operation, source, reading, data) if 0 in plan.linked else data
+        result = transform.compute(loaded, direction == _INVERSE)
+        if destroys_input:
+            data[...] = poisoned(16).view(data.dtype)[0]
+        if 1 in plan.linked:
+            plan.linked[1].visit(thread.machine, operation, target, writing, result)
+        else:
+            assign(out, result)
 
     stamp = thread.machine.run(stream, f"{thread.call} of plan {handle}", work)
     plan.last_runs = {line: tick for line, tick in plan.last_runs.items() if tick > line.known} | {stream: stamp.tick}

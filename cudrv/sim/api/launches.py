@@ -7,9 +7,9 @@ from cuda.bindings import driver
 
 from cudrv.sim import specification
 from cudrv.sim.abi import Int, Pointer, Size, UInt, enum_name, host_bytes, load, serves, store
-from cudrv.sim.api.modules import Function, function_of
+from cudrv.sim.api.modules import Function, Module, function_of
 from cudrv.sim.footprint import Array
-from cudrv.sim.machine import Operation, Thread
+from cudrv.sim.machine import Machine, Operation, Thread
 from cudrv.sim.memory import Kind, round_up
 from cudrv.sim.ptx.kernel import Kernel
 from cudrv.sim.ptx.threads import WARP, Dim3, Launch
@@ -90,6 +90,44 @@ def _check_shape(function: Function, grid: Dim3, block: Dim3, shared: int, coope
         require(math.prod(grid) <= resident, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
 
 
+def run_grid(
+    machine: Machine,
+    operation: Operation,
+    module: Module,
+    kernel: Kernel,
+    grid: Dim3,
+    block: Dim3,
+    parameters: Array,
+    shared: int = 0,
+    cooperative: bool = False,
+) -> None:
+    context = module.context
+    launch = Launch(
+        grid,
+        block,
+        parameters,
+        shared_bytes=kernel.scratch_bytes + kernel.static_shared_bytes + shared,
+        dynamic_shared_bytes=shared,
+        addresses={**module.addresses, **kernel.shared_addresses},
+        memory=machine.memory,
+        device=context.device.index,
+        start_ns=int(operation.start * 1e9),
+        step_limit=machine.step_limit,
+        report=lambda text: machine.report(f"{operation.name}: {text}"),
+    )
+    workspace = machine.memory.allocate(Kind.VARIABLE, 8, launch.device, context) if cooperative else None
+    if workspace is not None:
+        workspace.data[:] = 0
+        launch.grid_workspace = workspace.base
+    try:
+        kernel.run(launch, kernel.decoded())
+    finally:
+        operation.seconds += launch.duration_ns * 1e-9
+        operation.touched += [(place, use, footprint) for (place, use), footprint in launch.footprints.items()]
+        if workspace is not None:
+            machine.memory.free(workspace)
+
+
 def _launch(
     thread: Thread,
     handle: int,
@@ -107,33 +145,12 @@ def _launch(
     grid, block, shared = (shape[0], shape[1], shape[2]), (shape[3], shape[4], shape[5]), shape[6]
     _check_shape(function, grid, block, shared, cooperative)
     kernel = function.kernel
-    parameters, codes = _parameters(kernel, pointers, extra), kernel.decoded()
+    parameters = _parameters(kernel, pointers, extra)
+    # A kernel that cannot be run is refused before it is queued.
+    kernel.decoded()
 
     def work(operation: Operation) -> None:
-        launch = Launch(
-            grid,
-            block,
-            parameters,
-            shared_bytes=kernel.scratch_bytes + kernel.static_shared_bytes + shared,
-            dynamic_shared_bytes=shared,
-            addresses={**function.module.addresses, **kernel.shared_addresses},
-            memory=machine.memory,
-            device=context.device.index,
-            start_ns=int(operation.start * 1e9),
-            step_limit=machine.step_limit,
-            report=lambda text: machine.report(f"{operation.name}: {text}"),
-        )
-        workspace = machine.memory.allocate(Kind.VARIABLE, 8, launch.device, context) if cooperative else None
-        if workspace is not None:
-            workspace.data[:] = 0
-            launch.grid_workspace = workspace.base
-        try:
-            kernel.run(launch, codes)
-        finally:
-            operation.seconds += launch.duration_ns * 1e-9
-            operation.touched += [(place, use, footprint) for (place, use), footprint in launch.footprints.items()]
-            if workspace is not None:
-                machine.memory.free(workspace)
+        run_grid(machine, operation, function.module, kernel, grid, block, parameters, shared, cooperative)
 
     machine.run(stream, f"kernel {kernel.function.name}", work)
 

@@ -9,7 +9,7 @@ from cuda.bindings import driver
 
 from cudrv.sim import specification
 from cudrv.sim.abi import Int, Pointer, Size, enum_name, load_text, serves, store, store_if_wanted
-from cudrv.sim.machine import Context, Thread
+from cudrv.sim.machine import Context, Machine, Thread
 from cudrv.sim.memory import Allocation, Kind
 from cudrv.sim.ptx import syntax
 from cudrv.sim.ptx.kernel import Kernel, function_addresses, initialize, link
@@ -27,6 +27,12 @@ class Module:
     addresses: dict[syntax.Variable | syntax.Function, int]
     variables: dict[str, Allocation] = field(default_factory=dict)
     functions: dict[str, int] = field(default_factory=dict)
+
+    def free_variables(self, machine: Machine) -> None:
+        # Destroying the context has freed them already.
+        for allocation in self.variables.values():
+            if allocation.base in machine.memory.live:
+                machine.memory.free(allocation)
 
 
 @dataclass(eq=False)
@@ -62,6 +68,10 @@ def _load(thread: Thread, out: Pointer, image: Pointer) -> None:
     require(out)
     is_ptx = text[:4].encode("latin-1") not in _MACHINE_CODE
     require(is_ptx, Status.NO_BINARY_FOR_GPU, "the simulator runs PTX, not a cubin or a fatbin")
+    store("Q", out, machine.register(load_module(machine, context, text)))
+
+
+def load_module(machine: Machine, context: Context, text: str) -> Module:
     program = syntax.parse(text)
     major, minor = specification.COMPUTE_CAPABILITY
     require(program.target <= 10 * major + minor, Status.INVALID_PTX, f"PTX for sm_{program.target} is too new")
@@ -77,10 +87,9 @@ def _load(thread: Thread, out: Pointer, image: Pointer) -> None:
             allocation = module.variables[variable.name]
             initialize(variable, allocation.bytes_at(allocation.base, allocation.size), by_name)
     except CallError:
-        for allocation in module.variables.values():
-            machine.memory.free(allocation)
+        module.free_variables(machine)
         raise
-    store("Q", out, machine.register(module))
+    return module
 
 
 @serves("cuModuleUnload")
@@ -88,8 +97,7 @@ def _unload(thread: Thread, handle: Pointer) -> None:
     machine, module = thread.machine, _module(thread, handle)
     require(thread.context() is module.context, Status.INVALID_CONTEXT, "the module's context is not current")
     machine.stall(module.context)
-    for allocation in module.variables.values():
-        machine.memory.free(allocation)
+    module.free_variables(machine)
     for dead in (handle, *module.functions.values()):
         del machine.handles[dead]
 

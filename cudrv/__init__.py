@@ -14,6 +14,7 @@ from cudrv.errors import (
     OutOfMemoryError,
     UnavailableError,
 )
+from cudrv.fft import CacheStats, Callback, Plan
 from cudrv.memory.allocator import Allocator, MemoryStats
 from cudrv.runtime.array import DeviceArray, empty
 from cudrv.runtime.chunks import chunks
@@ -32,6 +33,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Allocator",
     "ArgumentError",
+    "CacheStats",
+    "Callback",
     "CompileError",
     "Context",
     "CufftError",
@@ -46,6 +49,7 @@ __all__ = [
     "Mirrored",
     "Module",
     "OutOfMemoryError",
+    "Plan",
     "Profile",
     "Settings",
     "Stream",

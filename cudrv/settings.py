@@ -28,6 +28,8 @@ class Settings:
     """The size of an arena: bytes, or a share of the card. None is the `static_blocks` of the device's profile."""
     copy_threads: int | None = None
     """Threads that share a large copy of pageable memory. None goes by the CPUs that the process may use."""
+    plan_cache_bytes: int | str | None = None
+    """Device memory that each context's cached FFT plans may keep. None is 1 GiB, or the newest plan if larger."""
 
 
 def _count(value: Any, least: int) -> int:
@@ -69,6 +71,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "allocator": _allocator_kind,
     "arena_bytes": _device_size,
     "copy_threads": lambda value: _count(value, 1),
+    "plan_cache_bytes": _device_size,
 }
 
 _lock = threading.RLock()

@@ -60,6 +60,7 @@ def configure():
 def allocator():
     """The default context's allocator, with nothing live or cached."""
     allocator = cudrv.context().allocator
+    cudrv.fft.clear_cache()
     cudrv.context()._tables.release_unreferenced()
     gc.collect()
     allocator.trim()

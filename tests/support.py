@@ -91,6 +91,10 @@ def layouts(draw, shape):
     return Layout(tuple(base_shape), tuple(key), order)
 
 
+def widened(host):
+    return host.astype("c16" if host.dtype.kind == "c" else "f8")
+
+
 def relative_error(found, expected):
     return np.linalg.norm((found - expected).ravel()) / (np.linalg.norm(expected.ravel()) or 1)
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import cudrv
-from support import noise, relative_error
+from cudrv import sim
+from support import SLOW_MS, layouts, noise, python_frames, relative_error, widened
 
 INPUTS = {"fft": ("c8", "c16"), "ifft": ("c8", "c16"), "rfft": ("f4", "f8"), "irfft": ("c8", "c16")}
 CASES = [(name, dtype) for name, dtypes in INPUTS.items() for dtype in dtypes]
@@ -12,7 +15,7 @@ CASES = [(name, dtype) for name, dtypes in INPUTS.items() for dtype in dtypes]
 
 def check(name, device, host, **keywords):
     reference = getattr(np.fft, name)
-    expected = reference(host.astype("c16" if host.dtype.kind == "c" else "f8"), **keywords)
+    expected = reference(widened(host), **keywords)
     result = getattr(cudrv.fft, name)(device, **keywords)
     single = host.dtype in ("f2", "f4", "c8")
     assert result.shape == expected.shape
@@ -49,11 +52,230 @@ def test_any_slice_works(name, key):
     check(name, cudrv.to_device(host)[key], host[key])
 
 
+@pytest.mark.parametrize(("name", "dtype"), CASES)
+def test_two_and_more_axes(name, dtype):
+    host = noise((2, 3, 4, 5, 6), dtype)
+    device = cudrv.to_device(host)
+    for keywords in [{}, {"axes": (0, 1)}, {"axes": (3, 1)}, {"s": (7, 3), "axes": (-2, -1), "norm": "ortho"}]:
+        check(f"{name}2", device, host, **keywords)
+    for keywords in [
+        {},
+        {"axes": (4, 0, 2, 1)},
+        {"axes": (1, 4, 1), "s": (2, -1, 5)},
+        {"axes": (2, 2)},
+        {"axes": [3, 4], "s": [1, 1]},
+        {"axes": np.array([3, 4]), "s": np.array([4, 1])},
+    ]:
+        check(f"{name}n", device, host, **keywords)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_forms_that_numpy_still_takes():
+    host = noise((3, 4, 5), "c16")
+    check("fftn", host, host, s=(2, 6))
+    check("irfftn", host, host, s=(3, None), axes=(0, 1))
+    check("ifftn", host, host, axes=())
+    check("fft", host[:, :, :0], host[:, :, :0], n=4)
+    check("irfft2", host[:0], host[:0])
+
+
+@st.composite
+def calls(draw):
+    """A function's name, its input's shape and dtype, and its arguments."""
+    name = draw(st.sampled_from(list(INPUTS)))
+    extents = st.sampled_from([1, 2, 3, 4, 5, 8, 13, 16])
+    shape = draw(st.lists(extents, min_size=1, max_size=4).map(tuple))
+    dtype = draw(st.sampled_from([*INPUTS[name] * 3, "f4", "i2"]))
+    axes = draw(st.lists(st.integers(-len(shape), len(shape) - 1), min_size=1, max_size=4))
+    resized = st.lists(extents | st.just(131) if len(axes) == 1 else extents, min_size=len(axes), max_size=len(axes))
+    s = draw(resized if name == "irfft" and shape[axes[-1]] == 1 else st.none() | resized)
+    keywords = {"norm": draw(st.sampled_from([None, "backward", "ortho", "forward"]))}
+    if len(axes) == 1:
+        return name, shape, dtype, keywords | {"n": s and s[0], "axis": axes[0]}
+    return f"{name}n", shape, dtype, keywords | {"s": s, "axes": axes}
+
+
+@settings(max_examples=400)
+@given(calls(), st.data())
+def test_any_shape_axes_strides_and_norm(call, data):
+    name, shape, dtype, keywords = call
+    layout = data.draw(layouts(shape))
+    host = noise(layout.base_shape, dtype)
+    device = cudrv.to_device(host)
+    expected = getattr(np.fft, name)(widened(layout.view(host)), **keywords)
+    result_dtype = getattr(np.fft, name)(layout.view(host), **keywords).dtype
+    tolerance = 1e-5 if result_dtype in ("f4", "c8") else 1e-13
+
+    def run(out):
+        return getattr(cudrv.fft, name)(layout.view(device), out=out, **keywords)
+
+    result = run(None)
+    assert (result.shape, result.dtype, result.contiguous) == (expected.shape, result_dtype, True)
+    assert relative_error(result.to_host(), expected) < tolerance
+
+    place = data.draw(layouts(expected.shape))
+    surroundings = cudrv.full(place.base_shape, 7, result_dtype)
+    run(place.view(surroundings))
+    found = surroundings.to_host()
+    assert relative_error(place.view(found), expected) < tolerance
+    place.view(found)[...] = 7
+    assert (found == 7).all()
+    np.testing.assert_array_equal(device.to_host(), host)
+
+    if (expected.shape, result_dtype) == (shape, dtype):
+        assert relative_error(run(layout.view(device)).to_host(), expected) < tolerance
+
+
+@pytest.mark.hardware("only real cuFFT takes several passes over long transforms")
+@pytest.mark.parametrize("name", INPUTS)
+@pytest.mark.parametrize("n", [1 << 17, 100_000, 10_007, 2 * 10_007])
+def test_long_strided_transforms_touch_nothing_else(name, n):
+    for shape, key, axis in [((n, 6), np.s_[:, 2:5], 0), ((3, n + 6), np.s_[:, :-6], 1), ((3, n, 2), np.s_[..., 0], 1)]:
+        host = noise(shape, INPUTS[name][0])
+        device, expected = cudrv.to_device(host), getattr(np.fft, name)(widened(host[key]), axis=axis)
+        wider = list(shape)
+        wider[axis] += expected.shape[axis] - n
+        out = cudrv.full(wider, 7, "f4" if name == "irfft" else "c8")
+        getattr(cudrv.fft, name)(device[key], axis=axis, out=out[key])
+        found = out.to_host()
+        assert relative_error(found[key], expected) < 1e-5
+        found[key] = 7
+        assert (found == 7).all()
+        np.testing.assert_array_equal(device.to_host(), host)
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_middle_axis_with_large_slabs(name):
+    host = noise((4, 1024, 1040), INPUTS[name][0]) if not sim.installed() else noise((3, 16, 20), INPUTS[name][0])
+    check(name, cudrv.to_device(host), host, axis=1)
+
+
+@pytest.mark.simulator("it counts cuFFT's and the driver's calls")
+@pytest.mark.parametrize(
+    ("name", "key", "keywords", "executions", "passes"),
+    [
+        ("fft", np.s_[:], {"axis": 0}, 1, 0),
+        ("fft", np.s_[:, :, ::2], {}, 1, 0),
+        ("fft", np.s_[:], {"n": 5}, 1, 0),
+        ("fft", np.s_[:2], {"axis": 1}, 2, 0),
+        ("fft2", np.s_[:, :3, :5], {}, 1, 0),
+        ("fftn", np.s_[:], {}, 1, 0),
+        ("rfft", np.s_[:], {"axis": 0}, 1, 0),
+        ("ifftn", np.s_[:], {}, 1, 1),
+        ("ifft", np.s_[:, :, ::-1], {"n": 20}, 1, 1),
+        ("fft", np.s_[:], {"axis": 1}, 1, 2),
+    ],
+)
+def test_cufft_reads_what_it_can_where_it_lies(name, key, keywords, executions, passes):
+    host = noise((6, 4, 8), "f4" if name == "rfft" else "c8")
+    device, before = cudrv.to_device(host)[key], sim.calls()
+    result = getattr(cudrv.fft, name)(device, **keywords)
+    made = sim.calls() - before
+    copies = sum(count for call, count in made.items() if call.startswith(("cuLaunch", "cuMemcpy")))
+    assert (made["cufftXtExec"], copies) == (executions, passes)
+    assert relative_error(result.to_host(), getattr(np.fft, name)(widened(host[key]), **keywords)) < 1e-6
+
+
+def test_repeated_call_runs_no_planning():
+    x = cudrv.zeros((4, 8), "c8")
+    cudrv.fft.fft(x)
+    cudrv.fft.fft(x, axis=0)
+    assert python_frames(lambda: cudrv.fft.fft(x)) == ["fft"]
+
+
+def test_route_is_not_reused_for_arrays_that_lie_otherwise():
+    host = noise(40, "f4")
+    device = cudrv.to_device(host)
+    for start in (0, 1, 2, 4):
+        check("rfft", device[start : start + 16], host[start : start + 16])
+    for target in (np.s_[16:32], np.s_[:16], np.s_[2:18]):
+        host = noise(32, "c8")
+        device = cudrv.to_device(host)
+        result = cudrv.fft.fft(device[:16], out=device[target])
+        assert relative_error(result.to_host(), np.fft.fft(widened(host[:16]))) < 1e-6
+    cudrv.fft.fft(device, n=2, axis=0, out=cudrv.empty(2, "c8"))
+    with pytest.raises(ValueError, match="read-only"):
+        cudrv.fft.fft(device, n=2, axis=0, out=cudrv.context().constant(np.zeros(2, "c8")))
+    for keywords in ({"n": 2.0, "axis": 0}, {"n": 2, "axis": 0.0}):
+        with pytest.raises(TypeError, match="integer"):
+            cudrv.fft.fft(device, out=cudrv.empty(2, "c8"), **keywords)
+
+
+def test_overlapping_frames():
+    host = noise(64, "f4")
+    check("rfft", cudrv.to_device(host).frames(16, 4), np.lib.stride_tricks.sliding_window_view(host, 16)[::4])
+
+
+def test_irfft2_twice_from_one_spectrum():
+    host = noise((30, 50), "c8")
+    device = cudrv.to_device(host)
+    np.testing.assert_array_equal(cudrv.fft.irfft2(device).to_host(), cudrv.fft.irfft2(device).to_host())
+    check("irfft2", device, host)
+
+
+def test_mirrored_input_and_output():
+    host = noise((3, 8), "c8")
+    source, target = cudrv.Mirrored(host), cudrv.Mirrored(np.zeros_like(host))
+    result = cudrv.fft.fft(source, out=target)
+    assert (source.location, target.location, result.readonly) == ("both", "device", True)
+    cudrv.fft.ifft(target, out=target)
+    assert relative_error(target.host(), host) < 1e-6
+    with pytest.raises(ValueError, match="shape"):
+        cudrv.fft.fft(source, n=4, out=target)
+    assert target.location == "both"
+
+
+def test_every_step_follows_a_slow_writer_on_another_stream(common):
+    host, first, second = noise((6, 16, 16), "c8"), cudrv.Stream(), cudrv.Stream()
+    source, x = cudrv.to_device(host), cudrv.zeros(host.shape, "c8")
+    cudrv.fft.irfft(x, axis=1)
+    common.kernel("spin")(SLOW_MS, threads=1, stream=first)
+    cudrv.memcpy_async(x, source, stream=first)
+    result = cudrv.fft.irfft(x, axis=1, stream=second)
+    x.fill(0, stream=first)
+    assert relative_error(result.to_host(), np.fft.irfft(widened(host), axis=1)) < 1e-6
+
+
+def test_transform_in_place_that_runs_out_of_memory_loses_nothing(allocator, configure):
+    host = noise(10_007, "c8")
+    x = cudrv.to_device(host)
+    configure(memory_limit=allocator.stats().live)
+    with pytest.raises(cudrv.OutOfMemoryError):
+        cudrv.fft.ifft(x[::-1], out=x[::-1])
+    np.testing.assert_array_equal(x.to_host(), host)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("fftn", {"s": (2, 2), "axes": (0,)}),
+        ("fftn", {"s": (0, 2), "axes": (0, 1)}),
+        ("fftn", {"s": (2.0, 2), "axes": (0, 1)}),
+        ("fftn", {"axes": (2,)}),
+        ("fftn", {"axes": 1}),
+        ("fft2", {"norm": "Ortho"}),
+        ("fft", {"norm": ["ortho"]}),
+        ("fft", {"n": -1}),
+        ("rfft2", {}),
+        ("irfftn", {"axes": ()}),
+    ],
+    ids=str,
+)
+def test_errors_are_of_numpys_types(name, keywords):
+    host = noise((3, 4), "c8")
+    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
+        getattr(np.fft, name)(host, **keywords)
+    with pytest.raises(expected.type):
+        getattr(cudrv.fft, name)(host, **keywords)
+
+
 def test_view_that_is_not_aligned_to_its_dtype():
     host = noise(8, "f4")
     octets = cudrv.zeros(33, "u1")
     cudrv.memcpy(octets[1:], host.view("u1"))
     check("rfft", octets[1:].view("f4"), host)
+    cudrv.fft.irfft(np.fft.rfft(2 * host), out=octets[1:].view("f4"))
+    assert relative_error(octets[1:].to_host().view("f4"), 2 * host) < 1e-6
 
 
 @pytest.mark.parametrize("dtype", ["?", "i2", "u8", "f2", "f4", "f8"])
@@ -94,6 +316,7 @@ def test_bad_input_names_its_cause():
         (lambda: cudrv.fft.fft(x, n=0), ValueError, "at least one point"),
         (lambda: cudrv.fft.fft(x[:0]), ValueError, "at least one point"),
         (lambda: cudrv.fft.irfft(x[:1]), ValueError, "at least one point"),
+        (lambda: cudrv.fft.fft(x, n=2**70), ValueError, "too large"),
         (lambda: cudrv.fft.fft(x, n=2.0), TypeError, "integer"),
         (lambda: cudrv.fft.fft(x[0]), np.exceptions.AxisError, "out of bounds"),
         (lambda: cudrv.fft.fft(x, norm="unit"), ValueError, "norm must be"),

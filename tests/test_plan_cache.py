@@ -1,10 +1,17 @@
+import gc
+import os
+import threading
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import cudrv
-from cudrv import fft
-from cudrv._api import cufft
-from support import SLOW_MS, in_threads, noise, relative_error
+from cudrv import fft, sim
+from cudrv._api import cufft, driver
+from support import SLOW_MS, MiB, in_threads, noise, relative_error
+
+PLAIN_LOAD = "__device__ float2 load(void* x, size_t i, void*, void*) { return ((float2*)x)[i]; }"
 
 
 @pytest.fixture
@@ -65,6 +72,130 @@ def test_both_directions_share_a_plan_and_other_kinds_do_not(counts):
     fft.fft(x[0])
     fft.fft(cudrv.zeros((2, 8), "c16"))
     assert counts() == (5, 1, 0, 5)
+
+
+def test_strides_and_ranks_tell_plans_apart(counts):
+    x = cudrv.zeros((8, 8), "c8")
+    for _ in range(2):
+        fft.fft(x), fft.fft(x, axis=0), fft.fft(x.T), fft.fft2(x), fft.fft(x.reshape(64))
+    assert counts() == (5, 5, 0, 5)
+
+
+def used_memory():
+    context = cudrv.context()
+    context.allocator.trim()
+    with context._gate.passage():
+        return context.device.total_memory - driver.free_memory()
+
+
+# Each of these hides about 3 MiB in its plan.
+PRIMES = (100_003, 100_019, 100_043, 100_049)
+
+
+def test_bytes_bound_the_cache(counts, configure, handles):
+    configure(plan_cache_bytes="8MiB")
+    transform(8, *PRIMES)
+    assert counts() == (5, 0, 3, 2)
+    assert len(handles) == 2
+    assert 6 * MiB < fft.cache_stats().bytes <= 8 * MiB
+    configure(plan_cache_bytes="1MiB")
+    assert fft.cache_stats().bytes == 0
+    transform(8, PRIMES[0], 8)
+    assert counts() == (7, 1, 6, 1)
+
+
+def test_default_bound_keeps_the_newest_plan_however_large(counts, monkeypatch):
+    monkeypatch.setattr("cudrv.fft.cache._DEFAULT_BYTES", MiB)
+    transform(PRIMES[0], PRIMES[0], PRIMES[1], PRIMES[1])
+    assert counts() == (2, 2, 1, 1)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(1_000_003, "c8"), (3_000_017, "c16"), (5_000_011, "f4")])
+def test_bytes_are_near_what_the_driver_reports(counts, length, dtype):
+    if not sim.installed() and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("other processes use the card")
+    kind = "r2c" if dtype == "f4" else "c2c"
+    # The first plan of its kind also loads cuFFT's kernels.
+    fft.plan(length, dtype, kind=kind)
+    fft.clear_cache()
+    before = used_memory()
+    fft.plan(length, dtype, kind=kind)
+    assert fft.cache_stats().bytes == pytest.approx(used_memory() - before, rel=0.25)
+
+
+def test_idle_plans_go_before_busy_ones_and_tables(allocator, common, configure):
+    context, stream, x = cudrv.context(), cudrv.Stream(), cudrv.zeros(64, "c8")
+    data = cudrv.empty(MiB, "u1")
+    fft.plan(8, "c8", load=fft.Callback(PLAIN_LOAD, "load", data))
+    context.table("kept", lambda: np.zeros(4))
+    fft.fft(x, out=x)
+    del data
+    configure(memory_limit=allocator.stats().live)
+    common.kernel("spin")(SLOW_MS, threads=1, stream=stream)
+    fft.fft(x, out=x, stream=stream)
+    assert cudrv.empty(MiB, "u1").ptr
+    assert fft.cache_stats().plans == 1
+    assert context.table("kept", lambda: pytest.fail("it was dropped")).shape == (4,)
+
+
+def test_making_a_plan_does_not_block_hits(counts, monkeypatch):
+    x, making, finish, make_plan = cudrv.zeros((2, 8), "c8"), threading.Event(), threading.Event(), cufft.make_plan
+    fft.fft(x)
+    monkeypatch.setattr(cufft, "make_plan", lambda *args: making.set() or (finish.wait(20) and make_plan(*args)))
+
+    def work(index):
+        if index:
+            return transform(24)
+        making.wait()
+        # The second needs a new route to the same plan.
+        fft.fft(x), fft.fft(x.reshape(2, 1, 8))
+        seen = counts()
+        finish.set()
+        return seen
+
+    assert in_threads(2, work)[0] == (1, 2, 0, 1)
+
+
+def test_short_lived_threads_leave_nothing_behind(counts, handles):
+    for index in range(300):
+        thread = threading.Thread(target=transform, args=[8 + index % 40])
+        thread.start()
+        thread.join()
+    assert counts()[3] == 16
+    assert len(handles) <= 17
+    fft.clear_cache()
+    assert (handles, fft.cache_stats().bytes) == ([], 0)
+
+
+def test_many_lengths_need_only_the_largest_work_area(allocator):
+    lengths = range(3001, 3301, 2)
+    x = cudrv.zeros(max(lengths), "c8")
+    largest = max(fft.plan(length, "c8").work_bytes for length in lengths)
+    most = 0
+    for length in lengths:
+        fft.fft(x[:length], out=x[:length])
+        assert allocator.stats().live == allocator._lists.block_size(x.nbytes)
+        most = max(most, allocator.stats().reserved)
+    assert 0 < most < 8 * largest
+
+
+def test_host_memory_levels_off(counts):
+    x = cudrv.zeros((2000, 2), "c8")
+
+    def traced_after(batches):
+        for batch in batches:
+            fft.fft(x[:batch])
+        cudrv.context().synchronize()
+        gc.collect()
+        snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/sim/*")])
+        return sum(trace.size for trace in snapshot.traces)
+
+    tracemalloc.start()
+    try:
+        half, whole = traced_after(range(1, 700)), traced_after(range(700, 1400))
+    finally:
+        tracemalloc.stop()
+    assert whole < 1.2 * half
 
 
 def test_racing_threads_make_one_plan(counts):

@@ -3,8 +3,8 @@
 import ctypes
 import functools
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_int, c_longlong, c_size_t, c_void_p
-from typing import Any, NoReturn
+from ctypes import POINTER, byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p
+from typing import Any, NamedTuple, NoReturn
 
 from cudrv._api import libraries
 from cudrv.errors import CufftError, UnavailableError
@@ -47,7 +47,26 @@ SYMBOLS: dict[str, tuple[Any, ...]] = {
     "cufftXtExec": (c_int, c_void_p, c_void_p, c_int),
 }
 
-_DATA_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}
+_DATA_TYPES = {
+    "float16": 2,
+    "bfloat16": 14,
+    "float32": 0,
+    "float64": 1,
+    "complex float16": 6,
+    "complex bfloat16": 15,
+    "complex64": 4,
+    "complex128": 5,
+}
+# In the order of cufftXtCallbackType, which lists the loads and then the stores.
+_CALLBACK_TYPES = ("complex64", "complex128", "float32", "float64")
+
+
+class Side(NamedTuple):
+    """The advanced layout of a plan's input or output, in elements."""
+
+    embedding: tuple[int, ...]
+    stride: int
+    distance: int
 
 
 @functools.cache
@@ -103,21 +122,43 @@ def destroy(handle: int) -> None:
     _call("cufftDestroy", handle)
 
 
-def make_plan(handle: int, lengths: Sequence[int], batch: int, source: str, target: str) -> int:
-    """Plan packed transforms between two dtypes, with no work area of cuFFT's own. Returns the work area's size."""
+def callback_setter(library_path: str) -> Any:
+    """`cufftXtSetJITCallback`, typed. cuFFT 11 has an older signature under that name, and this one under another."""
+    library = ctypes.CDLL(library_path)
+    for name in ("__cufftXtSetJITCallback_12_7", "cufftXtSetJITCallback"):
+        if function := getattr(library, name, None):
+            function.argtypes, function.restype = (c_int, c_char_p, c_char_p, c_size_t, c_int, POINTER(c_void_p)), c_int
+            return function
+    raise UnavailableError(f"cuFFT ({library_path}) has no cufftXtSetJITCallback. {libraries.INSTALL}.")
+
+
+def set_callback(handle: int, code: bytes, symbol: str, dtype: str, stores: bool, address: int) -> object:
+    """Give a plan that is yet to be made a callback in LTO-IR. cuFFT keeps pointers into what this returns."""
+    name, caller_info = symbol.encode(), c_void_p(address)
+    kind = _CALLBACK_TYPES.index(dtype) + stores * len(_CALLBACK_TYPES)
+    if status := callback_setter(path())(handle, name, code, len(code), kind, byref(caller_info)):
+        raise_status("cufftXtSetJITCallback", status)
+    return name, code, caller_info
+
+
+def make_plan(
+    handle: int, lengths: Sequence[int], batch: int, source: str, target: str, sides: Sequence[Side] | None = None
+) -> int:
+    """Plan transforms between two dtypes, with no work area of cuFFT's own. Returns the work area's size."""
     # ctypes would wrap a larger number without a word.
     if not all(0 < size < 2**63 for size in (*lengths, batch)):
         raise ValueError(f"cuFFT cannot plan {batch} transforms of size {tuple(lengths)}")
     execution = source if source.startswith("complex") else target
-    work_bytes = c_size_t()
+    work_bytes, dims = c_size_t(), c_longlong * len(lengths)
+    layouts = [(dims(*side.embedding), side.stride, side.distance) for side in sides] if sides else [(None, 1, 0)] * 2
     _call("cufftSetAutoAllocation", handle, 0)
     _call(
         "cufftXtMakePlanMany",
         handle,
         len(lengths),
-        (c_longlong * len(lengths))(*lengths),
-        *(None, 1, 0, _DATA_TYPES[source]),
-        *(None, 1, 0, _DATA_TYPES[target]),
+        dims(*lengths),
+        *(*layouts[0], _DATA_TYPES[source]),
+        *(*layouts[1], _DATA_TYPES[target]),
         batch,
         byref(work_bytes),
         _DATA_TYPES[execution],

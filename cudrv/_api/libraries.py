@@ -8,7 +8,11 @@ from typing import Any
 from cudrv.errors import UnavailableError
 
 INSTALL = "Install cudrv with its cu13 extra (cu12 for a CUDA 12 driver)"
-_TITLES = {"nvrtc": ("NVRTC", "nvidia-cuda-nvrtc"), "cufft": ("cuFFT", "nvidia-cufft")}
+_TITLES = {
+    "nvrtc": ("NVRTC", "nvidia-cuda-nvrtc"),
+    "cufft": ("cuFFT", "nvidia-cufft"),
+    "nvJitLink": ("nvJitLink", "nvidia-nvjitlink"),
+}
 
 
 def bindings(name: str) -> Any:
@@ -20,7 +24,7 @@ def bindings(name: str) -> Any:
 
 
 def load(name: str) -> str:
-    """Load "nvrtc" or "cufft" and return its path. A copy that the process already has is the one used."""
+    """Load one of `_TITLES` and return its path. A copy that the process already has is the one used."""
     from cuda import pathfinder
 
     try:

@@ -14,12 +14,13 @@ _OLDEST = (12, 9)
 
 @dataclasses.dataclass(frozen=True)
 class Output:
-    """What one compilation gave. `cubin` is empty for a `compute_` target."""
+    """What one compilation gave. `cubin` is empty for a `compute_` target, and with `-dlto` there is only `lto_ir`."""
 
     ptx: bytes
     cubin: bytes
     log: str
     lowered: dict[str, str]
+    lto_ir: bytes
 
 
 @functools.cache
@@ -83,6 +84,6 @@ def compile(
         if status:
             raise CompileError(f"{name} did not compile:\n{log or status.name}", log)
         lowered = {text: _call("nvrtcGetLoweredName", program, text.encode())[0].decode() for text in expressions}
-        return Output(_read(program, "PTX"), _read(program, "CUBIN"), log, lowered)
+        return Output(_read(program, "PTX"), _read(program, "CUBIN"), log, lowered, _read(program, "LTOIR"))
     finally:
         _call("nvrtcDestroyProgram", program)

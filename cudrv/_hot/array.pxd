@@ -36,6 +36,7 @@ cdef class HostMemory:
 
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream)
 cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, Record record, owner)
+cdef ArrayCore anchor_at(ArrayCore array, Py_ssize_t offset)
 cpdef ArrayCore anchor(ArrayCore array)
 cpdef bint may_overlap(ArrayCore first, ArrayCore second) noexcept
 cpdef HostMemory pinned_memory_of(object array)

@@ -90,16 +90,18 @@ cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, 
     return array
 
 
-cpdef ArrayCore anchor(ArrayCore array):
-    """An array that a launch takes for the first element of `array`, whatever its strides, and orders as the whole."""
-    if array.contiguous:
-        return array
+cdef ArrayCore anchor_at(ArrayCore array, Py_ssize_t offset):
     cdef ArrayCore first = new_array(NULL, 0, array.element, array.context)
-    first.ptr = array.ptr
+    first.ptr = array.ptr + offset
     first.readonly = array.readonly
     first._record = array._record
     first._owner = array._owner
     return first
+
+
+cpdef ArrayCore anchor(ArrayCore array):
+    """An array that a launch takes for the first element of `array`, whatever its strides, and orders as the whole."""
+    return array if array.contiguous else anchor_at(array, 0)
 
 
 cdef (address_t, address_t) span(ArrayCore array) noexcept:

@@ -1,27 +1,22 @@
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 from cudrv._hot.array import ArrayCore
-from cudrv._hot.native import Owned
-from cudrv._hot.order import Record
+from cudrv._hot.fft_plan import PlanTable
+from cudrv._hot.fft_route import Route
 from cudrv._hot.selection import StreamCore
+from cudrv.runtime.array import DeviceArray
 
-_A = TypeVar("_A", bound=ArrayCore)
-
-def bind(address_of: Callable[[str], int], on_error: Callable[[str, int], NoReturn]) -> None: ...
-def set_cache_source(source: Callable[[Any], PlanTable]) -> None: ...
-
-class PlanCore:
-    def __init__(self, owned: Owned, record: Record, work_bytes: int) -> None: ...
-
-class PlanTable:
-    _plans: OrderedDict[tuple[Any, ...], PlanCore]
-    _hits: int
-    _evictions: int
-    def _find(self, key: tuple[Any, ...]) -> PlanCore | None: ...
-    def _add(self, key: tuple[Any, ...], plan: PlanCore) -> None: ...
-    def _shrink(self, size: int) -> None: ...
-
-def is_ready(array: ArrayCore, real: bool) -> bool: ...
-def transform(x: _A, inverse: bool, real_length: int, out: _A | None, stream: StreamCore | None) -> _A: ...
+def set_fallback(function: Callable[[tuple[Any, ...], Any, Any, Any, StreamCore | None], ArrayCore]) -> None: ...
+def transform(
+    request: tuple[Any, ...], x: object, out: object, factor: object, stream: StreamCore | None
+) -> DeviceArray: ...
+def remember(
+    route: Route,
+    table: PlanTable,
+    request: tuple[Any, ...],
+    x: ArrayCore,
+    out: ArrayCore | None,
+    factor: ArrayCore | None,
+) -> None: ...
+def forget(context: object) -> None: ...

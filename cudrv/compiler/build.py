@@ -85,15 +85,24 @@ def _name_of(symbol: str, guessed: Sequence[str]) -> str | None:
     return name
 
 
-def _compile(recipe: Recipe, arch: str, kernels: Sequence[str]) -> nvrtc.Output:
-    options = [
+def build_lto_ir(recipe: Recipe, arch: str) -> bytes:
+    """Compile device functions for a linker to inline."""
+    options = ["--dlink-time-opt", "--relocatable-device-code=true", *_options(recipe, arch)]
+    return nvrtc.compile(recipe.source, recipe.name, options, recipe.headers, ()).lto_ir
+
+
+def _options(recipe: Recipe, arch: str) -> list[str]:
+    return [
         f"--gpu-architecture={arch}",
-        f"--pre-include={_HELPER}",
         # NVRTC's own cache starts the driver, which would leave a later fork unable to use CUDA.
         "--no-cache",
         *recipe.options,
         *(f"-I{folder}" for folder in libraries.header_folders()),
     ]
+
+
+def _compile(recipe: Recipe, arch: str, kernels: Sequence[str]) -> nvrtc.Output:
+    options = [f"--pre-include={_HELPER}", *_options(recipe, arch)]
     headers = {**recipe.headers, _HELPER: shipped_source(signature.HEADER)}
     wanted = dict.fromkeys((*kernels, *recipe.instances))
     expressions = [text for name in wanted for text in (f"&{name}", signature.expression(name))]

@@ -1,6 +1,32 @@
-"""FFTs through cuFFT, with NumPy's arguments and a cache of plans."""
+"""FFTs through cuFFT: NumPy's and ONNX's transforms, filters, and plans for embedders."""
 
 from cudrv.fft.cache import CacheStats, cache_stats, clear_cache
-from cudrv.fft.transforms import fft, ifft, irfft, rfft
+from cudrv.fft.callbacks import Callback
+from cudrv.fft.filters import apply_filter
+from cudrv.fft.held import Plan, plan
+from cudrv.fft.onnx_ops import dft, stft
+from cudrv.fft.transforms import fft, fft2, fftn, ifft, ifft2, ifftn, irfft, irfft2, irfftn, rfft, rfft2, rfftn
 
-__all__ = ["CacheStats", "cache_stats", "clear_cache", "fft", "ifft", "irfft", "rfft"]
+__all__ = [
+    "CacheStats",
+    "Callback",
+    "Plan",
+    "apply_filter",
+    "cache_stats",
+    "clear_cache",
+    "dft",
+    "fft",
+    "fft2",
+    "fftn",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "plan",
+    "rfft",
+    "rfft2",
+    "rfftn",
+    "stft",
+]

@@ -1,58 +1,65 @@
-"""Bringing any array into the packed form that cuFFT reads."""
+"""The kernels that go before and after cuFFT's own."""
 
-from typing import Any
+import math
+from collections.abc import Callable
 
-import numpy as np
-
-from cudrv._hot.array import anchor
+from cudrv._hot.array import ArrayCore
 from cudrv._hot.selection import StreamCore
-from cudrv.runtime.array import DeviceArray
+from cudrv.fft.numbers import DType, c_type, part_of, working_precision
+from cudrv.fft.operands import WIDEST, Operand, Stage
 from cudrv.runtime.module import shipped_module
-from cudrv.runtime.walks import Axis, Walk, layout
+from cudrv.runtime.strided import mover
+from cudrv.runtime.walks import Axis, Walk, layout, simplified
 
-_C_TYPES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned",
-    "uint64": "unsigned long long",
-    "float16": "Half",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "Complex<float>",
-    "complex128": "Complex<double>",
-}
+_FILE = "fft_passes.cu"
 
 
-def working_precision(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The real dtype in which `dtype` is transformed: as in NumPy, integers take double precision."""
-    if dtype.name not in _C_TYPES:
-        raise TypeError(f"an FFT takes booleans, integers, and floats up to double precision, got {dtype}")
-    return np.dtype(np.float32 if dtype.name in ("float16", "float32", "complex64") else np.float64)
+def is_addressable(operand: Operand) -> bool:
+    """Whether a kernel can load and store its numbers whole."""
+    return operand.element_alignment >= part_of(operand.dtype).itemsize
 
 
-def gather(target: DeviceArray, source: DeviceArray, scale: float, real_length: int, stream: StreamCore) -> None:
-    """Fill the packed `target` from `source`: converted, scaled, and with the last axis cut or padded with zeros.
+def conversion(
+    target: Operand, source: Operand, real: DType, scale: float = 1, factor: Operand | None = None
+) -> Callable[..., None]:
+    """What fills `target` from `source`, which may be shorter: converted, scaled, multiplied, and padded with zeros."""
+    alike = (target.shape, target.dtype) == (source.shape, source.dtype) and factor is None
+    alignment = min(target.alignment, source.alignment)
+    if alike and scale == 1:
+        return mover(target.shape, target.strides, source.strides, target.dtype.itemsize, alignment)
+    padding = (wanted - given for wanted, given in zip(target.shape, source.shape, strict=True))
+    factors = factor.strides if factor else [0] * len(target.shape)
+    axes = simplified(map(Axis, target.shape, target.strides, source.strides, factors, padding))
+    real = working_precision(real)
+    state, real_type = real.type(scale).tobytes(), c_type(real, WIDEST)
 
-    With `real_length`, the rows are half spectra of signals that long, and bins that must be real are made so.
-    """
-    part = 2 if source.dtype.kind == "c" else 1
-    if any(number % (source.itemsize // part) for number in (source.ptr, *source.strides)):
-        source = source.copy(stream=stream)
-    real = working_precision(target.dtype)
-    types = ", ".join(_C_TYPES[dtype.name] for dtype in (real, target.dtype, source.dtype))
-    axes = list(map(Axis, target.shape, target.strides, source.strides))
-    axes[-1] = axes[-1]._replace(padding=max(0, target.shape[-1] - source.shape[-1]))
-    Walk("fft_passes.cu", f"Convert<{types}, NoFactor>", real.type(scale).tobytes(), axes)(
-        target, anchor(source), stream
-    )
-    if real_length:
-        bins, rows = Axis(2 - real_length % 2, real_length // 2 * target.itemsize), target.size // target.shape[-1]
-        capacity, places = layout([bins, Axis(rows, target.shape[-1] * target.itemsize)])
-        instance = f"make_hermitian<{_C_TYPES[target.dtype.name]}, {capacity}>"
-        kernel = shipped_module("fft_passes.cu", instance).kernel(instance)
-        kernel(target, places, threads=bins.extent * rows, stream=stream)
+    row, *rows = axes
+    width = row.extent * target.dtype.itemsize
+    if alike and part_of(target.dtype) == real and row.target == row.source == target.dtype.itemsize:
+        strides = (stride for axis in rows for stride in (axis.target, axis.source))
+        if math.gcd(alignment, width, *strides) == WIDEST:
+            return Walk(_FILE, f"Scale<{real_type}>", state, [Axis(width // WIDEST, WIDEST, WIDEST), *rows])
+    types = (c_type(item.dtype, item.element_alignment) if item else "NoFactor" for item in (target, source, factor))
+    return Walk(_FILE, f"Convert<{real_type}, {', '.join(types)}>", state, axes)
+
+
+def symmetrizer(spectra: Operand, stage: Stage) -> Callable[..., None]:
+    """What makes the half spectra of a complex-to-real `stage` those of real signals, where they lie."""
+    *others, halved = stage.axes
+    length = stage.shape[halved]
+    batches = (axis for axis in range(len(stage.shape)) if axis not in stage.axes)
+    axes = [
+        *(Axis(spectra.shape[axis], spectra.strides[axis], source=1) for axis in reversed(others)),
+        Axis(2 - length % 2, length // 2 * spectra.strides[halved]),
+        *simplified(Axis(spectra.shape[axis], spectra.strides[axis]) for axis in batches),
+    ]
+    capacity, places = layout(axes)
+    count = math.prod(axis.extent for axis in axes)
+    types = c_type(working_precision(stage.real), WIDEST), c_type(spectra.dtype, spectra.element_alignment)
+    instance = f"make_hermitian<{', '.join(types)}, {capacity}>"
+    kernel = shipped_module(_FILE, instance).kernel(instance)
+
+    def symmetrize(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
+        kernel(target, places, threads=count, block=128, stream=stream)
+
+    return symmetrize

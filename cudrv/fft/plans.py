@@ -1,56 +1,155 @@
 """Making cuFFT plans."""
 
-from typing import Any, NamedTuple
+import dataclasses
+import math
+import threading
+from typing import NamedTuple
 
-import numpy as np
-
-from cudrv._api import cufft
-from cudrv._hot import fft as hot
+from cudrv._api import cufft, nvjitlink, nvrtc
+from cudrv._api.libraries import INSTALL
+from cudrv._hot import fft_plan
+from cudrv._hot.array import ArrayCore, empty
 from cudrv._hot.order import Record
-from cudrv.errors import CufftError, OutOfMemoryError
+from cudrv._hot.selection import stream_in
+from cudrv.errors import CufftError, OutOfMemoryError, UnavailableError
 from cudrv.runtime.context import Context
 
 _ALLOC_FAILED = 2
 # cuFFT also reports a full device as this.
 _INTERNAL_ERROR = 5
+_LARGEST_RADIX = 127
+_TWIDDLE_BYTES = 1 << 20
+_ITEMSIZES = {"complex128": 16, "complex64": 8}
+
+
+@dataclasses.dataclass(frozen=True)
+class Hook:
+    """A compiled callback. It is given `address`, or with `table_bytes` a table that the plan owns."""
+
+    code: bytes = dataclasses.field(repr=False)
+    symbol: str
+    dtype: str
+    stores: bool
+    address: int = 0
+    table_bytes: int = 0
+    array: ArrayCore | None = dataclasses.field(default=None, compare=False)
+    """The array at `address`."""
+    uses: tuple[Record, bool] | None = None
+    """Its record, and whether it is read-only: two views of one address can differ in those."""
 
 
 class PlanKey(NamedTuple):
-    source: np.dtype[Any]
-    target: np.dtype[Any]
-    length: int
+    """All that tells two plans of one context apart."""
+
+    source: str
+    target: str
+    lengths: tuple[int, ...]
     batch: int
+    sides: tuple[cufft.Side, cufft.Side] | None = None
+    """None where both are packed."""
+    load: Hook | None = None
+    store: Hook | None = None
+
+    @property
+    def hooks(self) -> list[Hook]:
+        return [hook for hook in (self.load, self.store) if hook]
+
+    @property
+    def hidden_bytes(self) -> int:
+        """An estimate of the device memory that the plan keeps. cuFFT has no call that tells."""
+        itemsize = _ITEMSIZES.get(self.source) or _ITEMSIZES.get(self.target, 4)
+        tables = sum(hook.table_bytes for hook in self.hooks)
+        return tables + sum(_table_bytes(length, itemsize) for length in self.lengths)
+
+    def __str__(self) -> str:
+        return f"{self.batch} transforms of {' x '.join(map(str, self.lengths))} {self.source} to {self.target}"
 
 
-def make_plan(context: Context, key: PlanKey) -> hot.PlanCore:
+def _table_bytes(length: int, itemsize: int) -> int:
+    if not _has_large_factor(length):
+        return min(length * itemsize, _TWIDDLE_BYTES)
+    # Bluestein's algorithm keeps a chirp and its spectrum, padded to twice the length and a little more.
+    return math.ceil(2 * 2.1 * length) * itemsize
+
+
+def _has_large_factor(length: int) -> bool:
+    for radix in range(2, _LARGEST_RADIX + 1):
+        while length % radix == 0:
+            length //= radix
+    return length > 1
+
+
+class CufftPlan(fft_plan.PlanCore):
+    nbytes: int
+    kept: list[object]
+    """What cuFFT has pointers into."""
+    table_lock: threading.Lock
+
+
+def _check_hooks(key: PlanKey) -> None:
+    """Raise if the installed libraries cannot link the key's callbacks, or are known to get them wrong."""
+    version = cufft.version()
+    installed = f"cuFFT {'.'.join(map(str, version))}"
+    if version < (11, 3):
+        raise UnavailableError(f"{installed} has no LTO callbacks: they need 11.3 or later. {INSTALL}.")
+    if nvjitlink.version() < nvrtc.version():
+        linker, compiler = (".".join(map(str, number)) for number in (nvjitlink.version(), nvrtc.version()))
+        raise UnavailableError(f"nvJitLink {linker} cannot link the callbacks that NVRTC {compiler} makes. {INSTALL}.")
+    length = key.lengths[-1]
+    for hook in key.hooks:
+        shortest = {"float32": 8192, "float64": 4096}.get(hook.dtype, math.inf)
+        if version[:2] == (12, 3) and length >= shortest and length % 2 == 0 and _has_large_factor(length):
+            raise UnavailableError(
+                f"{installed} gives wrong numbers with a callback on the real side of {length} points, an even length "
+                f"with a prime factor above {_LARGEST_RADIX}. Install cuFFT 12.4 or later, or change the length."
+            )
+
+
+def make_plan(context: Context, key: PlanKey) -> CufftPlan:
     """A new plan. Its tables need device memory of cuFFT's own, so room is made once if that fails."""
-    hot.bind(cufft.function_address, cufft.raise_status)
+    fft_plan.bind(cufft.function_address, cufft.raise_status)
+    if key.hooks:
+        _check_hooks(key)
     # Planning waits for the whole device, so the queued releases cost nothing more now.
     context._gate.drain()
     try:
         return _create(context, key)
     except CufftError as error:
         if error.code not in (_ALLOC_FAILED, _INTERNAL_ERROR):
-            raise
+            raise _explained(error, key) from None
     context.allocator._reclaim()
     try:
         return _create(context, key)
     except CufftError as error:
         if error.code != _ALLOC_FAILED:
-            raise
+            raise _explained(error, key) from None
         raise OutOfMemoryError(
-            f"cuFFT found no memory on device {context.device.index} for a plan of {key.batch} x {key.length} "
-            f"{key.source}. Free arrays, or other libraries' caches."
+            f"cuFFT found no memory on device {context.device.index} to plan {key}. "
+            "Free arrays, or other libraries' caches."
         ) from error
 
 
-def _create(context: Context, key: PlanKey) -> hot.PlanCore:
-    record = Record()
+def _explained(error: CufftError, key: PlanKey) -> CufftError:
+    hooked = " with a callback" if key.hooks else ""
+    return CufftError(error.call, error.name, error.code, f"cuFFT could not plan {key}{hooked}")
+
+
+def _create(context: Context, key: PlanKey) -> CufftPlan:
+    stream, record = stream_in(context, None), Record()
+    arrays = [empty(hook.table_bytes, "u1", stream=stream) if hook.table_bytes else hook.array for hook in key.hooks]
+    addresses = [hook.address if array is None else array.ptr for hook, array in zip(key.hooks, arrays, strict=True)]
     with context._gate.passage():
         handle = cufft.create()
         try:
-            work_bytes = cufft.make_plan(handle, [key.length], key.batch, key.source.name, key.target.name)
+            kept = [
+                cufft.set_callback(handle, hook.code, hook.symbol, hook.dtype, hook.stores, address)
+                for hook, address in zip(key.hooks, addresses, strict=True)
+            ]
+            work_bytes = cufft.make_plan(handle, key.lengths, key.batch, key.source, key.target, key.sides)
         except BaseException:
             cufft.destroy(handle)
             raise
-        return hot.PlanCore(context._gate.own(handle, cufft.destroy, record), record, work_bytes)
+        owned = context._gate.own(handle, cufft.destroy, record)
+    plan = CufftPlan(owned, record, work_bytes, tuple(array for array in arrays if array is not None))
+    plan.nbytes, plan.kept, plan.table_lock = key.hidden_bytes, kept, threading.Lock()
+    return plan

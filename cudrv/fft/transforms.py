@@ -1,168 +1,200 @@
-"""One-dimensional transforms."""
+"""The transforms of `numpy.fft`. Each queues its work, and changes `a` only if that is also `out`."""
 
-import math
-import operator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from operator import index
+from typing import Literal
 
-import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from cudrv._hot.array import may_overlap
-from cudrv._hot.fft import is_ready, transform
-from cudrv._hot.selection import StreamCore, stream_in
-from cudrv.fft.gather import gather, working_precision
-from cudrv.runtime import strided
-from cudrv.runtime.array import DeviceArray, empty
-from cudrv.runtime.creation import to_device
+from cudrv._hot.selection import StreamCore
+from cudrv.fft.dispatch import transform
+from cudrv.fft.stages import build_1d, build_nd
+from cudrv.runtime.array import DeviceArray
+from cudrv.runtime.mirrored import Mirrored
 
 Norm = Literal["backward", "ortho", "forward"] | None
+Input = DeviceArray | Mirrored | ArrayLike
+Out = DeviceArray | Mirrored | None
+Lengths = Iterable[int | None] | None
+Axes = Iterable[int] | None
 
 
-class _Kind(NamedTuple):
-    inverse: bool = False
-    real_input: bool = False
-    real_output: bool = False
+# A request is a key, so it holds plain integers: 2.0 would find the route of 2.
+def _lengths(s: Lengths) -> tuple[int | None, ...] | None:
+    return None if s is None else tuple([None if length is None else index(length) for length in s])
+
+
+def _axes(axes: Axes) -> tuple[int, ...] | None:
+    return None if axes is None else tuple(map(index, axes))
 
 
 def fft(
-    a: DeviceArray | ArrayLike,
+    a: Input,
     n: int | None = None,
     axis: int = -1,
     norm: Norm = None,
-    out: DeviceArray | None = None,
+    out: Out = None,
     *,
     stream: StreamCore | None = None,
+    fuse: bool = False,
 ) -> DeviceArray:
-    """Queue the discrete Fourier transform along `axis`, as `numpy.fft.fft`. `a` is not changed unless it is `out`."""
-    if n is None and axis == -1 and norm is None and out is None and isinstance(a, DeviceArray) and is_ready(a, False):
-        return transform(a, False, 0, None, stream)
-    return _transform(_Kind(), a, n, axis, norm, out, stream)
+    """The discrete Fourier transform along `axis`, as `numpy.fft.fft`."""
+    request = build_1d, fuse, "c2c", False, None if n is None else index(n), index(axis), norm
+    return transform(request, a, out, None, stream)
 
 
 def ifft(
-    a: DeviceArray | ArrayLike,
+    a: Input,
     n: int | None = None,
     axis: int = -1,
     norm: Norm = None,
-    out: DeviceArray | None = None,
+    out: Out = None,
     *,
     stream: StreamCore | None = None,
+    fuse: bool = False,
 ) -> DeviceArray:
-    """Queue the inverse of `fft`, as `numpy.fft.ifft`."""
-    return _transform(_Kind(inverse=True), a, n, axis, norm, out, stream)
+    """The inverse of `fft`. With `fuse`, cuFFT's own kernel does the scaling."""
+    request = build_1d, fuse, "c2c", True, None if n is None else index(n), index(axis), norm
+    return transform(request, a, out, None, stream)
 
 
 def rfft(
-    a: DeviceArray | ArrayLike,
+    a: Input,
     n: int | None = None,
     axis: int = -1,
     norm: Norm = None,
-    out: DeviceArray | None = None,
+    out: Out = None,
     *,
     stream: StreamCore | None = None,
+    fuse: bool = False,
 ) -> DeviceArray:
-    """Queue the transform of real values into `n // 2 + 1` bins, as `numpy.fft.rfft`."""
-    if n is None and axis == -1 and norm is None and out is None and isinstance(a, DeviceArray) and is_ready(a, True):
-        return transform(a, False, 0, None, stream)
-    return _transform(_Kind(real_input=True), a, n, axis, norm, out, stream)
+    """The transform of real values into `n // 2 + 1` bins."""
+    request = build_1d, fuse, "r2c", False, None if n is None else index(n), index(axis), norm
+    return transform(request, a, out, None, stream)
 
 
 def irfft(
-    a: DeviceArray | ArrayLike,
+    a: Input,
     n: int | None = None,
     axis: int = -1,
     norm: Norm = None,
-    out: DeviceArray | None = None,
+    out: Out = None,
     *,
     stream: StreamCore | None = None,
+    fuse: bool = False,
 ) -> DeviceArray:
-    """Queue the inverse of `rfft`, as `numpy.fft.irfft`. `n` is the signal's length, by default `2 * (bins - 1)`."""
-    return _transform(_Kind(inverse=True, real_output=True), a, n, axis, norm, out, stream)
+    """The inverse of `rfft`. `n` is the signal's length, by default `2 * (bins - 1)`."""
+    request = build_1d, fuse, "c2r", True, None if n is None else index(n), index(axis), norm
+    return transform(request, a, out, None, stream)
 
 
-def _scale(norm: Norm, length: int, inverse: bool) -> float:
-    if norm not in (None, "backward", "ortho", "forward"):
-        raise ValueError(f'norm must be "backward", "ortho" or "forward", got {norm!r}')
-    if norm == "ortho":
-        return 1 / math.sqrt(length)
-    return 1 / length if inverse != (norm == "forward") else 1.0
-
-
-def _swapped(array: DeviceArray, axis: int) -> DeviceArray:
-    """A view with `axis` and the last axis exchanged."""
-    if axis == array.ndim - 1:
-        return array
-    order = list(range(array.ndim))
-    order[axis], order[-1] = order[-1], order[axis]
-    return array._view(0, [array.shape[i] for i in order], [array.strides[i] for i in order], array.dtype)
-
-
-def _check_out(out: DeviceArray, x: DeviceArray, shape: tuple[int, ...], dtype: object) -> None:
-    if not isinstance(out, DeviceArray):
-        raise TypeError(f"out must be a device array, got {type(out).__name__}")
-    if out.dtype != dtype:
-        raise TypeError(f"out must have the result's dtype, {dtype}, got {out.dtype}")
-    if out.shape != shape:
-        raise ValueError(f"out must have the result's shape, {shape}, got {out.shape}")
-    if out.readonly:
-        raise ValueError("out is read-only")
-    if out.context is not x.context:
-        raise ValueError(f"out is on device {out.context.device.index}, the input on device {x.context.device.index}")
-
-
-def _transform(
-    kind: _Kind,
-    a: DeviceArray | ArrayLike,
-    n: int | None,
-    axis: int,
-    norm: Norm,
-    out: DeviceArray | None,
-    stream: StreamCore | None,
+def fft2(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = (-2, -1),
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
 ) -> DeviceArray:
-    if isinstance(a, DeviceArray):
-        x = a
-    else:
-        x = to_device(a, stream=stream_in(out.context, stream) if isinstance(out, DeviceArray) else stream)
-    stream = stream_in(x.context, stream)
-    axis = normalize_axis_index(axis, x.ndim)
-    real = working_precision(x.dtype)
-    if kind.real_input and x.dtype.kind == "c":
-        raise TypeError(f"rfft takes real values, got {x.dtype}; use fft")
-    given = x.shape[axis]
-    length = (2 * (given - 1) if kind.real_output else given) if n is None else operator.index(n)
-    if length < 1:
-        raise ValueError(f"an FFT needs at least one point, got {length}")
-    scale = _scale(norm, length, kind.inverse)
+    """`fftn`, by default over the last two axes."""
+    return fftn(a, s, axes, norm, out, stream=stream, fuse=fuse)
 
-    spectral = np.result_type(real, np.complex64)
-    bins = length // 2 + 1 if kind.real_input or kind.real_output else length
-    in_dtype, in_width = (real, length) if kind.real_input else (spectral, bins)
-    out_dtype, out_width = (real, length) if kind.real_output else (spectral, bins)
-    shape = (*x.shape[:axis], out_width, *x.shape[axis + 1 :])
-    if out is None:
-        out = empty(shape, out_dtype, stream=stream)
-    else:
-        _check_out(out, x, shape, out_dtype)
-    if not out.size:
-        return out
 
-    source, final = _swapped(x, axis), _swapped(out, axis)
-    usable = is_ready(source, kind.real_input) and given == in_width and scale == 1 and not kind.real_output
-    in_place = in_dtype == out_dtype and (source.ptr, source.shape, source.strides, source.dtype) == (
-        final.ptr,
-        final.shape,
-        final.strides,
-        final.dtype,
-    )
-    direct = is_ready(final, kind.real_output) and (in_place or not may_overlap(source, final))
-    target = final if direct else empty(final.shape, out_dtype, stream=stream)
-    if not usable:
-        # A complex transform then runs in place. The others get a copy, which complex to real destroys.
-        staged = target if in_dtype == out_dtype else empty((*source.shape[:-1], in_width), in_dtype, stream=stream)
-        gather(staged, source, scale, length if kind.real_output else 0, stream)
-        source = staged
-    transform(source, kind.inverse, length if kind.real_output else 0, target, stream)
-    if target is not final:
-        strided.copy(final, target, stream)
-    return out
+def ifft2(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = (-2, -1),
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """The inverse of `fft2`."""
+    return ifftn(a, s, axes, norm, out, stream=stream, fuse=fuse)
+
+
+def rfft2(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = (-2, -1),
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """`rfftn`, by default over the last two axes."""
+    return rfftn(a, s, axes, norm, out, stream=stream, fuse=fuse)
+
+
+def irfft2(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = (-2, -1),
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """The inverse of `rfft2`."""
+    return irfftn(a, s, axes, norm, out, stream=stream, fuse=fuse)
+
+
+def fftn(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = None,
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """The transform over `axes`, by default all, which are first cut or padded to `s`."""
+    return transform((build_nd, fuse, "c2c", False, _lengths(s), _axes(axes), norm), a, out, None, stream)
+
+
+def ifftn(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = None,
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """The inverse of `fftn`."""
+    return transform((build_nd, fuse, "c2c", True, _lengths(s), _axes(axes), norm), a, out, None, stream)
+
+
+def rfftn(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = None,
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """The transform of real values over `axes`, with half the bins along the last of them."""
+    return transform((build_nd, fuse, "r2c", False, _lengths(s), _axes(axes), norm), a, out, None, stream)
+
+
+def irfftn(
+    a: Input,
+    s: Lengths = None,
+    axes: Axes = None,
+    norm: Norm = None,
+    out: Out = None,
+    *,
+    stream: StreamCore | None = None,
+    fuse: bool = False,
+) -> DeviceArray:
+    """The inverse of `rfftn`. `s` holds the signal's lengths."""
+    return transform((build_nd, fuse, "c2r", True, _lengths(s), _axes(axes), norm), a, out, None, stream)

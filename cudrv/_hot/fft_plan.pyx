@@ -1,0 +1,92 @@
+"""Executing a cuFFT plan, and a hit in the cache of plans."""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from cudrv._hot.array cimport ArrayCore
+from cudrv._hot.native cimport as_pointer
+from cudrv._hot.order cimport begin, end
+
+cdef int (*cufftSetStream)(int, void*) noexcept nogil
+cdef int (*cufftSetWorkArea)(int, address_t) noexcept nogil
+cdef int (*cufftXtExec)(int, address_t, address_t, int) noexcept nogil
+cdef object raise_status = None
+
+
+def bind(address_of, on_error):
+    """Take cuFFT's functions from `address_of(name)`. `on_error(call, status)` raises."""
+    global raise_status
+    (<void**>&cufftSetStream)[0] = as_pointer(address_of("cufftSetStream"))
+    (<void**>&cufftSetWorkArea)[0] = as_pointer(address_of("cufftSetWorkArea"))
+    (<void**>&cufftXtExec)[0] = as_pointer(address_of("cufftXtExec"))
+    raise_status = on_error
+
+
+cdef class PlanCore:
+    """A cuFFT plan with no work area of its own. `arrays` are those that its two callbacks use.
+
+    Each execution counts as a write of `record`. That keeps two threads from setting its stream and work area at
+    once, and keeps it from being in flight on two streams, which cuFFT does not promise to allow.
+    """
+
+    def __init__(self, owned, Record record not None, Py_ssize_t work_bytes, tuple arrays not None):
+        if len(arrays) > MAX_CALLBACKS:
+            raise ValueError("a plan has at most two callbacks")
+        self.handle = owned.handle
+        self.owned = owned
+        self.record = record
+        self.work_bytes = work_bytes
+        self.arrays = arrays
+
+    cdef int execute(self, Call* call, Use* uses, int count, Timeline timeline) except -1:
+        """`uses` has room for `PLAN_USES` more than `count`."""
+        cdef const char* name = NULL
+        cdef int status = 0
+        cdef Py_ssize_t i = 0
+        uses[count] = Use(<PyObject*>self.record, True)
+        count += 1
+        for array in self.arrays:
+            uses[count] = Use(<PyObject*>(<ArrayCore?>array)._record, not (<ArrayCore>array).readonly)
+            count += 1
+        cdef int pushed = begin(timeline, uses, count)
+        # Whoever has the handle may have set another stream.
+        cdef bint moved = self.bound is not timeline or self.exposed
+        with nogil:
+            if moved:
+                name, status = "cufftSetStream", cufftSetStream(self.handle, timeline.stream)
+            if self.work_bytes and not status:
+                name, status = "cufftSetWorkArea", cufftSetWorkArea(self.handle, call.work_area)
+            while i < call.repeats and not status:
+                name = "cufftXtExec"
+                status = cufftXtExec(self.handle, call.source + i * call.source_step,
+                                     call.target + i * call.target_step, 1 if call.inverse else -1)
+                i += 1
+        self.bound = None if status else timeline
+        end(timeline, pushed)
+        if status:
+            raise_status(name.decode("ascii"), status)
+        return 0
+
+
+@cython.final
+cdef class Entry:
+    """A plan's place in a cache, which eviction empties. Who keeps it finds the plan again with no key to hash."""
+
+
+cdef class PlanTable:
+    """A cache's clock. `_find(key)` gives the entry of a plan, made if need be, and that plan."""
+
+    cpdef PlanCore _use(self, Entry entry):
+        """The entry's plan, which counts as a hit, or None."""
+        if entry is None or entry.plan is None:
+            return None
+        self.clock += 1
+        entry.last_use = self.clock
+        self._hits += 1
+        return entry.plan
+
+    def _new_entry(self, PlanCore plan not None):
+        cdef Entry entry = Entry()
+        self.clock += 1
+        entry.plan, entry.last_use = plan, self.clock
+        return entry

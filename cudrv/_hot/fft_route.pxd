@@ -1,0 +1,19 @@
+from cudrv._hot.array cimport MAX_DIMS, ArrayCore
+from cudrv._hot.element cimport Element
+from cudrv._hot.fft_plan cimport PlanTable
+from cudrv._hot.selection cimport StreamCore
+
+
+cdef class Route:
+    cdef tuple steps
+    cdef tuple executions
+    cdef tuple offsets
+    cdef Py_ssize_t temporary_bytes
+    cdef Py_ssize_t shape[MAX_DIMS]
+    cdef int ndim
+    cdef Element element
+
+    cpdef list plans(self, PlanTable table)
+    cpdef Py_ssize_t scratch_bytes(self, list plans) except -1
+    cpdef ArrayCore run(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
+                        StreamCore stream)

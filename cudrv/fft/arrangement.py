@@ -1,0 +1,73 @@
+"""Describing strided arrays to cuFFT, where its layouts can."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cudrv._api.cufft import Side
+from cudrv.fft.numbers import is_complex, is_half, name_of
+from cudrv.fft.operands import Operand, Stage
+from cudrv.fft.plans import PlanKey
+from cudrv.runtime.walks import Axis, simplified
+
+# A plan has one batch axis. A loop over a second beats transposing if it is short, or if each turn fills the GPU.
+_FEW_TURNS = 3
+_LARGE_TURN = 4 << 20
+
+
+class Arrangement(NamedTuple):
+    key: PlanKey
+    loop: Axis
+
+
+def arrange(stage: Stage, source: Operand, target: Operand) -> Arrangement | None:
+    """How cuFFT makes `stage` between the two where they lie, if it can."""
+    # cuFFT wants even a real pointer aligned to a complex element.
+    pair = 2 * stage.real.itemsize
+    if not all(operand.alignment >= pair and _is_nested(operand) for operand in (source, target)):
+        return None
+    others = [axis for axis in range(len(stage.shape)) if axis not in stage.axes]
+    batches = simplified(Axis(stage.shape[axis], target.strides[axis], source.strides[axis]) for axis in others)
+    batch, loop = batches[0], batches[1] if len(batches) > 1 else Axis(1, 0)
+    worthwhile = loop.extent <= _FEW_TURNS or target.nbytes >= _LARGE_TURN * loop.extent
+    if len(batches) > 2 or not worthwhile or loop.source % pair or loop.target % pair:
+        return None
+
+    halved = () if stage.kind == "c2c" else stage.axes[-1:]
+    axes = sorted(stage.axes, key=lambda axis: (axis in halved, -target.strides[axis]))
+    source_side, target_side = _side(source, axes, batch.source), _side(target, axes, batch.target)
+    if source_side is None or target_side is None:
+        return None
+    packed = source_side == _packed_side(source, axes) and target_side == _packed_side(target, axes)
+    lengths = tuple(stage.shape[axis] for axis in axes)
+    sides = None if packed else (source_side, target_side)
+    return Arrangement(PlanKey(name_of(source.dtype), name_of(target.dtype), lengths, batch.extent, sides), loop)
+
+
+def _is_nested(operand: Operand) -> bool:
+    """Whether each axis steps forward, by whole elements, and past all of the narrower ones."""
+    reach = operand.dtype.itemsize
+    for stride, extent in sorted(operand.steps):
+        if stride < reach or stride % operand.dtype.itemsize:
+            return False
+        reach += stride * (extent - 1)
+    return True
+
+
+def _side(operand: Operand, axes: Sequence[int], distance: int) -> Side | None:
+    size, strides = operand.dtype.itemsize, list[int]()
+    for axis in axes:
+        # Only the last can have one element, and then any stride will do.
+        strides.append(operand.strides[axis] // size if operand.shape[axis] > 1 else strides[-1] if strides else 1)
+    embedding = (operand.shape[axes[0]], *(outer // inner for outer, inner in itertools.pairwise(strides)))
+    if any(outer % inner for outer, inner in itertools.pairwise(strides)):
+        return None
+    if is_half(operand.dtype) and not is_complex(operand.dtype) and strides[-1] != 1:
+        return None
+    return Side(embedding, strides[-1], distance // size or strides[-1] * math.prod(embedding))
+
+
+def _packed_side(operand: Operand, axes: Sequence[int]) -> Side:
+    extents = tuple(operand.shape[axis] for axis in axes)
+    return Side(extents, 1, math.prod(extents))

@@ -1,0 +1,85 @@
+"""Device functions that cuFFT calls for each element that it loads or stores."""
+
+import ctypes
+import dataclasses
+import functools
+import re
+
+from numpy.typing import ArrayLike
+
+from cudrv.compiler import target
+from cudrv.compiler.build import build_lto_ir
+from cudrv.compiler.recipe import Recipe
+from cudrv.compiler.shipped import shipped_source
+from cudrv.compiler.source import clean, define_lines
+from cudrv.driver.device import Device
+from cudrv.fft.numbers import DType, c_type
+from cudrv.fft.operands import WIDEST
+from cudrv.fft.plans import Hook
+from cudrv.runtime.array import DeviceArray
+from cudrv.runtime.context import Context
+from cudrv.runtime.creation import to_device
+from cudrv.runtime.mirrored import Mirrored
+
+_FILE = "callback.cu"
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*([<"][^>"\n]+[>"])', re.MULTILINE)
+
+
+class Callback:
+    """The `__device__` function `name` of `source`, for the `load=` or `store=` of a plan.
+
+    It gets `data` as its `callerInfo`: a contiguous device array, a host array that is uploaded now, a
+    `ctypes.c_void_p`, or None. Executions count as writes of a device array, unless it is read-only.
+    """
+
+    def __init__(
+        self, source: str | bytes, name: str, data: DeviceArray | ArrayLike | ctypes.c_void_p | None = None
+    ) -> None:
+        self._text = clean(source, _FILE)
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_:][\w:<>, ()*+-]*", name, re.ASCII):
+            raise ValueError(f"name must be the C++ name of a function in the source, got {name!r}")
+        if isinstance(data, Mirrored | int):
+            raise TypeError(
+                f"a callback's data cannot be {type(data).__name__}; give an array, or an address as ctypes.c_void_p"
+            )
+        self.source, self.name = source, name
+        self.data = data if data is None or isinstance(data, DeviceArray | ctypes.c_void_p) else to_device(data)
+        if isinstance(self.data, DeviceArray) and not self.data.contiguous:
+            raise ValueError("a callback's data must be C-contiguous, since the callback sees only its address")
+
+    def _hook(self, context: Context, dtype: DType, stores: bool, private: bool) -> Hook:
+        hook, data = compile_hook(self._text, self.name, context.device, dtype, stores, private), self.data
+        if not isinstance(data, DeviceArray):
+            return dataclasses.replace(hook, address=(data and data.value) or 0)
+        if data.context is not context:
+            raise ValueError(
+                f"the data of {self.name} is on device {data.context.device.index}, "
+                f"the plan on device {context.device.index}"
+            )
+        return dataclasses.replace(hook, address=data.ptr, array=data, uses=(data._record, data.readonly))
+
+    def __repr__(self) -> str:
+        return f"<cudrv.fft.Callback {self.name}>"
+
+
+def compile_hook(source: bytes, name: str, device: Device, dtype: DType, stores: bool, private: bool = False) -> Hook:
+    """With `private`, the source's names cannot collide with those of a plan's other callback."""
+    arch = target.for_capability(*device.compute_capability)
+    code = _compiled(_privately(source) if private else source, name, c_type(dtype, WIDEST), stores, arch)
+    return Hook(code, "cudrv_store" if stores else "cudrv_load", dtype.name, stores)
+
+
+@functools.lru_cache(64)
+def _compiled(source: bytes, name: str, value: str, stores: bool, arch: str) -> bytes:
+    macros = define_lines({"CUDRV_CALLBACK": name, "CUDRV_VALUE": value, "CUDRV_STORES": stores})
+    headers = {"cufft.h": shipped_source("fft_types.cuh"), "cufftXt.h": b'#include "cufft.h"\n'}
+    headers["fft_callback.cuh"] = macros + shipped_source("fft_callback.cuh")
+    whole = source + b'\n#include "fft_callback.cuh"\n'
+    return build_lto_ir(Recipe(_FILE, whole, ("--pre-include=cufft.h",), headers, ()), arch)
+
+
+def _privately(source: bytes) -> bytes:
+    """`source` in an unnamed namespace. Its headers come first, so that their guards keep them out of that."""
+    includes = (b"#if __has_include(%s)\n#include %s\n#endif\n" % (name, name) for name in _INCLUDE.findall(source))
+    body = re.sub(rb'extern\s*"C"\s*(?=__device__)', lambda match: b"\n" * match[0].count(b"\n"), source)
+    return b"".join([*includes, b"namespace {\n#line 1\n", body, b"\n}"])

@@ -1,0 +1,50 @@
+"""Filtering in the frequency domain."""
+
+import numpy as np
+
+from cudrv._hot.fft_route import Route
+from cudrv._hot.selection import StreamCore
+from cudrv.fft.dispatch import transform
+from cudrv.fft.numbers import is_complex, working_precision
+from cudrv.fft.operands import stage
+from cudrv.fft.planner import Planner
+from cudrv.fft.stages import check_length
+from cudrv.fft.transforms import Input, Out
+from cudrv.runtime.array import DeviceArray
+
+
+def apply_filter(
+    x: Input, response: Input, *, out: Out = None, stream: StreamCore | None = None, fuse: bool = False
+) -> DeviceArray:
+    """`ifft(fft(x) * response)` on the last axis, in the precision of `x`. The other axes are broadcast.
+
+    A real `x` of `n` points takes `n // 2 + 1` bins and gives a real result. With `fuse`, cuFFT's own kernel
+    multiplies, where all rows have the same response.
+    """
+    return transform((_build, fuse), x, out, response, stream)
+
+
+def _build(planner: Planner) -> Route:
+    x, response = planner.current, planner.factor
+    if response is None:
+        raise TypeError("response must be an array, got None")
+    real, last = working_precision(x.dtype), len(x.shape) - 1
+    working_precision(response.dtype)
+    if not x.shape:
+        raise ValueError("a 0-d array has no axis to filter")
+    length = check_length(x.shape[-1])
+    forward = stage("c2c" if is_complex(x.dtype) else "r2c", False, [last], x.shape, real)
+    spectra = forward.target[0]
+    if response.shape[-1:] != spectra[-1:]:
+        kind = "complex" if is_complex(x.dtype) else "real"
+        raise ValueError(f"{length} {kind} points need a response of {spectra[-1]} bins, got shape {response.shape}")
+    try:
+        rows = np.broadcast_shapes(x.shape[:-1], response.shape[:-1])
+    except ValueError:
+        raise ValueError(f"a response of shape {response.shape} does not broadcast with spectra of {spectra}") from None
+    back = stage("c2c" if is_complex(x.dtype) else "c2r", True, [len(rows)], (*rows, length), real)
+    planner.aim(*back.target, real, 1 / length)
+    planner.transform(forward)
+    planner.multiply(response)
+    planner.transform(back)
+    return planner.finish()

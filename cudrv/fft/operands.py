@@ -1,0 +1,88 @@
+"""What a route knows of its arrays, and of each transform that it makes."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from cudrv._hot.array import ArrayCore
+from cudrv.fft.numbers import DType, complex_of
+from cudrv.runtime.views import Dims, packed_strides
+
+WIDEST = 16
+Kind = Literal["c2c", "r2c", "c2r"]
+
+
+class Operand(NamedTuple):
+    """An array's layout. It starts where its slot does, at a multiple of `alignment`."""
+
+    slot: int
+    shape: Dims
+    strides: Dims
+    dtype: DType
+    alignment: int = WIDEST
+
+    @classmethod
+    def of(cls, slot: int, array: ArrayCore) -> "Operand":
+        return cls(slot, array.shape, array.strides, array.dtype, math.gcd(WIDEST, array.ptr))
+
+    @classmethod
+    def packed(cls, slot: int, shape: Dims, dtype: DType, innermost: Sequence[int] = ()) -> "Operand":
+        """In C order, but with the `innermost` axes moved to the end."""
+        order = [*(axis for axis in range(len(shape)) if axis not in innermost), *innermost]
+        steps = packed_strides(tuple(shape[axis] for axis in order), dtype.itemsize)
+        return cls(slot, shape, tuple(steps[order.index(axis)] for axis in range(len(shape))), dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def steps(self) -> list[tuple[int, int]]:
+        """(stride, extent) of each axis along which there is more than one element."""
+        return [(stride, extent) for stride, extent in zip(self.strides, self.shape, strict=True) if extent > 1]
+
+    @property
+    def element_alignment(self) -> int:
+        return math.gcd(self.alignment, *(stride for stride, _ in self.steps))
+
+    @property
+    def contiguous(self) -> bool:
+        return self.steps == Operand.packed(self.slot, self.shape, self.dtype).steps
+
+    def cut(self, shape: Dims) -> "Operand":
+        """With no axis longer than in `shape`."""
+        return self._replace(shape=tuple(map(min, self.shape, shape)))
+
+    def broadcast(self, shape: Dims) -> "Operand":
+        strides = (0 if extent == 1 else stride for stride, extent in zip(self.strides, self.shape, strict=True))
+        return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(self.shape)), *strides))
+
+
+class Stage(NamedTuple):
+    """A transform that one cuFFT plan can make. `shape` is the signal's, and a real transform halves `axes[-1]`."""
+
+    kind: Kind
+    inverse: bool
+    axes: Dims
+    shape: Dims
+    real: DType
+
+    @property
+    def source(self) -> tuple[Dims, DType]:
+        return (self.shape, self.real) if self.kind == "r2c" else self._spectrum
+
+    @property
+    def target(self) -> tuple[Dims, DType]:
+        return (self.shape, self.real) if self.kind == "c2r" else self._spectrum
+
+    @property
+    def _spectrum(self) -> tuple[Dims, DType]:
+        halved = None if self.kind == "c2c" else self.axes[-1]
+        return tuple(n // 2 + 1 if axis == halved else n for axis, n in enumerate(self.shape)), complex_of(self.real)
+
+
+def stage(kind: Kind, inverse: bool, axes: Sequence[int], shape: Sequence[int], real: DType) -> Stage:
+    """A stage without the axes of one point, along which a transform changes nothing."""
+    *others, last = axes
+    kept = sorted(axis for axis in (axes if kind == "c2c" else others) if shape[axis] > 1)
+    return Stage(kind, inverse, (*kept, last) if kind != "c2c" or not kept else tuple(kept), tuple(shape), real)

@@ -167,16 +167,16 @@ def test_short_lived_threads_leave_nothing_behind(counts, handles):
     assert (handles, fft.cache_stats().bytes) == ([], 0)
 
 
-def test_many_lengths_need_only_the_largest_work_area(allocator):
-    lengths = range(3001, 3301, 2)
-    x = cudrv.zeros(max(lengths), "c8")
-    largest = max(fft.plan(length, "c8").work_bytes for length in lengths)
-    most = 0
+@pytest.mark.hardware("the pool's spare 256 MiB would hide small work areas")
+def test_many_lengths_need_little_more_than_the_largest_work_area(allocator):
+    lengths, batch = range(8193, 15693, 50), 4096
+    x, largest, most = cudrv.zeros(batch * max(lengths), "c8"), 0, 0
+    before = allocator.stats().reserved
     for length in lengths:
-        fft.fft(x[:length], out=x[:length])
-        assert allocator.stats().live == allocator._lists.block_size(x.nbytes)
-        most = max(most, allocator.stats().reserved)
-    assert 0 < most < 8 * largest
+        plan, rows = fft.plan((batch, length), "c8"), x[: batch * length].reshape(batch, length)
+        plan.execute(rows, rows)
+        largest, most = max(largest, plan.work_bytes), max(most, allocator.stats().reserved - before)
+    assert largest <= most < 1.5 * largest
 
 
 def test_host_memory_levels_off(counts):

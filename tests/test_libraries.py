@@ -128,6 +128,18 @@ def test_status_names_agree_with_the_real_header(real_cufft):
     assert list(cufft.STATUS_NAMES) == list(range(21))
 
 
+def test_callbacks_are_set_as_the_real_header_says(real_cufft):
+    path, major, _ = real_cufft
+    header = (path.parent.parent / "include" / "cufftXt.h").read_text()
+    declared = {name: int(value, 0) for name, value in re.findall(r"CUFFT_CB_(\w+)\s*=\s*(0x\w+)", header)}
+    names = {"complex64": "COMPLEX", "complex128": "COMPLEX_DOUBLE", "float32": "REAL", "float64": "REAL_DOUBLE"}
+    kinds = [declared[f"{verb}_{names[dtype]}"] for verb in ("LD", "ST") for dtype in cufft._CALLBACK_TYPES]
+    assert kinds == list(range(8))
+    code = "from cudrv._api import cufft; print(cufft.callback_setter(cufft.path()).__name__)"
+    expected = "__cufftXtSetJITCallback_12_7" if major == 11 else "cufftXtSetJITCallback"
+    assert python("-c", code, gpu=False).stdout.strip() == expected
+
+
 def test_missing_symbols_are_named():
     with pytest.raises(cudrv.UnavailableError, match=r"has no .*cufftXtExec.*cu13 extra"):
         cufft.resolve(ctypes.util.find_library("m"))

@@ -136,6 +136,10 @@ def test_destroying_a_plan_in_flight_is_reported(cuda):
     assert "cufftDestroy" in report
 
 
+def test_complex_to_real_has_no_forward_direction(cuda):
+    assert Plan(cuda, [16], "c8", "f4").execute(cuda.empty(72), cuda.empty(64)) == cufft.INVALID_VALUE
+
+
 @strict
 def test_output_that_is_too_short_is_a_fault(cuda):
     assert Plan(cuda, [16], "f4", "c8").execute(cuda.empty(64), cuda.empty(64)) == 0

@@ -49,6 +49,7 @@ def test_upload_into_an_existing_array(run, peers, nbytes):
         actions["cupy set, and wait"] = lambda: (array.set(host), wait())
         targets = list(actions)
         actions["cupy set, with no wait"] = lambda: array.set(host)
+        actions["cudrv memcpy_async, with no wait"] = lambda: cudrv.memcpy_async(device, host)
     run("upload into an existing array", nbytes, actions, 5, targets)
     assert np.array_equal(device.to_host(), host)
 

@@ -16,6 +16,7 @@ from cudrv._hot.transfer cimport copy
 cdef enum:
     # The driver takes pageable uploads up to this size into its own buffer, without waiting for the stream.
     BUFFERED_UPLOAD = 64 << 10
+    SMALLEST_STAGED = 512 << 10
     MEMORY_TYPE = 2
 
 cdef object ndarray = numpy.ndarray
@@ -45,7 +46,7 @@ cdef bint move(ArrayCore array, object host, Py_buffer* view, bint upload, Timel
     if record is None and not (flat and (upload if view.len <= BUFFERED_UPLOAD else is_registered(timeline, view))):
         # Waiting is done here, since the driver and the stager would do it with a stream's lock held.
         array._record.wait(upload)
-        if view.len >= stager.t_from:
+        if view.len >= SMALLEST_STAGED:
             # Always, because work queued through the raw handle has no ticket.
             timeline.observe(True)
             if stager.copy(array, view, upload):

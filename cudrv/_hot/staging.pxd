@@ -8,6 +8,5 @@ cdef class StagerCore:
     cdef public Timeline _timeline
     cdef public tuple _lanes
     cdef public int _threads
-    cdef public Py_ssize_t t_piece, t_lanes, t_stream, t_from
 
     cdef bint copy(self, ArrayCore array, Py_buffer* host, bint upload) except -1

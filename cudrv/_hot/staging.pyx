@@ -27,7 +27,10 @@ cdef extern from *:
 cdef enum:
     LANES = 32
     BUFFER = 4 << 20
-    SMALLEST_PIECE = 128 << 10
+    SMALLEST_PIECE = 256 << 10
+    PIECES = 16
+    # A smaller piece is still in a CPU's cache when its turn ends.
+    UNCACHED_PIECE = 2 << 20
     # The calling thread looks for Ctrl-C after this many pieces.
     PIECES_BETWEEN_SIGNALS = 16
 
@@ -168,16 +171,12 @@ cdef class StagerCore:
         self.crew = Crew()
         self._lanes = ()
         self._threads = 1
-        self.t_stream = -1
-        self.t_from = 512 << 10
 
     cdef bint copy(self, ArrayCore array, Py_buffer* host, bint upload) except -1:
         """Copy between a contiguous array and the host, to the end. False if no buffers can be had."""
         cdef Job job
-        cdef size_t nbytes = host.len
-        cdef int i, count = <int>max(1, min(<size_t>self._threads, nbytes // (2 * SMALLEST_PIECE)))
-        if self.t_lanes:
-            count = self.t_lanes
+        cdef Py_ssize_t nbytes = host.len
+        cdef int i, count = <int>max(1, min(self._threads, nbytes // SMALLEST_PIECE))
         if len(self._lanes) < count:
             self._provide(count)
         # A reference of our own, since trimming drops the lanes.
@@ -188,12 +187,9 @@ cdef class StagerCore:
         cdef Timeline timeline = self._timeline
         find_runs(&job.host, host)
         job.device, job.nbytes, job.next, job.upload = array.ptr, nbytes, 0, upload
-        job.piece = min(<size_t>BUFFER, max(<size_t>1, nbytes // (4 * count * SMALLEST_PIECE)) * SMALLEST_PIECE)
-        job.streaming = not upload and host.len >= 32 << 20
-        if self.t_piece:
-            job.piece = self.t_piece
-        if self.t_stream >= 0:
-            job.streaming = self.t_stream
+        job.piece = min(<Py_ssize_t>BUFFER, max(1, nbytes // (PIECES * SMALLEST_PIECE)) * SMALLEST_PIECE)
+        # The GPU is slow to read what a cache holds, and only a large download is too large for the caches.
+        job.streaming = upload == (job.piece < <size_t>UNCACHED_PIECE)
         job.context, job.stream = timeline.context, timeline.stream
         for i in range(count):
             job.seats[i] = (<Lane?>lanes[i]).seat

@@ -52,12 +52,12 @@ def test_peak(report, peers, fill):
         steps = trace(LIVE)
         cudrv.empty(1, "u1")
         pool_peak()
-        cudrv_replay(steps, {}, [cudrv.Stream() for _ in range(STREAMS)], fill)
+        cudrv_replay(steps, [None] * LIVE, [cudrv.Stream() for _ in range(STREAMS)], fill)
         peaks = {"cudrv": pool_peak()}
         cudrv.context().allocator.trim()
         if torch := peers.get("torch"):
             torch.cuda.reset_peak_memory_stats()
-            torch_replay(torch, steps, {}, [torch.cuda.Stream() for _ in range(STREAMS)], fill)
+            torch_replay(torch, steps, [None] * LIVE, [torch.cuda.Stream() for _ in range(STREAMS)], fill)
             torch.cuda.synchronize()
             peaks |= {"torch": torch.cuda.max_memory_reserved(), "live": torch.cuda.max_memory_allocated()}
         return {name: format_size(peak) for name, peak in peaks.items()}, torch and peaks["cudrv"] <= peaks["torch"]
@@ -69,7 +69,7 @@ def test_peak(report, peers, fill):
 @pytest.mark.parametrize("kind", ["pool", "arena"])
 def test_cost(report, peers, kind):
     def per_call(replay, live):
-        steps, slots, times = trace(live), {}, []
+        steps, slots, times = trace(live), [None] * live, []
         for start in range(0, STEPS, STEPS // 100):
             began = time.perf_counter()
             replay(steps[start : start + STEPS // 100], slots)

@@ -147,6 +147,58 @@ def test_surplus_that_another_stream_still_uses_is_neither_freed_nor_waited_for(
     assert figures(allocator)[1:] == (380 * MiB, 380 * MiB + kept.nbytes + out.nbytes)
 
 
+def outrun_the_cache(allocator):
+    """Leave one cached block, of 300 MiB, after another had to go back to the driver."""
+    for size in (290, 300):
+        cudrv.empty(size * MiB, "u1")
+    assert figures(allocator) == (0, 300 * MiB, 300 * MiB)
+
+
+def test_sizes_are_exact_until_they_outrun_the_cache(allocator):
+    for _ in range(2):
+        cudrv.empty(100 * MiB, "u1")
+        kept = cudrv.empty(90 * MiB, "u1")
+        assert allocator.stats().live == kept.nbytes
+        del kept
+        allocator.trim()
+        outrun_the_cache(allocator)
+        allocator.trim()
+
+
+@pytest.mark.parametrize(("asked", "live"), [(298, 300), (98, 100), (50, 100), (48, 48), (302, 302)])
+def test_block_of_up_to_twice_the_size_is_then_lent(allocator, asked, live):
+    outrun_the_cache(allocator)
+    cudrv.empty(100 * MiB, "u1")
+    array = cudrv.empty(asked * MiB, "u1")
+    assert (array.nbytes, allocator.stats().live) == (asked * MiB, live * MiB)
+    del array
+    assert allocator.stats().live == 0
+
+
+def test_busy_block_is_not_lent(allocator, common):
+    outrun_the_cache(allocator)
+    a, b = cudrv.Stream(), cudrv.Stream()
+    busy = cudrv.empty(75 * MiB, "f4", stream=a)
+    ptr = busy.ptr
+    common.kernel("slow_copy")(busy[:256], busy[256:512], 256, 5 * SLOW_MS, threads=256, stream=a)
+    del busy
+    other = cudrv.empty(200 * MiB, "u1", stream=b)
+    assert allocator.stats().live == other.nbytes
+    assert cudrv.empty(200 * MiB, "u1", stream=a).ptr == ptr
+
+
+def test_what_is_lent_beyond_the_requests_is_bounded(allocator):
+    outrun_the_cache(allocator)
+    bound = cudrv.context().device.total_memory // 16
+    count = bound // (100 * MiB) + 2
+    for _ in range(2):
+        arrays = [cudrv.empty(200 * MiB, "u1") for _ in range(count)]
+        arrays.clear()
+        arrays = [cudrv.empty(100 * MiB, "u1") for _ in range(count)]
+        assert bound - 100 * MiB < allocator.stats().live - count * 100 * MiB <= bound
+        arrays.clear()
+
+
 def test_random_sizes_on_several_streams_keep_their_data(allocator):
     rng, streams, live = np.random.default_rng(0), [cudrv.Stream() for _ in range(4)], {}
     for step in range(300):

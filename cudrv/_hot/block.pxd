@@ -11,6 +11,10 @@ cdef class Block(Record):
     cdef readonly address_t ptr
     cdef readonly Py_ssize_t size
     cdef readonly bint cached
+    # The order in which blocks were last given back.
+    cdef readonly unsigned long long given_at
+    # What it has beyond the size that was asked for, while it is lent to a smaller request.
+    cdef Py_ssize_t overhang
     # Its neighbours on a shelf, while it is cached.
     cdef PyObject* older
     cdef PyObject* newer

@@ -31,14 +31,21 @@ cdef class FreeLists:
     cdef Py_ssize_t peak
     cdef Py_ssize_t most_live
     cdef public Py_ssize_t limit
+    cdef Py_ssize_t overhang
+    cdef public Py_ssize_t overhang_limit
+    cdef unsigned long long gives
 
     cdef Shelf* shelf(self, Py_ssize_t size) except NULL
+    cdef Py_ssize_t place_of(self, Py_ssize_t size) noexcept
     cpdef Py_ssize_t block_size(self, Py_ssize_t nbytes) noexcept
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline)
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
     cpdef Block cut(self, Py_ssize_t size)
     cdef Block recycle(self, Py_ssize_t size, Timeline timeline)
+    cdef Block lend(self, Py_ssize_t size, Timeline timeline)
     cpdef list surplus(self, Py_ssize_t size)
+    cdef list blocks_of(self, Py_ssize_t first, Py_ssize_t last)
+    cdef bint withdraw_for(self, Block block, Timeline timeline) except -1
     cdef bint withdraw(self, Block block) except -1
     cpdef int give(self, Block block) except -1
     cpdef bint claim(self, Py_ssize_t size) noexcept

@@ -4,6 +4,8 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
+from operator import attrgetter
+
 from cudrv._hot.block cimport shelve, unshelve
 from cudrv._hot.peek cimport likely, unlikely
 
@@ -14,6 +16,9 @@ cdef enum:
     # How many of a class's newest blocks are searched for one that needs no wait.
     SEARCH_DEPTH = 8
     LEAST_SPARE = 256 << 20
+    # To make a block this large out of others, the driver remaps pages, which takes up to a millisecond a GiB.
+    LARGE = 16 << 20
+    MOST_OVERHANG = 512 << 20
 
 
 @cython.final
@@ -54,7 +59,6 @@ cdef class FreeLists:
             size = 0
         # Sizes are round numbers, so a multiplication spreads them over the shortcuts.
         cdef size_t slot = (<size_t>size * 0x9e3779b97f4a7c15ULL >> 40) % SHORTCUTS
-        cdef Py_ssize_t place = 0
         cdef SizeClass found
         if self.shortcuts[slot] != NULL and (<SizeClass>self.shortcuts[slot]).size == size:
             return &(<SizeClass>self.shortcuts[slot]).shelf
@@ -62,11 +66,20 @@ cdef class FreeLists:
         if found is None:
             found = self.classes[size] = SizeClass.__new__(SizeClass)
             found.size = size
-            while place < len(self.ascending) and (<SizeClass>self.ascending[place]).size < size:
-                place += 1
-            self.ascending.insert(place, found)
+            self.ascending.insert(self.place_of(size), found)
         self.shortcuts[slot] = <PyObject*>found
         return &found.shelf
+
+    cdef Py_ssize_t place_of(self, Py_ssize_t size) noexcept:
+        """The index of the first class that is at least `size`."""
+        cdef Py_ssize_t middle, low = 0, high = len(self.ascending)
+        while low < high:
+            middle = (low + high) >> 1
+            if (<SizeClass>self.ascending[middle]).size < size:
+                low = middle + 1
+            else:
+                high = middle
+        return low
 
     cpdef Py_ssize_t block_size(self, Py_ssize_t nbytes) noexcept:
         """Round up, by less than an eighth for all but the smallest sizes."""
@@ -142,8 +155,13 @@ cdef class FreeLists:
         # Memory on its way back to the pool is counted nowhere, so it could take the device past a limit.
         if recycler is None or self.limit != PY_SSIZE_T_MAX:
             return None
+        # Only a program whose sizes have already outrun the cache gets more than it asked for.
+        if size >= LARGE and recycler.frees.count:
+            block = self.lend(size, timeline)
+            if block is not None:
+                return block
         for block in self.surplus(size):
-            if (block.conflict(timeline, True) == NULL or block.is_idle()) and self.withdraw(block):
+            if self.withdraw_for(block, timeline):
                 try:
                     recycler.free(block, timeline)
                 except BaseException:
@@ -161,24 +179,60 @@ cdef class FreeLists:
         self.peak = max(self.peak, self.reserved)
         return block
 
+    cdef Block lend(self, Py_ssize_t size, Timeline timeline):
+        """The smallest cached block of up to twice `size` that `timeline` need not wait for, if there is one."""
+        cdef Py_ssize_t place, largest = size + min(size, MOST_OVERHANG, self.overhang_limit - self.overhang)
+        cdef SizeClass size_class
+        cdef Block block
+        for place in range(self.place_of(size), len(self.ascending)):
+            size_class = <SizeClass>self.ascending[place]
+            if size_class.size > largest:
+                break
+            if size_class.shelf.oldest == NULL:
+                continue
+            block = <Block>size_class.shelf.oldest
+            # Asking the driver lets other threads run, and add classes before this place.
+            if block.size >= size and self.withdraw_for(block, timeline):
+                block.overhang = block.size - size
+                self.overhang += block.overhang
+                return block
+        return None
+
     cpdef list surplus(self, Py_ssize_t size):
-        """The cached blocks that should go before `size` more bytes are reserved, largest first.
+        """The cached blocks that should go before `size` more bytes are reserved: large by age, then small by size.
 
         What is reserved may pass the most that was live by a quarter, or by LEAST_SPARE.
         """
-        cdef list found = []
-        cdef PyObject* block
+        cdef list large, found = []
+        cdef Block block
         self.most_live = max(self.most_live, self.reserved - self.cached + size)
         cdef Py_ssize_t excess = self.reserved + size - self.most_live - max(self.most_live >> 2, LEAST_SPARE)
-        cdef Py_ssize_t place = len(self.ascending)
-        while excess > 0 and place > 0:
-            place -= 1
+        if excess <= 0:
+            return found
+        large = self.blocks_of(LARGE, PY_SSIZE_T_MAX)
+        large.sort(key=attrgetter("given_at"))
+        for block in large + self.blocks_of(0, LARGE)[::-1]:
+            if excess <= 0:
+                break
+            found.append(block)
+            excess -= block.size
+        return found
+
+    cdef list blocks_of(self, Py_ssize_t first, Py_ssize_t last):
+        """A snapshot of the shelves of sizes from `first` to just below `last`, the smallest first."""
+        cdef list found = []
+        cdef PyObject* block
+        cdef Py_ssize_t place
+        for place in range(self.place_of(first), self.place_of(last)):
             block = (<SizeClass>self.ascending[place]).shelf.oldest
-            while excess > 0 and block != NULL:
+            while block != NULL:
                 found.append(<Block>block)
-                excess -= (<Block>block).size
                 block = (<Block>block).newer
         return found
+
+    cdef bint withdraw_for(self, Block block, Timeline timeline) except -1:
+        """Withdraw a block if `timeline` need not wait for it."""
+        return (block.conflict(timeline, True) == NULL or block.is_idle()) and self.withdraw(block)
 
     cdef bint withdraw(self, Block block) except -1:
         """Take a block off its shelf, if it is still there."""
@@ -196,6 +250,9 @@ cdef class FreeLists:
         self.cached += block.size
         if self.heap is not None:
             return self.heap.give(block)
+        self.overhang -= block.overhang
+        self.gives += 1
+        block.overhang, block.given_at = 0, self.gives
         shelve(self.shelf(block.size), block)
         return 0
 
@@ -223,15 +280,7 @@ cdef class FreeLists:
 
     def cached_blocks(self):
         """A snapshot of the shelves."""
-        cdef list found = []
-        cdef PyObject* block
-        cdef SizeClass size_class
-        for size_class in self.ascending:
-            block = size_class.shelf.oldest
-            while block != NULL:
-                found.append(<Block>block)
-                block = (<Block>block).newer
-        return found
+        return self.blocks_of(0, PY_SSIZE_T_MAX)
 
     def evict(self, Block block not None, release):
         """Take a block out of the cache, if it is still there, and once it is idle call `release(block)`."""

@@ -20,6 +20,8 @@ from cudrv.sizes import format_size, resolve_size
 _BACKLOG = 64
 _BACKLOG_BYTES = 256 << 20
 _ARENA_STEP = 512
+# No trim can get back what a block has beyond its array, so that is held to this fraction of the device.
+_OVERHANG_SHARE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +99,7 @@ class Allocator:
     def _apply(self, settings: Settings) -> None:
         device = self._context.device
         limit = resolve_size(settings.memory_limit, device.total_memory)
+        self._lists.overhang_limit = device.total_memory // _OVERHANG_SHARE
         arena_bytes = 0
         if settings.allocator == "arena":
             asked = resolve_size(settings.arena_bytes, device.total_memory)

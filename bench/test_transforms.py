@@ -14,9 +14,12 @@ ONE_AXIS = [
     ((1_000_003,), -1),
     (LARGE, -1),
     ((4096, 4096), 0),
+    ((1 << 20, 8), 0),
     ((16, 64, 64), 1),
     ((256, 256, 256), 1),
     ((16, 1024, 1024), 1),
+    ((16, 64, 16384), 1),
+    ((4, 16384, 512), 1),
 ]
 CASES = [
     *((name, shape, {"axis": axis}) for shape, axis in ONE_AXIS for name in ("fft", "ifft", "rfft", "irfft")),
@@ -71,6 +74,8 @@ def test_defaults(run, peers, name, shape, keywords):
         tensor, theirs = torch.from_numpy(host).cuda(), getattr(torch.fft, name)
         renamed = {key.replace("axis", "dim"): value for key, value in keywords.items()}
         actions["torch"] = lambda: theirs(tensor, **renamed)
+        if not actions["torch"]().is_contiguous():
+            actions["torch, made C-contiguous as cudrv's is"] = lambda: theirs(tensor, **renamed).contiguous()
         # The two differ on spectra that no real signal has.
         if not name.startswith("irfft"):
             assert_agrees(torch, actions["cudrv"](), actions["torch"]())

@@ -3,7 +3,7 @@
 #pragma once
 #include "layout.cuh"
 
-constexpr int BLOCK = 256, ITEMS = 4, TILE = 32, TILE_ROWS = 8;
+constexpr int BLOCK = 256, ITEMS = 4;
 
 template <class Operation>
 __device__ typename Operation::Value value_at(Place at, const void* source, const void* factor, const Operation& make) {
@@ -34,28 +34,32 @@ __global__ void __launch_bounds__(BLOCK)
 }
 
 // For a target that is densest along axis 0 and a source that is densest along axis 1. A tile in shared memory lets a
-// warp both read and write neighbours.
-template <class Operation, int Capacity>
-__global__ void __launch_bounds__(TILE * TILE_ROWS) transpose(void* target, const void* source, const void* factor,
-                                                              const Layout<Capacity> layout, const Operation make) {
+// warp both read and write neighbours. It is `Across` wide, so that a short axis leaves few threads idle.
+template <class Operation, int Capacity, int Across>
+__global__ void __launch_bounds__(BLOCK)
+    transpose(void* target, const void* source, const void* factor, const Layout<Capacity> layout, const Operation make) {
   typedef typename Operation::Value Value;
-  __shared__ Value tile[TILE][TILE + 1];
+  constexpr unsigned DOWN = BLOCK * ITEMS / Across;
+  __shared__ Value tile[Across][DOWN + 1];
   const Axis &across = layout.axes[0], &down = layout.axes[1];
-  unsigned tiles_across = (across.extent + TILE - 1) / TILE, tiles_down = (down.extent + TILE - 1) / TILE;
+  unsigned tiles_across = (across.extent + Across - 1) / Across, tiles_down = (down.extent + DOWN - 1) / DOWN;
   unsigned band = blockIdx.x / tiles_across;
-  Index left = (Index)(blockIdx.x % tiles_across) * TILE, top = (Index)(band % tiles_down) * TILE;
+  Index left = (Index)(blockIdx.x % tiles_across) * Across, top = (Index)(band % tiles_down) * DOWN;
   Place corner = locate<2>(layout, band / tiles_down);
+  // An item's step is kept apart from its thread's place, so that the items share most of their arithmetic.
 #pragma unroll
-  for (int step = 0; step < TILE; step += TILE_ROWS) {
-    Place at = corner.moved(across, left + step + threadIdx.y).moved(down, top + threadIdx.x);
-    tile[step + threadIdx.y][threadIdx.x] = value_at(at, source, factor, make);
+  for (int item = 0; item < ITEMS; item++) {
+    unsigned x = threadIdx.x / DOWN, y = threadIdx.x % DOWN, dx = item * BLOCK / DOWN, dy = item * BLOCK % DOWN;
+    Place at = corner.moved(across, left + x + dx).moved(down, top + y + dy);
+    tile[x + dx][y + dy] = value_at(at, source, factor, make);
   }
   __syncthreads();
 #pragma unroll
-  for (int step = 0; step < TILE; step += TILE_ROWS) {
-    Index x = left + threadIdx.x, y = top + step + threadIdx.y;
-    if (x < across.extent && y < down.extent) {
-      *(Value*)((char*)target + corner.moved(across, x).moved(down, y).target) = tile[threadIdx.x][step + threadIdx.y];
+  for (int item = 0; item < ITEMS; item++) {
+    unsigned x = threadIdx.x % Across, y = threadIdx.x / Across, dx = item * BLOCK % Across, dy = item * BLOCK / Across;
+    Index column = left + x + dx, row = top + y + dy;
+    if (column < across.extent && row < down.extent) {
+      *(Value*)((char*)target + corner.moved(across, column).moved(down, row).target) = tile[x + dx][y + dy];
     }
   }
 }

@@ -291,3 +291,12 @@ def test_copies_past_two_to_the_32(allocator):
     assert np.count_nonzero(host) == 5
     rows = device[17:].reshape(-1, 1024)[:, 512:].copy()
     assert rows[-1, -1].to_host() == 5
+
+
+@pytest.mark.parametrize("dtype", ["u1", "c16"])
+@pytest.mark.parametrize("short", [2, 3, 8, 13, 33])
+def test_transposes_in_tiles_of_every_shape(short, dtype):
+    for shape in [(2, 1100, short), (2, short, 1100)]:
+        values = noise(shape, dtype)
+        np.testing.assert_array_equal(cudrv.to_device(values).T.copy().to_host(), values.T)
+        np.testing.assert_array_equal(cudrv.to_device(values)[1].T.copy().to_host(), values[1].T)

@@ -176,6 +176,27 @@ def test_cufft_reads_what_it_can_where_it_lies(name, key, keywords, executions, 
     assert relative_error(result.to_host(), getattr(np.fft, name)(widened(host[key]), **keywords)) < 1e-6
 
 
+@pytest.mark.simulator("it counts the driver's calls")
+@pytest.mark.parametrize(
+    ("name", "shape", "axes", "passes"),
+    [
+        ("fftn", (4096, 40), [0], 0),
+        ("fftn", (8192, 20), [0], 2),
+        ("fftn", (8192, 2), [0], 0),
+        ("fftn", (1009, 200), [0], 2),
+        ("fftn", (256, 256, 3), [0, 1], 2),
+        ("rfftn", (1024, 300), [0], 0),
+        ("rfftn", (2048, 150), [0], 2),
+    ],
+)
+def test_transposes_replace_the_strides_that_cufft_is_slow_on(name, shape, axes, passes):
+    host = noise(shape, "f4" if name == "rfftn" else "c8")
+    device, before = cudrv.to_device(host), sim.calls()
+    result = getattr(cudrv.fft, name)(device, axes=axes)
+    assert sum(count for call, count in (sim.calls() - before).items() if call.startswith("cuLaunch")) == passes
+    assert relative_error(result.to_host(), getattr(np.fft, name)(widened(host), axes=axes)) < 1e-6
+
+
 def test_repeated_call_runs_no_planning():
     x = cudrv.zeros((4, 8), "c8")
     cudrv.fft.fft(x)

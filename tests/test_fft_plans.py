@@ -34,9 +34,12 @@ def test_every_kind_is_unscaled_and_keeps_its_input(axes, real, pair):
 
 @pytest.mark.parametrize(("kind", "axis"), [("c2c", -1), ("c2c", 1), ("c2r", -1)])
 def test_with_a_workspace_it_allocates_nothing(allocator, configure, kind, axis):
-    plan = fft.plan((5, 131, 1009), "c8", axes=axis, kind=kind)
-    host = noise((5, 131, 505 if kind == "c2r" else 1009), "c8")
-    expected = np.fft.irfft(widened(host), 1009) * 1009 if kind == "c2r" else np.fft.fft(widened(host), axis=axis)
+    # A prime too long for one kernel, so that cuFFT needs a work area.
+    n = 20011
+    plan = fft.plan((5, 7, n), "c8", axes=axis, kind=kind)
+    assert plan.work_bytes
+    host = noise((5, 7, n // 2 + 1 if kind == "c2r" else n), "c8")
+    expected = np.fft.irfft(widened(host), n) * n if kind == "c2r" else np.fft.fft(widened(host), axis=axis)
     x, workspace = cudrv.to_device(host), cudrv.empty(plan.work_bytes + 256, "u1")
     out = cudrv.empty(expected.shape, "f4") if kind == "c2r" else x
     workspace.fill(7)
@@ -155,3 +158,16 @@ def test_bad_input_names_its_cause():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("kind", ["c2c", "r2c"])
+def test_callback_offsets_are_the_arrays_where_other_transforms_would_transpose(kind):
+    host = noise((16384, 20), "c8" if kind == "c2c" else "f4")
+    source = """__device__ void mark(void* data, unsigned long long offset, float2 z, void*, void*) {
+      ((float2*)data)[offset] = {z.x + offset % 20, z.y};
+    }"""
+    x = cudrv.to_device(host)
+    result = fft.plan(host.shape, "c8", axes=0, kind=kind, store=fft.Callback(source, "mark")).execute(x)
+    expected = (np.fft.fft if kind == "c2c" else np.fft.rfft)(widened(host), axis=0) + np.arange(20)
+    assert relative_error(result.to_host(), expected) < 1e-6
+    np.testing.assert_array_equal(x.to_host(), host)

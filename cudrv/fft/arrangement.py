@@ -8,17 +8,24 @@ from typing import NamedTuple
 from cudrv._api.cufft import Side
 from cudrv.fft.numbers import is_complex, is_half, name_of
 from cudrv.fft.operands import Operand, Stage
-from cudrv.fft.plans import PlanKey
+from cudrv.fft.plans import PlanKey, has_large_factor
 from cudrv.runtime.walks import Axis, simplified
 
 # A plan has one batch axis. A loop over a second beats transposing if it is short, or if each turn fills the GPU.
 _FEW_TURNS = 3
-_LARGE_TURN = 4 << 20
+_LARGE_TURN = 6 << 20
+# Short transforms make more blocks, and so fill it sooner.
+_SHORT, _LARGE_SHORT_TURN = 256, 4 << 20
+# Up to these lengths cuFFT is one kernel, which reads neighbouring signals together. Past them, strides slow it by more
+# than two transposes cost, except in an array so small that only the launches count.
+_LONGEST_STRIDED_COMPLEX, _LONGEST_STRIDED_REAL, _LONGEST_STRIDED_BLUESTEIN = 4096, 1024, 512
+_SMALL_ARRAY = 1 << 20
 
 
 class Arrangement(NamedTuple):
     key: PlanKey
     loop: Axis
+    beats_transposing: bool
 
 
 def arrange(stage: Stage, source: Operand, target: Operand) -> Arrangement | None:
@@ -30,7 +37,8 @@ def arrange(stage: Stage, source: Operand, target: Operand) -> Arrangement | Non
     others = [axis for axis in range(len(stage.shape)) if axis not in stage.axes]
     batches = simplified(Axis(stage.shape[axis], target.strides[axis], source.strides[axis]) for axis in others)
     batch, loop = batches[0], batches[1] if len(batches) > 1 else Axis(1, 0)
-    worthwhile = loop.extent <= _FEW_TURNS or target.nbytes >= _LARGE_TURN * loop.extent
+    large_turn = _LARGE_SHORT_TURN if all(stage.shape[axis] <= _SHORT for axis in stage.axes) else _LARGE_TURN
+    worthwhile = loop.extent <= _FEW_TURNS or target.nbytes >= large_turn * loop.extent
     if len(batches) > 2 or not worthwhile or loop.source % pair or loop.target % pair:
         return None
 
@@ -42,7 +50,18 @@ def arrange(stage: Stage, source: Operand, target: Operand) -> Arrangement | Non
     packed = source_side == _packed_side(source, axes) and target_side == _packed_side(target, axes)
     lengths = tuple(stage.shape[axis] for axis in axes)
     sides = None if packed else (source_side, target_side)
-    return Arrangement(PlanKey(name_of(source.dtype), name_of(target.dtype), lengths, batch.extent, sides), loop)
+    key = PlanKey(name_of(source.dtype), name_of(target.dtype), lengths, batch.extent, sides)
+    quick = source_side.stride == target_side.stride == 1 or _bears_strides(stage, lengths)
+    return Arrangement(key, loop, quick or min(source.nbytes, target.nbytes) <= _SMALL_ARRAY)
+
+
+def _bears_strides(stage: Stage, lengths: Sequence[int]) -> bool:
+    length, *others = lengths
+    if others:
+        return False
+    if has_large_factor(length):
+        return stage.kind == "c2c" and length <= _LONGEST_STRIDED_BLUESTEIN
+    return length <= (_LONGEST_STRIDED_COMPLEX if stage.kind == "c2c" else _LONGEST_STRIDED_REAL)
 
 
 def _is_nested(operand: Operand) -> bool:

@@ -42,7 +42,8 @@ class Plan:
         """The size of the work area that each execution needs."""
 
     def _route(self, planned: Stage, load: Hook | None, store: Hook | None) -> Route:
-        planner = Planner(Operands(Operand.packed(INPUT, *planned.source)))
+        # The handle, and a callback's offsets, are of use only if they are those of the caller's arrays.
+        planner = Planner(Operands(Operand.packed(INPUT, *planned.source)), direct=_is_one_execution(planned))
         planner.aim(*planned.target, planned.real)
         planner.transform(planned, load, store)
         return planner.finish(*self._output)
@@ -170,11 +171,15 @@ def _stage_of(shape: Dims, dtype: DType, axes: Iterable[int] | int, kind: Kind) 
     return stage(kind, kind == "c2r", chosen, shape, part_of(dtype))
 
 
+def _is_one_execution(planned: Stage) -> bool:
+    direct = arrange(planned, Operand.packed(INPUT, *planned.source), Operand.packed(OUTPUT, *planned.target))
+    return direct is not None and direct.loop.extent == 1
+
+
 def _check_callbacks_apply(planned: Stage) -> None:
     if is_half(planned.real):
         raise ValueError("cuFFT has no callbacks in half precision")
-    direct = arrange(planned, Operand.packed(INPUT, *planned.source), Operand.packed(OUTPUT, *planned.target))
-    if direct is None or direct.loop.extent > 1:
+    if not _is_one_execution(planned):
         raise ValueError(
             f"one cuFFT execution cannot cover axes {planned.axes} of shape {planned.shape}, so a callback's offsets "
             "would not be those of the array; put the transformed axes first or last, in their order"

@@ -52,7 +52,7 @@ class _Run(NamedTuple):
     refill: Pass | None = None
 
     def step(self) -> Execution:
-        (key, loop), stage = self.arrangement, self.stage
+        (key, loop, _), stage = self.arrangement, self.stage
         key = key._replace(load=self.load, store=self.store)
         turns = loop.extent, loop.source, loop.target
         return Execution(
@@ -64,14 +64,15 @@ class Planner:
     """Builds one route: call `aim`, then `multiply` and `transform` as needed, then `finish`.
 
     A scale or a factor is left for the next pass that is needed anyway. Where there is none it gets a pass of its own,
-    or with `fuse_on` a callback on the execution before.
+    or with `fuse_on` a callback on the execution before. With `direct`, no transposes are added for speed alone.
     """
 
-    def __init__(self, given: Operands, fuse_on: Device | None = None) -> None:
+    def __init__(self, given: Operands, fuse_on: Device | None = None, *, direct: bool = False) -> None:
         self.given = given
         self.current = given.x
         """The data after the steps so far."""
         self._fuse_on = fuse_on
+        self._direct = direct
         self._steps: list[Pass | _Run] = []
         self._sizes: dict[int, int] = {}
         self._scale = 1.0
@@ -155,7 +156,8 @@ class Planner:
             targets.append(source)
         targets += [Operand.packed(self._free_slot(source), shape, dtype, axes) for axes in ((), stage.axes)]
         for target in targets:
-            if not self._clashes(source, target) and (arrangement := arrange(stage, source, target)):
+            arrangement = None if self._clashes(source, target) else arrange(stage, source, target)
+            if arrangement and (arrangement.beats_transposing or self._direct):
                 yield _Run(stage, source, target, arrangement)
 
     def _clashes(self, source: Operand, target: Operand) -> bool:

@@ -59,20 +59,23 @@ class PlanKey(NamedTuple):
         """An estimate of the device memory that the plan keeps. cuFFT has no call that tells."""
         itemsize = _ITEMSIZES.get(self.source) or _ITEMSIZES.get(self.target, 4)
         tables = sum(hook.table_bytes for hook in self.hooks)
-        return tables + sum(_table_bytes(length, itemsize) for length in self.lengths)
+        # A real transform of an odd length keeps twice as much.
+        doubled = self.lengths[-1:] if self.source != self.target and self.lengths[-1] % 2 else ()
+        return tables + sum(_table_bytes(length, itemsize) for length in (*self.lengths, *doubled))
 
     def __str__(self) -> str:
         return f"{self.batch} transforms of {' x '.join(map(str, self.lengths))} {self.source} to {self.target}"
 
 
 def _table_bytes(length: int, itemsize: int) -> int:
-    if not _has_large_factor(length):
+    if not has_large_factor(length):
         return min(length * itemsize, _TWIDDLE_BYTES)
     # Bluestein's algorithm keeps a chirp and its spectrum, padded to twice the length and a little more.
     return math.ceil(2 * 2.1 * length) * itemsize
 
 
-def _has_large_factor(length: int) -> bool:
+def has_large_factor(length: int) -> bool:
+    """Whether cuFFT needs Bluestein's algorithm for it."""
     for radix in range(2, _LARGEST_RADIX + 1):
         while length % radix == 0:
             length //= radix
@@ -98,7 +101,7 @@ def _check_hooks(key: PlanKey) -> None:
     length = key.lengths[-1]
     for hook in key.hooks:
         shortest = {"float32": 8192, "float64": 4096}.get(hook.dtype, math.inf)
-        if version[:2] == (12, 3) and length >= shortest and length % 2 == 0 and _has_large_factor(length):
+        if version[:2] == (12, 3) and length >= shortest and length % 2 == 0 and has_large_factor(length):
             raise UnavailableError(
                 f"{installed} gives wrong numbers with a callback on the real side of {length} points, an even length "
                 f"with a prime factor above {_LARGEST_RADIX}. Install cuFFT 12.4 or later, or change the length."

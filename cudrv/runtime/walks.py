@@ -12,9 +12,10 @@ from cudrv.runtime.module import shipped_module
 # As in the headers.
 _FEW_AXES, _MAX_AXES = 4, 33
 _BLOCK, _ITEMS = 256, 4
-_TILE, _TILE_ROWS = 32, 8
-# With a shorter side, most of a tile's threads would idle.
-_SHORTEST_TILED = 12
+_TILE = _BLOCK * _ITEMS
+_SQUARE = 32
+# In an emptier tile too many threads would idle.
+_LEAST_FILLED = _TILE // 8
 
 
 class Axis(NamedTuple):
@@ -57,16 +58,14 @@ class Walk:
         first, *others = simplified(axes)
         steps = [axis for axis in others if axis.source]
         along_source = min(steps, key=lambda axis: abs(axis.source)) if steps else first
-        if abs(along_source.source) < abs(first.source) and min(first.extent, along_source.extent) >= _SHORTEST_TILED:
+        across, tiles = _tiling(first.extent, along_source.extent)
+        if abs(along_source.source) < abs(first.source) and _count([first, along_source]) >= tiles * _LEAST_FILLED:
             others.remove(along_source)
-            tiles = -(-first.extent // _TILE) * -(-along_source.extent // _TILE)
-            name, ordered = "transpose", [first, along_source, *others]
-            self._grid, self._block = tiles * _count(others), (_TILE, _TILE_ROWS)
+            capacity, self._layout = layout([first, along_source, *others])
+            instance, self._grid = f"transpose<{operation}, {capacity}, {across}>", tiles * _count(others)
         else:
-            name, ordered = "walk", [first, *others]
-            self._grid, self._block = -(-_count(ordered) // (_BLOCK * _ITEMS)), (_BLOCK, 1)
-        capacity, self._layout = layout(ordered)
-        instance = f"{name}<{operation}, {capacity}>"
+            capacity, self._layout = layout([first, *others])
+            instance, self._grid = f"walk<{operation}, {capacity}>", -(-_count([first, *others]) // _TILE)
         self._kernel = shipped_module(file, instance).kernel(instance)
         self._state = state
 
@@ -74,9 +73,14 @@ class Walk:
         self, target: ArrayCore, source: ArrayCore | None, stream: StreamCore, factor: ArrayCore | None = None
     ) -> None:
         """Queue it. The arrays are contiguous or anchors."""
-        self._kernel(
-            target, source, factor, self._layout, self._state, grid=self._grid, block=self._block, stream=stream
-        )
+        self._kernel(target, source, factor, self._layout, self._state, grid=self._grid, block=_BLOCK, stream=stream)
+
+
+def _tiling(width: int, height: int) -> tuple[int, int]:
+    """The width of a tile, which is square unless a side is short, and how many cover the rectangle."""
+    short = min(_SQUARE, 1 << (min(width, height) - 1).bit_length())
+    across, down = (short, _TILE // short) if width <= height else (_TILE // short, short)
+    return across, -(-width // across) * -(-height // down)
 
 
 def _count(axes: Iterable[Axis]) -> int:

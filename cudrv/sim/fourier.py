@@ -95,7 +95,9 @@ class Transform:
     def table_bytes(self) -> int:
         """What the plan keeps for itself. A length with a prime factor above 127 needs Bluestein's tables."""
         smooth = math.factorial(127)
-        return sum(4 * n * self.complex_bytes for n in self.lengths if pow(smooth, 64, n))
+        is_odd_real = self.lengths[-1] % 2 and not all(map(is_complex, self.types))
+        lengths = (*self.lengths, self.lengths[-1]) if is_odd_real else self.lengths
+        return sum(4 * n * self.complex_bytes for n in lengths if pow(smooth, 64, n))
 
     def shape(self, side: int) -> tuple[int, ...]:
         """Of one transform's input (side 0) or output (side 1)."""

@@ -1,5 +1,6 @@
 """A seeded trace of allocations: each replaces a random live block, on a random one of four streams."""
 
+import functools
 import random
 import statistics
 import time
@@ -11,6 +12,7 @@ import cudrv
 from cudrv.sizes import format_size
 
 STEPS, STREAMS, LIVE = 100_000, 4, 50
+ROUNDS, BURST = 5, 1000
 
 
 def trace(live, steps=STEPS):
@@ -68,32 +70,33 @@ def test_peak(report, peers, fill):
 
 @pytest.mark.parametrize("kind", ["pool", "arena"])
 def test_cost(report, peers, kind):
-    def per_call(replay, live):
-        steps, slots, times = trace(live), [None] * live, []
-        for start in range(0, STEPS, STEPS // 100):
-            began = time.perf_counter()
-            replay(steps[start : start + STEPS // 100], slots)
-            times.append((time.perf_counter() - began) / (STEPS // 100))
-        return statistics.median(times), statistics.mean(times)
+    traces = {live: trace(live) for live in (LIVE, 10 * LIVE)}
+
+    def per_step(name, replay, streams, empty_cache):
+        """The median and the mean over bursts of 1,000 steps. Host times drift, so the traces take turns."""
+        times = {live: [] for live in traces}
+        for live in [*traces] * ROUNDS:
+            slots = [None] * live
+            for start in range(0, STEPS, BURST):
+                steps, began = traces[live][start : start + BURST], time.perf_counter()
+                replay(steps, slots, streams)
+                times[live].append((time.perf_counter() - began) / BURST)
+            slots.clear()
+            empty_cache()
+        return {f"{name}, {live} live": (statistics.median(got), statistics.mean(got)) for live, got in times.items()}
 
     def measure():
-        streams, costs = [cudrv.Stream() for _ in range(STREAMS)], {}
         cudrv.configure(allocator=kind, arena_bytes="64GiB")
         try:
-            for live in (LIVE, 10 * LIVE):
-                costs[f"cudrv, {live} live"] = per_call(lambda steps, slots: cudrv_replay(steps, slots, streams), live)
-                cudrv.context().allocator.trim()
+            streams = [cudrv.Stream() for _ in range(STREAMS)]
+            costs = per_step("cudrv", cudrv_replay, streams, cudrv.context().allocator.trim)
         finally:
             cudrv.configure(allocator=None, arena_bytes=None)
         if kind == "pool" and (torch := peers.get("torch")):
-            theirs = [torch.cuda.Stream() for _ in range(STREAMS)]
-            for live in (LIVE, 10 * LIVE):
-                costs[f"torch, {live} live"] = per_call(
-                    lambda steps, slots: torch_replay(torch, steps, slots, theirs), live
-                )
-                torch.cuda.empty_cache()
+            streams = [torch.cuda.Stream() for _ in range(STREAMS)]
+            costs |= per_step("torch", functools.partial(torch_replay, torch), streams, torch.cuda.empty_cache)
         few, many = (costs[f"cudrv, {live} live"][0] for live in (LIVE, 10 * LIVE))
         amounts = {name: f"{median * 1e6:.3f} us (mean {mean * 1e6:.3f})" for name, (median, mean) in costs.items()}
         return amounts, many <= 1.1 * few
 
-    report(f"cost of a step of the trace, {kind}", "the same with 10x the live blocks, within 10%", measure)
+    report(f"cost of a step of the trace, {kind}", "at most 10% more with 10x the live blocks", measure)

@@ -187,6 +187,21 @@ def test_busy_block_is_not_lent(allocator, common):
     assert cudrv.empty(200 * MiB, "u1", stream=a).ptr == ptr
 
 
+def test_busy_block_is_lent_in_order_once_such_blocks_double_the_reserve(allocator, common):
+    outrun_the_cache(allocator)
+    streams, outs = [cudrv.Stream() for _ in range(4)], [cudrv.zeros(256, "f4") for _ in range(4)]
+    slow_copy = common.kernel("slow_copy")
+    slow_copy(outs[0], outs[1], 256, 0, threads=256)
+    cudrv.context().synchronize()
+    for value, (stream, out) in enumerate(zip(streams, outs, strict=True), 1):
+        piece = cudrv.empty((75 - value) * MiB, "f4", stream=stream)[:256]
+        piece.fill(value, stream=stream)
+        slow_copy(piece, out, 256, 5 * SLOW_MS, threads=256, stream=stream)
+        del piece
+    assert allocator.stats().reserved // MiB == 300 + 292 + 288
+    assert [set(out.to_host()) for out in outs] == [{1}, {2}, {3}, {4}]
+
+
 def test_what_is_lent_beyond_the_requests_is_bounded(allocator):
     outrun_the_cache(allocator)
     bound = cudrv.context().device.total_memory // 16

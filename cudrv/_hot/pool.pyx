@@ -180,7 +180,11 @@ cdef class FreeLists:
         return block
 
     cdef Block lend(self, Py_ssize_t size, Timeline timeline):
-        """The smallest cached block of up to twice `size` that `timeline` need not wait for, if there is one."""
+        """The smallest cached block of up to twice `size` that `timeline` need not wait for, if there is one.
+
+        Once other streams' busy blocks have doubled what is reserved, a wait on the GPU is the lesser cost.
+        """
+        cdef bint may_wait = self.reserved - self.most_live > max(self.most_live, LEAST_SPARE)
         cdef Py_ssize_t place, largest = size + min(size, MOST_OVERHANG, self.overhang_limit - self.overhang)
         cdef SizeClass size_class
         cdef Block block
@@ -192,7 +196,7 @@ cdef class FreeLists:
                 continue
             block = <Block>size_class.shelf.oldest
             # Asking the driver lets other threads run, and add classes before this place.
-            if block.size >= size and self.withdraw_for(block, timeline):
+            if block.size >= size and (self.withdraw(block) if may_wait else self.withdraw_for(block, timeline)):
                 block.overhang = block.size - size
                 self.overhang += block.overhang
                 return block

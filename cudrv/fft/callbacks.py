@@ -14,12 +14,12 @@ from cudrv.compiler.shipped import shipped_source
 from cudrv.compiler.source import clean, define_lines
 from cudrv.driver.device import Device
 from cudrv.fft.numbers import DType, c_type
-from cudrv.fft.operands import WIDEST
 from cudrv.fft.plans import Hook
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.context import Context
 from cudrv.runtime.creation import to_device
 from cudrv.runtime.mirrored import Mirrored
+from cudrv.runtime.strided import WIDEST
 
 _FILE = "callback.cu"
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*([<"][^>"\n]+[>"])', re.MULTILINE)

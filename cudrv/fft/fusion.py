@@ -7,8 +7,8 @@ from cudrv.compiler.shipped import shipped_source
 from cudrv.driver.device import Device
 from cudrv.fft.callbacks import compile_hook
 from cudrv.fft.numbers import DType, c_type, complex_of
-from cudrv.fft.operands import WIDEST
 from cudrv.fft.plans import Hook
+from cudrv.runtime.strided import WIDEST
 
 
 def scaling(device: Device, real: DType, scale: float) -> Hook:

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from cudrv._hot.array import ArrayCore
 from cudrv.fft.numbers import DType, complex_of
+from cudrv.runtime.strided import WIDEST
 from cudrv.runtime.views import Dims, packed_strides
 
-WIDEST = 16
 Kind = Literal["c2c", "r2c", "c2r"]
 
 

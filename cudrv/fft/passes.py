@@ -6,9 +6,9 @@ from collections.abc import Callable
 from cudrv._hot.array import ArrayCore
 from cudrv._hot.selection import StreamCore
 from cudrv.fft.numbers import DType, c_type, part_of, working_precision
-from cudrv.fft.operands import WIDEST, Operand, Stage
+from cudrv.fft.operands import Operand, Stage
 from cudrv.runtime.module import shipped_module
-from cudrv.runtime.strided import mover
+from cudrv.runtime.strided import WIDEST, mover
 from cudrv.runtime.walks import Axis, Walk, layout, simplified
 
 _FILE = "fft_passes.cu"

@@ -13,7 +13,7 @@ from cudrv.runtime.walks import Axis, Walk, simplified
 Move = Callable[[ArrayCore, ArrayCore, StreamCore], None]
 
 _WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
-_WIDEST = max(_WORDS)
+WIDEST = max(_WORDS)
 _MAX_PITCH = 2**31 - 1
 # A pitched copy pays for each row, so it is slower than the kernel on many narrow ones.
 _WIDE_ROW = 256
@@ -29,7 +29,7 @@ def copy(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
     if target.contiguous and source.contiguous:
         _copy_flat(target.nbytes, target, source, stream)
         return
-    alignment = math.gcd(_WIDEST, target.ptr, source.ptr)
+    alignment = math.gcd(WIDEST, target.ptr, source.ptr)
     move = mover(target.shape, target.strides, source.strides, target.itemsize, alignment)
     move(anchor(target), anchor(source), stream)
 
@@ -93,7 +93,7 @@ def fill(target: ArrayCore, element: bytes, stream: StreamCore) -> None:
             word = int.from_bytes(pattern[:width], "little")
             transfer.memset(stream._timeline, target.ptr, target._record, word, width, target.nbytes // width)
             return
-    width = math.gcd(_WIDEST, target.ptr, target.itemsize, *target.strides)
+    width = math.gcd(WIDEST, target.ptr, target.itemsize, *target.strides)
     axes = list(map(Axis, target.shape, target.strides))
     for offset in range(0, len(element), width):
         walk = Walk("strided.cu", f"Fill<{_WORDS[width]}>", element[offset : offset + width], axes)

@@ -21,7 +21,7 @@ def stand_in(name: str, soname: str) -> Extension:
         depends=["cudrv/sim/native/forward.h"],
         libraries=["dl"],
         extra_compile_args=["-O1", "-g0"],
-        # Both define the same names, and must keep their own when preloaded together.
+        # They define the same names, and must keep their own when preloaded together.
         extra_link_args=[f"-Wl,-soname,{soname}", "-Wl,-Bsymbolic"],
     )
 
@@ -29,6 +29,7 @@ def stand_in(name: str, soname: str) -> Extension:
 simulator = [
     stand_in("libcuda", "libcuda.so.1"),
     stand_in("libcufft", "libcufft.so.12"),
+    stand_in("libnvml", "libnvidia-ml.so.1"),
     Extension(
         "cudrv.sim.ptx._rounding",
         ["cudrv/sim/native/rounding.c"],

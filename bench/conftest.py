@@ -107,6 +107,7 @@ def floor(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
     library.launch_axpy.argtypes = [*[ctypes.c_void_p] * 5, ctypes.c_int, ctypes.c_int]
     library.execute_forward.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
     library.copy_and_wait.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_size_t, ctypes.c_int]
+    library.launch_graph.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_int]
     return library
 
 

@@ -23,3 +23,9 @@ int copy_and_wait(int (*copy)(void *, void *, unsigned long, void *), int (*wait
     while (calls-- && !status) status = copy(target, source, nbytes, 0) || wait(0);
     return status;
 }
+
+int launch_graph(int (*launch)(void*, void*), void* executable, void* stream, int count) {
+  int status = 0;
+  while (count-- && !status) status = launch(executable, stream);
+  return status;
+}

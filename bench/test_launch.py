@@ -1,8 +1,9 @@
-"""Host time of a launch with four arguments, on the default stream."""
+"""Host time of a launch with four arguments."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import cudrv
 from cudrv._api import driver
@@ -76,3 +77,87 @@ def test_launch(race, peers, floor):
     targets = {"C loop": 1.10, "cuda.core, all prebuilt": 1.0, "CuPy RawKernel, all prebuilt": 1 / 1.5}
     race("launch with 4 arguments", contenders, targets, rounds=1001)
     assert (y.to_host() == 2 * sum(launched)).all()
+
+
+def axpy_burst(axpy, x, y, launched):
+    def burst(calls):
+        for _ in range(calls):
+            axpy(2.0, x, y, N, threads=N)
+        launched.append(calls)
+
+    return burst
+
+
+def c_burst(floor, axpy, stream):
+    x, y = cudrv.zeros(N, "f4"), cudrv.zeros(N, "f4")
+    launch, function = driver.function_address("cuLaunchKernel"), axpy.handle
+
+    def burst(calls):
+        assert floor.launch_axpy(launch, function, stream, x.ptr, y.ptr, N, calls) == 0
+
+    return burst
+
+
+@pytest.mark.parametrize("stream", ["default", "side"])
+def test_launch_with_tensors(race, peers, floor, stream):
+    torch = peers.get("torch") or pytest.skip("PyTorch is not installed")
+    axpy, launched = cudrv.compile(SOURCE).kernel("axpy"), []
+    with torch.cuda.stream(torch.cuda.Stream() if stream == "side" else None):
+        x, y, sink = torch.ones(N, device="cuda"), torch.zeros(N, device="cuda"), torch.zeros(N, device="cuda")
+
+        def in_pytorch(calls):
+            for _ in range(calls):
+                sink.add_(x, alpha=2.0)
+
+        contenders = {
+            "cudrv": axpy_burst(axpy, x, y, launched),
+            "C loop": c_burst(floor, axpy, torch.cuda.current_stream().cuda_stream),
+            "PyTorch's own add_": in_pytorch,
+        }
+        if cupy := peers.get("cupy"):
+            kernel, theirs = cupy.RawKernel(SOURCE, "axpy"), cupy.cuda.Stream.from_external(torch.cuda.current_stream())
+            a, n = np.float32(2), np.int32(N)
+
+            def by_dlpack(calls):
+                with theirs:
+                    for _ in range(calls):
+                        kernel((1,), (N,), (a, cupy.from_dlpack(x), cupy.from_dlpack(sink), n))
+
+            contenders["CuPy RawKernel, by DLPack"] = by_dlpack
+        race(f"launch with two PyTorch tensors, on its {stream} stream", contenders, {"C loop": 1.3})
+        assert (y == 2 * sum(launched)).all()
+
+
+def test_launch_with_cupy_arrays(race, peers):
+    cupy = peers.get("cupy") or pytest.skip("CuPy is not installed")
+    axpy, x, y, launched = cudrv.compile(SOURCE).kernel("axpy"), cupy.ones(N, "f4"), cupy.zeros(N, "f4"), []
+    contenders = {"cudrv": axpy_burst(axpy, x, y, launched), "CuPy RawKernel, all prebuilt": cupy_contender(cupy)}
+    race("launch with two CuPy arrays", contenders, {"CuPy RawKernel, all prebuilt": 1.0}, rounds=1001)
+    assert (y == 2 * sum(launched)).all()
+
+
+@pytest.mark.parametrize("wait", [False, True])
+def test_graph(race, floor, wait):
+    axpy, arrays = cudrv.compile(SOURCE).kernel("axpy"), [cudrv.full(N, 1, "f4") for _ in range(10)]
+
+    def launches():
+        for step in range(100):
+            axpy(1.0, arrays[0], arrays[1 + step % 9], N, threads=N)
+
+    with cudrv.capture() as graph:
+        launches()
+    raw, replayed = (driver.function_address("cuGraphLaunch"), graph.handle, cudrv.current_stream().handle), []
+
+    def replays(calls):
+        for _ in range(calls):
+            graph.launch()
+        replayed.append(calls)
+
+    def in_c(calls):
+        assert floor.launch_graph(*raw, calls) == 0
+        replayed.append(calls)
+
+    title = f"replay of 100 kernels over 10 arrays, {'until done' if wait else 'host time'}"
+    contenders = {"cudrv": replays, "cuGraphLaunch in a C loop": in_c, "C loop again": in_c}
+    race(title, contenders, {"cuGraphLaunch in a C loop": 1.05}, calls=20, wait=wait)
+    assert (arrays[9].to_host() == 1 + 11 * sum(replayed)).all()

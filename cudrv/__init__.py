@@ -7,6 +7,7 @@ from cudrv.driver.profile import Profile
 from cudrv.driver.stream import Stream
 from cudrv.errors import (
     ArgumentError,
+    CaptureError,
     CompileError,
     CufftError,
     DriverError,
@@ -16,11 +17,15 @@ from cudrv.errors import (
 )
 from cudrv.fft import CacheStats, Callback, Plan
 from cudrv.memory.allocator import Allocator, MemoryStats
+from cudrv.memory.torch_source import TorchSource
+from cudrv.runtime import diversions, faults, forks, pickles  # noqa: F401 (each installs its hooks)
 from cudrv.runtime.array import DeviceArray, empty
 from cudrv.runtime.chunks import chunks
 from cudrv.runtime.context import Context, context, current_stream
 from cudrv.runtime.copies import memcpy, memcpy_async
 from cudrv.runtime.creation import full, to_device, zeros
+from cudrv.runtime.graph import Graph, capture
+from cudrv.runtime.imports import asarray, from_pointer
 from cudrv.runtime.kernel import Kernel
 from cudrv.runtime.leases import Lease, lease, run
 from cudrv.runtime.mirrored import Mirrored
@@ -35,6 +40,7 @@ __all__ = [
     "ArgumentError",
     "CacheStats",
     "Callback",
+    "CaptureError",
     "CompileError",
     "Context",
     "CufftError",
@@ -43,6 +49,7 @@ __all__ = [
     "DriverError",
     "Error",
     "Event",
+    "Graph",
     "Kernel",
     "Lease",
     "MemoryStats",
@@ -53,7 +60,10 @@ __all__ = [
     "Profile",
     "Settings",
     "Stream",
+    "TorchSource",
     "UnavailableError",
+    "asarray",
+    "capture",
     "chunks",
     "compile",
     "compile_file",
@@ -63,6 +73,7 @@ __all__ = [
     "device_count",
     "empty",
     "fft",
+    "from_pointer",
     "full",
     "lease",
     "memcpy",

@@ -46,3 +46,7 @@ class CompileError(Error):
 
 class ArgumentError(Error, TypeError):
     """A launch does not match the kernel's C++ signature."""
+
+
+class CaptureError(Error):
+    """A call cannot be recorded into a graph, or a capture has failed."""

@@ -30,6 +30,8 @@ class Settings:
     """Threads that share a large copy of pageable memory. None goes by the CPUs that the process may use."""
     plan_cache_bytes: int | str | None = None
     """Device memory that each context's cached FFT plans may keep. None is 1 GiB, or the newest plan if larger."""
+    debug: bool = False
+    """Wait after each launch, so that a fault names its kernel, and compile with line information."""
 
 
 def _count(value: Any, least: int) -> int:
@@ -63,6 +65,13 @@ def _allocator_kind(value: Any) -> str:
     return value
 
 
+def _flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f"expected True or False, got {value!r}")
+    return word in ("1", "true", "yes", "on")
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "memory_limit": _device_size,
     "max_leases": lambda value: _count(value, 1),
@@ -72,6 +81,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "arena_bytes": _device_size,
     "copy_threads": lambda value: _count(value, 1),
     "plan_cache_bytes": _device_size,
+    "debug": _flag,
 }
 
 _lock = threading.RLock()

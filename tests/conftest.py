@@ -1,13 +1,18 @@
 """One suite for a GPU and for the simulator, which it uses where there is no GPU."""
 
 import gc
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cudrv
 from cudrv import sim
+from guests import Raw
 from support import KERNELS, real_gpu_present
+
+# JAX would take three quarters of the card.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 if not real_gpu_present():
     sim.install(devices=2, memory="2GiB")
@@ -66,6 +71,12 @@ def allocator():
     allocator.trim()
     assert allocator.stats().reserved == 0
     return allocator
+
+
+@pytest.fixture
+def raw():
+    with Raw() as made:
+        yield made
 
 
 @pytest.fixture

@@ -2,19 +2,27 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, NoReturn
 
 from cudrv._api import libraries
 from cudrv.errors import DriverError, OutOfMemoryError, UnavailableError
 
-LEGACY_STREAM = 1
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+DISABLE_TIMING = 2
 NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 2, 3, 600
+# After one of these, the context is lost.
+_STICKY = frozenset({214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
+_FORKED = (
+    "CUDA cannot be used in a process that was forked after its parent had started the driver. Start workers with "
+    'the "spawn" or "forkserver" method, or fork before the first use of a GPU.'
+)
 _ABI_VERSION = 12000
 _UPDATE = "Update the NVIDIA driver, and reboot if it has just been updated."
 _CURES = {
+    _NOT_INITIALIZED: f"The NVIDIA driver did not start. {_FORKED}",
     34: "The libcuda that was found is the toolkit's stub. Take its folder off the library path.",
     35: f"The NVIDIA driver is too old. {_UPDATE}",
     100: NO_GPU,
@@ -22,10 +30,15 @@ _CURES = {
     804: f"This GPU does not support the forward-compatible driver. {_UPDATE}",
 }
 
+_forked = False
+_explain_fault: Callable[[DriverError], DriverError] | None = None
+
 
 @functools.cache
 def _cuda() -> Any:
     """`cuda.bindings.driver`, initialised. A failure is not remembered, so a later call tries again."""
+    if _forked:
+        raise UnavailableError(_FORKED)
     cuda = libraries.bindings("driver")
     try:
         (status,) = cuda.cuInit(0)
@@ -39,6 +52,34 @@ def _cuda() -> Any:
     return cuda
 
 
+def is_started() -> bool:
+    """Whether anyone in this process has started the driver. Asking does not start it."""
+    if _forked or _cuda.cache_info().currsize:
+        return True
+    try:
+        return bool(libraries.bindings("driver").cuCtxGetCurrent()[0] != _NOT_INITIALIZED)
+    except RuntimeError:
+        return False
+
+
+def note_fork() -> bool:
+    """In a forked child: refuse all calls if cudrv had started the driver. Returns whether it had."""
+    global _forked
+    _forked = _forked or _cuda.cache_info().currsize > 0
+    _cuda.cache_clear()
+    return _forked
+
+
+def is_forked() -> bool:
+    return _forked
+
+
+def set_fault_explainer(explain: Callable[[DriverError], DriverError]) -> None:
+    """`explain(error)` gives what to raise for an error that leaves the context unusable."""
+    global _explain_fault
+    _explain_fault = explain
+
+
 def raise_status(call: str, code: int) -> NoReturn:
     """The one place where a driver status becomes an exception."""
     cuda = _cuda()
@@ -49,7 +90,8 @@ def raise_status(call: str, code: int) -> NoReturn:
     except ValueError:
         raise DriverError(call, "an unknown status", code) from None
     text = cuda.cuGetErrorString(status)[1] or b""
-    raise DriverError(call, status.name, code, text.decode(errors="replace"))
+    error = DriverError(call, status.name, code, text.decode(errors="replace"))
+    raise _explain_fault(error) if _explain_fault and code in _STICKY else error
 
 
 def _missing(name: str) -> UnavailableError:
@@ -158,6 +200,59 @@ def set_release_threshold(pool: int, nbytes: int) -> None:
     cuda = _cuda()
     attribute = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
     call("cuMemPoolSetAttribute", pool, attribute, cuda.cuuint64_t(nbytes))
+
+
+class Pointer(NamedTuple):
+    """What the driver knows of an address. A pool's memory has no context, and pageable memory no `address`."""
+
+    address: int
+    on_host: bool
+    device: int
+    context: int
+
+
+def describe_pointer(address: int) -> Pointer:
+    """The `address` in the result is the one that kernels use."""
+    cuda = _cuda()
+    names = ("DEVICE_POINTER", "MEMORY_TYPE", "DEVICE_ORDINAL", "CONTEXT")
+    attributes = [getattr(cuda.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
+    mapped, kind, device, context = map(int, _results("cuPointerGetAttributes", len(names), attributes, address)[0])
+    return Pointer(mapped if kind else 0, kind != cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE, device, context)
+
+
+def check_context() -> None:
+    """Raise if the current context has had a fault. It does not wait."""
+    (status,) = _cuda().cuStreamQuery(LEGACY_STREAM)
+    if status not in (0, _NOT_READY):
+        raise_status("cuStreamQuery", int(status))
+
+
+def is_primary_active(device: int) -> bool:
+    return bool(_results("cuDevicePrimaryCtxGetState", device)[1])
+
+
+def begin_capture(stream: int) -> None:
+    """In relaxed mode, which restricts no thread, and lets any thread end the capture."""
+    call("cuStreamBeginCapture", stream, _cuda().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+
+
+def capture_info(stream: int) -> tuple[int, int] | None:
+    """The number and the graph of the capture that a stream is in. Both are 0 for one that has failed."""
+    status, number, graph = _results("cuStreamGetCaptureInfo", stream)[:3]
+    if status == _cuda().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE:
+        return int(number), int(graph)
+    return (0, 0) if status else None
+
+
+def call_when_destroyed(graph: int, function: int, argument: int) -> None:
+    """Have the driver call a C function once a graph, and all that was made of it, is gone and idle."""
+    no_destructor_sync = move = 1
+    watcher = query("cuUserObjectCreate", argument, _cuda().CUhostFn(function), 1, no_destructor_sync)
+    try:
+        call("cuGraphRetainUserObject", graph, watcher, 1, move)
+    except DriverError:
+        call("cuUserObjectRelease", watcher, 1)
+        raise
 
 
 @contextlib.contextmanager

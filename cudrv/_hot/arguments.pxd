@@ -14,6 +14,9 @@ cdef enum:
 cdef enum:
     MIXED_DEVICES = 1
     MIRRORED = 2
+    # Another library's array: one that has been packed as it is, and one that needs an import.
+    GLANCED = 4
+    TO_IMPORT = 8
 
 
 cdef struct Rule:
@@ -38,16 +41,19 @@ cdef struct Packed:
     # The context of the first device array.
     PyObject* context
     int oddities
+    # Of the arrays that were glanced at.
+    PyObject* library
 
 
 cdef class Packer:
     cdef Rule* rules
     cdef Py_ssize_t count
     cdef Py_ssize_t nbytes
-    cdef str title
+    cdef readonly str title
     cdef tuple expectations
 
     cdef int refuse_count(self, Py_ssize_t count) except -1
+    cpdef int refuse(self, Py_ssize_t index, str got) except -1
     cdef int pack_any(self, Py_ssize_t index, object value, Packed* packed) except -1
     cdef int declare(self, str keyword, tuple arrays, bint write, Packed* packed) except -1
     cdef int refuse_device(self, PyObject** arguments, tuple reads, tuple writes, object context) except -1
@@ -79,12 +85,16 @@ cdef inline void use(Packed* packed, PyObject* record, bint write) noexcept:
     packed.use_count += 1
 
 
+cdef inline void use_context(Packed* packed, PyObject* context) noexcept:
+    if packed.context == NULL:
+        packed.context = context
+    elif packed.context != context:
+        packed.oddities |= MIXED_DEVICES
+
+
 cdef inline void use_array(Packed* packed, PyObject* array, bint write) noexcept:
     use(packed, <PyObject*>(<ArrayCore>array)._record, write)
-    if packed.context == NULL:
-        packed.context = <PyObject*>(<ArrayCore>array).context
-    elif packed.context != <PyObject*>(<ArrayCore>array).context:
-        packed.oddities |= MIXED_DEVICES
+    use_context(packed, <PyObject*>(<ArrayCore>array).context)
 
 
 cdef inline bint pack_usual(Rule* rule, PyObject* value, char* target, Packed* packed) noexcept:

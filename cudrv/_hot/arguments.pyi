@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 class _Rule(Protocol):
     @property
@@ -22,4 +22,6 @@ class _Rule(Protocol):
 def set_pointer_type(kind: type) -> None: ...
 
 class Packer:
+    title: str
     def __init__(self, title: str, rules: Sequence[_Rule]) -> None: ...
+    def refuse(self, index: int, got: str) -> NoReturn: ...

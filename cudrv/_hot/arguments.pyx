@@ -5,6 +5,7 @@ from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Relea
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.number cimport PyIndex_Check, PyNumber_Index
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.limits cimport LLONG_MAX
 from libc.math cimport fabs, frexp, isfinite, ldexp, rint
 from libc.stdint cimport uint16_t, uint32_t, uintptr_t
@@ -17,6 +18,7 @@ import numpy
 
 from cudrv._hot.array cimport ArrayCore, HostMemory, MirrorCore, pinned_memory_of
 from cudrv._hot.element cimport Element, element_of
+from cudrv._hot.foreign cimport Library, Sight, is_foreign, library_of
 from cudrv._hot.native cimport address_t
 
 from cudrv.errors import ArgumentError
@@ -175,7 +177,9 @@ cdef str pack_pinned(Rule* rule, object value, address_t* target, Packed* packed
     cdef HostMemory memory = pinned_memory_of(value)
     cdef Py_buffer view
     if memory is None:
-        return "a NumPy array in pageable memory; use cudrv.to_device or cudrv.pinned_empty"
+        # Another library may have pinned it.
+        packed.oddities |= TO_IMPORT
+        return None
     if not value.dtype.isnative:
         return str(value.dtype)
     PyObject_GetBuffer(value, &view, PyBUF_STRIDES)
@@ -189,8 +193,21 @@ cdef str pack_pinned(Rule* rule, object value, address_t* target, Packed* packed
         PyBuffer_Release(&view)
 
 
+cdef str pack_foreign(Rule* rule, Library library, object value, address_t* target, Packed* packed):
+    cdef Sight sight
+    if (packed.library != NULL and packed.library != <PyObject*>library) or not library.glance(value, &sight):
+        packed.oddities |= TO_IMPORT
+        return None
+    target[0] = sight.ptr
+    packed.oddities |= GLANCED
+    packed.library = <PyObject*>library
+    use_context(packed, sight.context)
+    return describe_fault(rule, <Element>sight.element, sight.ptr, sight.nbytes, sight.contiguous, False)
+
+
 cdef str pack_pointer(Rule* rule, object value, address_t* target, Packed* packed):
     cdef ArrayCore array
+    cdef Library library
     if isinstance(value, ArrayCore):
         array = <ArrayCore>value
         target[0] = array.ptr
@@ -200,16 +217,26 @@ cdef str pack_pointer(Rule* rule, object value, address_t* target, Packed* packe
         )
     if value is None:
         target[0] = 0
-    elif isinstance(value, ndarray):
+        return None
+    if PyObject_TypeCheck(value, <PyTypeObject*>ndarray):
         return pack_pinned(rule, value, target, packed)
-    elif isinstance(value, MirrorCore):
+    if isinstance(value, MirrorCore):
         packed.oddities |= MIRRORED
-    elif isinstance(value, c_void_p):
+        return None
+    if type(value) is c_void_p:
+        target[0] = value.value or 0
+        return None
+    library = None if type(value) is driver_pointer else library_of(value)
+    if library is not None:
+        return pack_foreign(rule, library, value, target, packed)
+    if isinstance(value, c_void_p):
         target[0] = value.value or 0
     elif type(value) is driver_pointer:
         target[0] = int(value)
     elif type(value) is int:
         return f"{describe(value)}; wrap a raw address in ctypes.c_void_p"
+    elif is_foreign(value):
+        packed.oddities |= TO_IMPORT
     else:
         return describe(value)
     return None
@@ -242,6 +269,9 @@ cdef class Packer:
     cdef int refuse_count(self, Py_ssize_t count) except -1:
         raise ArgumentError(f"{self.title}: expected {self.count} arguments, got {count}")
 
+    cpdef int refuse(self, Py_ssize_t index, str got) except -1:
+        raise ArgumentError(f"{self.title}, argument {index + 1}: expected {self.expectations[index]}, got {got}")
+
     cdef int pack_any(self, Py_ssize_t index, object value, Packed* packed) except -1:
         cdef Rule* rule = &self.rules[index]
         cdef char* target = packed.values + rule.offset
@@ -254,9 +284,7 @@ cdef class Packer:
             got = pack_struct(rule, value, target)
         else:
             got = pack_real(rule, value, target)
-        if got is not None:
-            raise ArgumentError(f"{self.title}, argument {index + 1}: expected {self.expectations[index]}, got {got}")
-        return 0
+        return 0 if got is None else self.refuse(index, got)
 
     cdef int declare(self, str keyword, tuple arrays, bint write, Packed* packed) except -1:
         """Add the arrays of `reads=` or `writes=`, which the kernel reaches in ways that its signature hides."""
@@ -270,6 +298,9 @@ cdef class Packer:
                 readonly = False
             else:
                 memory = pinned_memory_of(value)
+                if memory is None and (isinstance(value, ndarray) or is_foreign(value)):
+                    packed.oddities |= TO_IMPORT
+                    continue
                 if memory is None:
                     raise ArgumentError(
                         f"{self.title}, {keyword}: expected device or pinned arrays, got {describe(value)}"
@@ -287,7 +318,7 @@ cdef class Packer:
         for place, value in places:
             if isinstance(value, ArrayCore) and value.context is not context:
                 raise ArgumentError(
-                    f"{self.title}, {place}: expected an array on device {context.device.index}, where the kernel "
-                    f"runs, got one on device {value.context.device.index}"
+                    f"{self.title}, {place}: expected an array on {context._place}, where the kernel runs, "
+                    f"got one on {value.context._place}"
                 )
         return 0

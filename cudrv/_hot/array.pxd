@@ -17,6 +17,8 @@ cdef class ArrayCore:
     cdef readonly ContextCore context
     cdef readonly Record _record
     cdef object _owner
+    # The export by `__cuda_array_interface__`, whose consumers hold the array itself.
+    cdef public object _export
     cdef Element element
     # The extents, then the strides in bytes.
     cdef Py_ssize_t* dims
@@ -35,6 +37,7 @@ cdef class HostMemory:
 
 
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream)
+cdef ArrayCore allocate_result(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream)
 cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, Record record, owner)
 cdef ArrayCore anchor_at(ArrayCore array, Py_ssize_t offset)
 cpdef ArrayCore anchor(ArrayCore array)

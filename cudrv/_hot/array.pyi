@@ -16,6 +16,7 @@ class ArrayCore:
     readonly: bool
     context: Any
     _record: Record
+    _export: object
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property

@@ -7,6 +7,7 @@ from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
 import numpy
 
 from cudrv._hot.element cimport element_of
+from cudrv._hot.native cimport Owned
 from cudrv._hot.pool cimport Allocation
 from cudrv._hot.selection cimport resolve_stream
 from cudrv._hot.untracked cimport UntrackedRecord
@@ -187,6 +188,24 @@ cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, Element element, Stre
     array.ptr = allocation.block.ptr
     array._record = allocation.block
     array._owner = allocation
+    return array
+
+
+cdef ArrayCore allocate_result(const Py_ssize_t* shape, int ndim, Element element, StreamCore stream):
+    """For an array that the stream fills at once. Such arrays of one graph take turns in its blocks."""
+    capture = stream._timeline.capture() if stream._timeline.watched else None
+    if capture is None:
+        return allocate(shape, ndim, element, stream)
+    cdef ArrayCore array = new_array(shape, ndim, element, stream.context)
+    if array.size == 0:
+        return allocate(shape, ndim, element, stream)
+    cdef Py_ssize_t nbytes = array.size * element.size
+    cdef Allocation allocation = capture.spares.take(nbytes)
+    if allocation is None:
+        allocation = stream.context._free_lists.allocate(nbytes, stream._timeline)
+    array.ptr = allocation.block.ptr
+    array._record = allocation.block
+    array._owner = Owned(0, capture.spares, allocation)
     return array
 
 

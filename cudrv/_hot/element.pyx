@@ -49,7 +49,8 @@ cpdef Element element_of(object spec):
     element.size = dtype.itemsize
     # `dtype.name` is written in Python, and records are not cached, so they must do without it.
     if dtype.names is not None:
-        element.bit = 1 << NAMES.index("record")
+        # Without ml_dtypes, another library's bfloat16 arrives as a record of that name.
+        element.bit = 1 << NAMES.index("bfloat16" if dtype.names == ("bfloat16",) and element.size == 2 else "record")
         return element
     name = dtype.name
     element.bit = 1 << NAMES.index(name if name in NAMES else "other")

@@ -87,7 +87,7 @@ def transform(tuple request, x, out, factor, stream):
     if route is None or (out is not None and (<ArrayCore>out).readonly):
         return unusual(request, x, out, factor, stream)
     cdef StreamCore chosen = stream_in((<ArrayCore>x).context, stream)
-    return route.run(route.plans(book.table), <ArrayCore>x, <ArrayCore>out, <ArrayCore>factor, None, chosen)
+    return route.run(route.plans(book.table, chosen), <ArrayCore>x, <ArrayCore>out, <ArrayCore>factor, None, chosen)
 
 
 def remember(Route route not None, PlanTable table, tuple request, ArrayCore x not None, ArrayCore out,

@@ -1,5 +1,6 @@
 from cudrv._hot.native cimport address_t
-from cudrv._hot.order cimport Record, Timeline, Use
+from cudrv._hot.order cimport Record, Use
+from cudrv._hot.timeline cimport Timeline
 
 cdef enum:
     MAX_CALLBACKS = 2
@@ -21,6 +22,8 @@ cdef class PlanCore:
     cdef object owned
     cdef readonly tuple arrays
     cdef Timeline bound
+    cdef bint busy
+    cdef str title
 
     cdef int execute(self, Call* call, Use* uses, int count, Timeline timeline) except -1
 

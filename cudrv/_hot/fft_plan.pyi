@@ -13,7 +13,9 @@ class PlanCore:
     work_bytes: int
     exposed: bool
     arrays: tuple[ArrayCore, ...]
-    def __init__(self, owned: Owned, record: Record, work_bytes: int, arrays: tuple[ArrayCore, ...]) -> None: ...
+    def __init__(
+        self, title: str, owned: Owned, record: Record, work_bytes: int, arrays: tuple[ArrayCore, ...]
+    ) -> None: ...
 
 class Entry:
     plan: Any

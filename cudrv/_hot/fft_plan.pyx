@@ -4,8 +4,12 @@ cimport cython
 from cpython.object cimport PyObject
 
 from cudrv._hot.array cimport ArrayCore
+from cudrv._hot.history cimport note_launch
 from cudrv._hot.native cimport as_pointer
 from cudrv._hot.order cimport begin, end
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
 
 cdef int (*cufftSetStream)(int, void*) noexcept nogil
 cdef int (*cufftSetWorkArea)(int, address_t) noexcept nogil
@@ -25,16 +29,18 @@ def bind(address_of, on_error):
 cdef class PlanCore:
     """A cuFFT plan with no work area of its own. `arrays` are those that its two callbacks use.
 
-    Each execution counts as a write of `record`. That keeps two threads from setting its stream and work area at
-    once, and keeps it from being in flight on two streams, which cuFFT does not promise to allow.
+    Each execution counts as a write of `record`. That keeps it from being in flight on two streams, which cuFFT does
+    not promise to allow.
     """
 
-    def __init__(self, owned, Record record not None, Py_ssize_t work_bytes, tuple arrays not None):
+    def __init__(self, str title, owned, Record record not None, Py_ssize_t work_bytes, tuple arrays not None):
         if len(arrays) > MAX_CALLBACKS:
             raise ValueError("a plan has at most two callbacks")
         self.handle = owned.handle
         self.owned = owned
+        self.title = title
         self.record = record
+        record.keeper = <PyObject*>self
         self.work_bytes = work_bytes
         self.arrays = arrays
 
@@ -49,6 +55,11 @@ cdef class PlanCore:
             uses[count] = Use(<PyObject*>(<ArrayCore?>array)._record, not (<ArrayCore>array).readonly)
             count += 1
         cdef int pushed = begin(timeline, uses, count)
+        # The record keeps threads from setting the stream and work area at once, unless one of them is capturing.
+        while self.busy:
+            with nogil:
+                sched_yield()
+        self.busy = True
         # Whoever has the handle may have set another stream.
         cdef bint moved = self.bound is not timeline or self.exposed
         with nogil:
@@ -62,10 +73,14 @@ cdef class PlanCore:
                                      call.target + i * call.target_step, 1 if call.inverse else -1)
                 i += 1
         self.bound = None if status else timeline
+        self.busy = False
         end(timeline, pushed)
         if status:
+            # An earlier fault, which cuFFT has no status for, comes to light here.
+            if not timeline.is_barred():
+                timeline.observe(False)
             raise_status(name.decode("ascii"), status)
-        return 0
+        return note_launch(timeline, self.title, pushed)
 
 
 @cython.final
@@ -74,7 +89,7 @@ cdef class Entry:
 
 
 cdef class PlanTable:
-    """A cache's clock. `_find(key)` gives the entry of a plan, made if need be, and that plan."""
+    """A cache's clock. `_find(key, stream)` gives the entry of a plan, made if need be, and that plan."""
 
     cpdef PlanCore _use(self, Entry entry):
         """The entry's plan, which counts as a hit, or None."""

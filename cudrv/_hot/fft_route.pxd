@@ -13,7 +13,7 @@ cdef class Route:
     cdef int ndim
     cdef Element element
 
-    cpdef list plans(self, PlanTable table)
+    cpdef list plans(self, PlanTable table, StreamCore stream)
     cpdef Py_ssize_t scratch_bytes(self, list plans) except -1
     cpdef ArrayCore run(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
                         StreamCore stream)

@@ -6,7 +6,7 @@ A step names its arrays by slot. The slots from `TEMPORARY` on lie in one scratc
 cimport cython
 from cpython.object cimport PyObject
 
-from cudrv._hot.array cimport allocate, anchor, anchor_at
+from cudrv._hot.array cimport allocate_result, anchor, anchor_at
 from cudrv._hot.element cimport element_of
 from cudrv._hot.fft_plan cimport PLAN_USES, Call, Entry, PlanCore
 from cudrv._hot.order cimport Use
@@ -84,14 +84,14 @@ cdef class Route:
         for i, extent in enumerate(shape):
             self.shape[i] = extent
 
-    cpdef list plans(self, PlanTable table):
+    cpdef list plans(self, PlanTable table, StreamCore stream):
         """The plan of each execution. With these in hand, no eviction can stop the route halfway."""
         cdef list plans = []
         cdef Execution execution
         for execution in self.executions:
             plan = table._use(execution.entry)
             if plan is None:
-                execution.entry, plan = table._find(execution.key)
+                execution.entry, plan = table._find(execution.key, stream)
             plans.append(plan)
         return plans
 
@@ -109,11 +109,11 @@ cdef class Route:
         cdef Pass step
         cdef Execution execution
         if out is None:
-            out = allocate(self.shape, self.ndim, self.element, stream)
+            out = allocate_result(self.shape, self.ndim, self.element, stream)
         if scratch is None:
             nbytes = self.scratch_bytes(plans)
             if nbytes:
-                scratch = allocate(&nbytes, 1, BYTE, stream)
+                scratch = allocate_result(&nbytes, 1, BYTE, stream)
         cdef list slots = [x, out, factor]
         for offset in self.offsets:
             slots.append(anchor_at(scratch, offset))
@@ -130,6 +130,9 @@ cdef class Route:
                 execution.run(plan, target, source, scratch, self.temporary_bytes, stream)
                 continue
             # Lest another thread's values get into the table before this execution is queued.
+            capture = stream._timeline.capture()
+            if capture is not None:
+                capture.locks.add(plan.table_lock)
             with plan.table_lock:
                 apply(execution.refill, plan.arrays[0], slots, stream)
                 execution.run(plan, target, source, scratch, self.temporary_bytes, stream)

@@ -8,7 +8,7 @@ cimport cython
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from cudrv._hot.block cimport shelve, unshelve
-from cudrv._hot.order cimport Timeline
+from cudrv._hot.timeline cimport Timeline
 
 cdef extern from *:
     int leading_zeros "__builtin_clzll"(unsigned long long bits) noexcept
@@ -48,7 +48,7 @@ cdef int forget_finished_streams(Block block) except -1:
     cdef Timeline timeline
     cdef int i
     for timeline in [<Timeline>block.stamps[i].timeline for i in range(block.count)]:
-        timeline.observe(False)
+        timeline.reach(timeline.submitted, False)
     block.forget_finished()
     return 0
 

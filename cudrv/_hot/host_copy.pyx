@@ -8,9 +8,10 @@ import numpy
 
 from cudrv._hot.array cimport ArrayCore, HostMemory, pinned_memory_of
 from cudrv._hot.native cimport address_t, check, driver, enter_context, leave_context
-from cudrv._hot.order cimport Record, Timeline
+from cudrv._hot.order cimport Record
 from cudrv._hot.selection cimport StreamCore, stream_in
 from cudrv._hot.staging cimport StagerCore
+from cudrv._hot.timeline cimport Timeline
 from cudrv._hot.transfer cimport copy
 
 cdef enum:
@@ -97,6 +98,8 @@ def copy_usual(dst, src, stream, bint wait):
         ):
             return None
         chosen = stream_in(array.context, stream)
+        if chosen._timeline.watched and chosen._timeline.capture() is not None:
+            return None
         move(array, host, &view, upload, chosen._timeline)
         if wait:
             chosen._timeline.observe(True)

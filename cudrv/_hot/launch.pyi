@@ -2,16 +2,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from cudrv._hot.arguments import Packer
-from cudrv._hot.order import Record
 from cudrv._hot.selection import ContextCore, StreamCore
 
 _Dims: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _K = TypeVar("_K", bound=KernelCore)
+_Launcher: TypeAlias = Callable[[KernelCore, list[object], list[bool | None], dict[str, Any]], None]
 
-def set_mirror_launcher(launcher: Callable[[KernelCore, list[object], list[bool], dict[str, Any]], None]) -> None: ...
-
-class ModuleRecord(Record):
-    launches_write: bool
+def set_launchers(mirrored: _Launcher, imported: _Launcher) -> None: ...
 
 class Function:
     handle: int
@@ -20,6 +17,7 @@ class Function:
     ) -> None: ...
 
 class KernelCore:
+    _packer: Packer
     def __init__(self, packer: Packer, load: Callable[[ContextCore], Function]) -> None: ...
     def __call__(
         self,

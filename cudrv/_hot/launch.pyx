@@ -10,13 +10,16 @@ import sys
 
 import numpy
 
-from cudrv._hot.arguments cimport MIRRORED, Packed, Packer, pack, use
+from cudrv._hot.arguments cimport GLANCED, MIRRORED, POINTER, TO_IMPORT, Packed, Packer, pack, use
 from cudrv._hot.array cimport ArrayCore, MirrorCore
+from cudrv._hot.foreign cimport Library, is_foreign
 from cudrv._hot.geometry cimport Dims, block_fits, cover, grid_fits, parse_dims, refuse_size, shape_block
+from cudrv._hot.history cimport note_launch
 from cudrv._hot.native cimport as_pointer, check, driver
-from cudrv._hot.order cimport Record, Timeline, Use, begin, end
+from cudrv._hot.order cimport ModuleRecord, Use, begin, end
 from cudrv._hot.peek cimport likely, unlikely
-from cudrv._hot.selection cimport ContextCore, StreamCore, launch_stream
+from cudrv._hot.selection cimport ContextCore, StreamCore, launch_stream, leaves_stream_open
+from cudrv._hot.timeline cimport Timeline
 
 cdef extern from "Python.h":
     """
@@ -44,21 +47,16 @@ cdef tuple KEYWORDS = tuple([
 ])
 cdef object ndarray = numpy.ndarray
 cdef object launch_mirrored = None
+cdef object launch_imported = None
 
 
-def set_mirror_launcher(launcher):
-    """`launcher(kernel, args, written, keywords)` makes the launches that have a `Mirrored` among their arrays."""
-    global launch_mirrored
-    launch_mirrored = launcher
+def set_launchers(mirrored, imported):
+    """These make the launches that have a `Mirrored`, or arrays to import, by calling the kernel with others.
 
-
-@cython.final
-@cython.no_gc
-cdef class ModuleRecord(Record):
-    """The record of a module's launches and variables."""
-
-    # Whether a launch may change a variable that has been fetched.
-    cdef public bint launches_write
+    Each takes (kernel, args, written, keywords). `written` has None for what is not a pointer.
+    """
+    global launch_mirrored, launch_imported
+    launch_mirrored, launch_imported = mirrored, imported
 
 
 @cython.final
@@ -102,13 +100,13 @@ cdef class KernelCore:
     """The call of a kernel. `load(context)` gives its `Function` there."""
 
     cdef Vectorcall vectorcall
-    cdef Packer packer
+    cdef readonly Packer _packer
     cdef object load
     cdef dict functions
     cdef Function last
 
     def __init__(self, Packer packer not None, load):
-        self.packer = packer
+        self._packer = packer
         self.load = load
         self.functions = {}
         self.vectorcall = call
@@ -153,7 +151,10 @@ cdef inline int read_keywords(PyObject* names, PyObject** values, PyObject** opt
 cdef tuple as_arrays(PyObject* given):
     if given == NULL:
         return ()
-    return (<object>given,) if isinstance(<object>given, (ArrayCore, ndarray, MirrorCore)) else tuple(<object>given)
+    arrays = <object>given
+    if type(arrays) in (tuple, list):
+        return tuple(arrays)
+    return (arrays,) if isinstance(arrays, (ArrayCore, ndarray, MirrorCore)) or is_foreign(arrays) else tuple(arrays)
 
 
 cdef Py_ssize_t parse_shared(object given) except -1:
@@ -179,7 +180,7 @@ cdef object call(PyObject* kernel, PyObject** arguments, size_t flagged_count, P
     if names != NULL:
         read_keywords(names, arguments + count, options)
     cdef bint declares = options[READS] != NULL or options[WRITES] != NULL
-    if unlikely(declares or scratch_size((<KernelCore>kernel).packer, 0) > sizeof(stack)):
+    if unlikely(declares or scratch_size((<KernelCore>kernel)._packer, 0) > sizeof(stack)):
         launch_from_heap(<KernelCore>kernel, arguments, count, options)
     else:
         launch(<KernelCore>kernel, arguments, count, options, <char*>stack, None, None)
@@ -187,7 +188,7 @@ cdef object call(PyObject* kernel, PyObject** arguments, size_t flagged_count, P
 
 cdef int launch_from_heap(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options) except -1:
     cdef tuple reads = as_arrays(options[READS]), writes = as_arrays(options[WRITES])
-    cdef char* scratch = <char*>PyMem_Malloc(scratch_size(kernel.packer, len(reads) + len(writes)))
+    cdef char* scratch = <char*>PyMem_Malloc(scratch_size(kernel._packer, len(reads) + len(writes)))
     if scratch == NULL:
         raise MemoryError()
     try:
@@ -198,19 +199,25 @@ cdef int launch_from_heap(KernelCore kernel, PyObject** arguments, Py_ssize_t co
 
 cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options, char* scratch,
                 tuple reads, tuple writes) except -1:
-    cdef Packer packer = kernel.packer
+    cdef Packer packer = kernel._packer
     cdef void** pointers = <void**>(scratch + packer.nbytes)
-    cdef Packed packed = Packed(scratch, pointers, <Use*>(pointers + packer.count), 0, NULL, 0)
+    cdef Packed packed = Packed(scratch, pointers, <Use*>(pointers + packer.count), 0, NULL, 0, NULL)
     pack(packer, arguments, count, &packed)
     if unlikely(reads is not None):
         packer.declare("reads", reads, False, &packed)
         packer.declare("writes", writes, True, &packed)
 
-    cdef StreamCore stream = launch_stream(options[STREAM], packed.context)
-    if unlikely(packed.oddities or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
-        if packed.oddities & MIRRORED:
-            return divert(kernel, arguments, options, reads, writes)
-        packer.refuse_device(arguments, reads, writes, stream.context)
+    cdef StreamCore stream
+    if unlikely(packed.oddities & (GLANCED | TO_IMPORT)):
+        stream = shared_stream(&packed, options[STREAM]) if packed.oddities == GLANCED else None
+        if stream is None:
+            return divert(launch_imported, kernel, arguments, options, reads, writes)
+    else:
+        stream = launch_stream(options[STREAM], packed.context)
+        if unlikely(packed.oddities or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
+            if packed.oddities & MIRRORED:
+                return divert(launch_mirrored, kernel, arguments, options, reads, writes)
+            packer.refuse_device(arguments, reads, writes, stream.context)
     cdef Function function = kernel.last
     if unlikely(function is None or function.context is not stream.context):
         function = kernel._function(stream.context)
@@ -235,15 +242,28 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
             <unsigned>shared, timeline.stream, pointers, NULL,
         )
     end(timeline, pushed)
-    return check("cuLaunchKernel", status)
+    check("cuLaunchKernel", status)
+    return note_launch(timeline, packer.title, pushed)
 
 
-cdef int divert(KernelCore kernel, PyObject** arguments, PyObject** options, tuple reads, tuple writes) except -1:
+cdef StreamCore shared_stream(Packed* packed, PyObject* named):
+    """The current stream of the arrays' library, if the launch is to run there. They then need no order and no hold."""
+    cdef ContextCore context = <ContextCore>packed.context
+    cdef StreamCore home = (<Library>packed.library).home(context)
+    if named != NULL or not leaves_stream_open(context):
+        if launch_stream(named, packed.context)._timeline is not home._timeline:
+            return None
+    return None if home._timeline.watched and home._timeline.capture() is not None else home
+
+
+cdef int divert(object launcher, KernelCore kernel, PyObject** arguments, PyObject** options, tuple reads,
+                tuple writes) except -1:
+    cdef Packer packer = kernel._packer
     cdef Py_ssize_t i
     keywords = {KEYWORDS[i]: <object>options[i] for i in range(KEYWORD_COUNT) if options[i] != NULL}
     keywords.update(reads=reads or (), writes=writes or ())
-    written = [kernel.packer.rules[i].writes for i in range(kernel.packer.count)]
-    launch_mirrored(kernel, [<object>arguments[i] for i in range(kernel.packer.count)], written, keywords)
+    written = [packer.rules[i].writes if packer.rules[i].form == POINTER else None for i in range(packer.count)]
+    launcher(kernel, [<object>arguments[i] for i in range(packer.count)], written, keywords)
     return 0
 
 

@@ -4,6 +4,9 @@ from cudrv._hot.peek cimport unlikely
 
 ctypedef unsigned long long address_t
 
+cdef enum:
+    RELAXED_CAPTURE = 2
+
 cdef struct Driver:
     int (*cuCtxGetCurrent)(void**) noexcept nogil
     int (*cuCtxPushCurrent)(void*) noexcept nogil
@@ -14,6 +17,10 @@ cdef struct Driver:
     int (*cuStreamWaitEvent)(void*, void*, unsigned) noexcept nogil
     int (*cuStreamQuery)(void*) noexcept nogil
     int (*cuStreamSynchronize)(void*) noexcept nogil
+    int (*cuStreamIsCapturing)(void*, int*) noexcept nogil
+    int (*cuStreamGetId)(void*, unsigned long long*) noexcept nogil
+    int (*cuStreamEndCapture)(void*, void**) noexcept nogil
+    int (*cuGraphLaunch)(void*, void*) noexcept nogil
     int (*cuMemcpyAsync)(address_t, address_t, size_t, void*) noexcept nogil
     int (*cuMemcpyPeerAsync)(address_t, void*, address_t, void*, size_t, void*) noexcept nogil
     int (*cuMemcpy3DAsync)(const void*, void*) noexcept nogil
@@ -50,6 +57,12 @@ cdef inline int check(const char* call, int status) except -1:
 
 cdef inline int get_context(void** context) except -1:
     return check("cuCtxGetCurrent", driver.cuCtxGetCurrent(context))
+
+
+cdef inline bint is_capturing(void* stream) except -1:
+    cdef int status = 0
+    check("cuStreamIsCapturing", driver.cuStreamIsCapturing(stream, &status))
+    return status != 0
 
 
 cdef inline int enter_context(void* context) except -1:

@@ -18,6 +18,10 @@ def bind(address_of, on_error):
     (<void**>&found.cuStreamWaitEvent)[0] = as_pointer(address_of("cuStreamWaitEvent"))
     (<void**>&found.cuStreamQuery)[0] = as_pointer(address_of("cuStreamQuery"))
     (<void**>&found.cuStreamSynchronize)[0] = as_pointer(address_of("cuStreamSynchronize"))
+    (<void**>&found.cuStreamIsCapturing)[0] = as_pointer(address_of("cuStreamIsCapturing"))
+    (<void**>&found.cuStreamGetId)[0] = as_pointer(address_of("cuStreamGetId"))
+    (<void**>&found.cuStreamEndCapture)[0] = as_pointer(address_of("cuStreamEndCapture"))
+    (<void**>&found.cuGraphLaunch)[0] = as_pointer(address_of("cuGraphLaunch"))
     (<void**>&found.cuMemcpyAsync)[0] = as_pointer(address_of("cuMemcpyAsync"))
     (<void**>&found.cuMemcpyPeerAsync)[0] = as_pointer(address_of("cuMemcpyPeerAsync"))
     (<void**>&found.cuMemcpy3DAsync)[0] = as_pointer(address_of("cuMemcpy3DAsync"))
@@ -31,6 +35,17 @@ def bind(address_of, on_error):
     (<void**>&found.cuLaunchKernel)[0] = as_pointer(address_of("cuLaunchKernel"))
     raise_status = on_error
     (&driver)[0] = found
+
+
+cdef int not_initialized() noexcept nogil:
+    return 3
+
+
+def disable():
+    """Have every call fail without reaching the driver, whose locks a forked child may have inherited."""
+    cdef size_t i
+    for i in range(sizeof(Driver) // sizeof(void*)):
+        (<void**>&driver)[i] = <void*>not_initialized
 
 
 cdef int fail(const char* call, int status) except -1:

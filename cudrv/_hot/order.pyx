@@ -2,262 +2,27 @@
 
 Each stream numbers its operations with tickets. A `Record` holds the tickets of an allocation's last write and of
 each stream's last read. An operation waits for those that it conflicts with and has not already been put after.
-
-A stream's lock is held from stamping to enqueueing, so whoever holds it sees every ticket on the real stream.
-No thread holds two of these locks, or synchronizes while it holds one; only the enqueueing call itself may block.
 """
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.pythread cimport (
-    NOWAIT_LOCK,
-    WAIT_LOCK,
-    PyThread_acquire_lock,
-    PyThread_allocate_lock,
-    PyThread_free_lock,
-    PyThread_get_thread_ident,
-    PyThread_release_lock,
-)
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
-from cudrv._hot.native cimport as_pointer, check, driver, enter_context, leave_context
-
-cdef enum:
-    NOT_READY = 600
-    MAX_MARKS = 16
-
-# The address of each live timeline by its serial number: a weak reference whose end runs no Python code.
-cdef dict addresses = {}
-cdef uint64_t last_serial = 0
+from cudrv._hot.timeline cimport PER_THREAD, wait_for_event
 
 
-cdef Timeline timeline_numbered(object serial):
-    address = addresses.get(serial)
-    return None if address is None else <Timeline><PyObject*><uintptr_t>address
-
-
-def timelines_in(context):
-    """Every live timeline of the context with this handle."""
-    cdef Timeline timeline
-    cdef list found = []
-    for serial in addresses.copy():
-        timeline = timeline_numbered(serial)
-        if timeline is not None and timeline.context == as_pointer(context):
-            found.append(timeline)
-    return found
-
-
-@cython.final
 @cython.no_gc
-cdef class Timeline:
-    """One stream's place in the order. Stamps keep it, and so the raw stream, alive after its `Stream` is gone.
+cdef class Peer:
+    """Another library's stream, on which it may read, and with `writes` change, memory that cudrv uses too."""
 
-    Releasing one runs no Python code, which keeps stamping atomic.
-    """
+    def __init__(self, Timeline timeline, bint writes):
+        self.fixed = timeline
+        self.writes = writes
 
-    def __cinit__(self, context, Owned stream not None, Owned spare_event not None):
-        global last_serial
-        self.context = as_pointer(context)
-        self.stream = stream.pointer
-        self.owned_stream = stream
-        self.spare_event = spare_event
-        # By each other stream's serial number, the newest of its tickets that this one has waited for.
-        self.followed = {}
-        # (ticket, event) of recent records: waiting for one of these spares the work queued since.
-        self.marks = []
-        self.handover = PyThread_allocate_lock()
-        if self.handover == NULL:
-            raise MemoryError()
-        PyThread_acquire_lock(self.handover, NOWAIT_LOCK)
-        last_serial += 1
-        self.serial = last_serial
-        addresses[self.serial] = <uintptr_t><PyObject*>self
-
-    def __dealloc__(self):
-        if self.handover != NULL:
-            addresses.pop(self.serial, None)
-            PyThread_free_lock(self.handover)
-
-    @property
-    def handle(self):
-        return self.owned_stream.handle
-
-    cdef int acquire(self) except -1:
-        """Take the stream's lock. The GIL guards `holder`, so only a thread that must wait pays for a real one."""
-        cdef unsigned long thread = PyThread_get_thread_ident()
-        if self.holder == thread:
-            raise RuntimeError("a finalizer or signal handler used a stream in the middle of a call on it")
-        if self.holder != NOBODY:
-            self.waiters += 1
-            with nogil:
-                PyThread_acquire_lock(self.handover, WAIT_LOCK)
-        self.holder = thread
-        return 0
-
-    cdef void release(self) noexcept:
-        self.submitted = self.issued
-        if self.waiters:
-            # Straight to a waiter: it could never win the lock back from a thread that has the GIL.
-            self.waiters -= 1
-            self.holder = SOMEBODY
-            PyThread_release_lock(self.handover)
-        else:
-            self.holder = NOBODY
-
-    cdef bint is_after(self, Timeline other, uint64_t ticket) except -1:
-        if other is self or ticket <= other.completed:
-            return True
-        return ticket <= <uint64_t>self.followed.get(other.serial, 0)
-
-    cdef tuple mark_for(self, uint64_t ticket):
-        cdef tuple mark
-        for mark in self.marks:
-            if <uint64_t>mark[0] >= ticket:
-                return mark
-        return None
-
-    cdef int note_followed(self, Timeline other, uint64_t ticket) except -1:
-        if not self.is_after(other, ticket):
-            self.followed[other.serial] = ticket
-        return 0
-
-    cdef int follow(self, Timeline other, uint64_t ticket) except -1:
-        """Put this stream's later work after `other`'s `ticket`. The caller holds no lock."""
-        cdef tuple mark = other.mark_for(ticket)
-        if mark is not None:
-            wait_for_event(self, mark[1])
-            return self.note_followed(other, mark[0])
-        other.acquire()
-        try:
-            ticket = other.issued
-            record_event(other, other.spare_event)
-            wait_for_event(self, other.spare_event)
-        finally:
-            other.release()
-        return self.note_followed(other, ticket)
-
-    cdef int advance(self, uint64_t ticket) except -1:
-        if ticket > self.completed:
-            self.completed = ticket
-            while self.marks and <uint64_t>self.marks[0][0] <= ticket:
-                del self.marks[0]
-        return 0
-
-    cdef bint observe(self, bint block) except -1:
-        """Wait for the stream or ask after it, and note what that shows to be done."""
-        cdef uint64_t ticket = self.submitted
-        cdef dict followed = self.followed.copy() if self.followed else None
-        cdef Timeline other
-        if not ask(self.context, self.stream, block, False):
-            return False
-        self.advance(ticket)
-        if followed is not None:
-            for serial, waited in followed.items():
-                other = timeline_numbered(serial)
-                if other is not None:
-                    other.advance(waited)
-                if self.followed.get(serial) == waited:
-                    del self.followed[serial]
-        return True
-
-    cdef bint poll(self, uint64_t ticket) except -1:
-        """Whether `ticket` is done. With no mark to ask after, that shows only once the whole stream is."""
-        cdef tuple mark = self.mark_for(ticket)
-        if mark is not None:
-            return self.event_done(mark[1], mark[0], False)
-        return self.observe(False) and ticket <= self.completed
-
-    cdef int finish(self, uint64_t ticket) except -1:
-        """Wait on the host for `ticket`."""
-        cdef tuple mark
-        if ticket <= self.completed:
-            return 0
-        mark = self.mark_for(ticket)
-        if mark is not None:
-            self.event_done(mark[1], mark[0], True)
-            return 0
-        if ticket > self.submitted:
-            # Another thread is enqueueing it now.
-            self.acquire()
-            self.release()
-        self.observe(True)
-        return 0
-
-    def synchronize(self):
-        self.observe(True)
-
-    def done(self):
-        return self.observe(False)
-
-    def note_completed(self, uint64_t ticket):
-        """The host has learnt by other means that `ticket` is done."""
-        self.advance(ticket)
-
-    def record(self, Owned event not None):
-        """Record `event`, which is never recorded again, and return the newest ticket that it covers."""
-        self.acquire()
-        try:
-            record_event(self, event)
-            ticket = self.issued
-            if self.issued > self.completed:
-                self.marks.append((ticket, event))
-                if len(self.marks) > MAX_MARKS:
-                    del self.marks[0]
-        finally:
-            self.release()
-        return ticket
-
-    def wait(self, Owned event not None, Timeline source not None, uint64_t ticket):
-        """Put later work after an event that `source.record` returned `ticket` for."""
-        wait_for_event(self, event)
-        self.note_followed(source, ticket)
-
-    def event_done(self, Owned event not None, uint64_t ticket, bint block):
-        """Wait for or ask after an event that `record` returned `ticket` for."""
-        # The driver is asked even so: work queued through the raw handle has no ticket.
-        if not ask(self.context, event.pointer, block, True):
-            return False
-        self.advance(ticket)
-        return True
-
-
-cdef bint ask(void* context, void* handle, bint block, bint is_event) except -1:
-    """Whether a stream or event is done; with `block`, wait until it is."""
-    cdef int (*function)(void*) noexcept nogil
-    cdef const char* name
-    cdef int status
-    if is_event:
-        function = driver.cuEventSynchronize if block else driver.cuEventQuery
-        name = "cuEventSynchronize" if block else "cuEventQuery"
-    else:
-        function = driver.cuStreamSynchronize if block else driver.cuStreamQuery
-        name = "cuStreamSynchronize" if block else "cuStreamQuery"
-    cdef int pushed = enter_context(context)
-    with nogil:
-        status = function(handle)
-    leave_context(pushed)
-    if status == NOT_READY and not block:
-        return False
-    check(name, status)
-    return True
-
-
-cdef int record_event(Timeline timeline, Owned event) except -1:
-    cdef int status, pushed = enter_context(timeline.context)
-    with nogil:
-        status = driver.cuEventRecord(event.pointer, timeline.stream)
-    leave_context(pushed)
-    return check("cuEventRecord", status)
-
-
-cdef int wait_for_event(Timeline timeline, Owned event) except -1:
-    cdef int status, pushed = enter_context(timeline.context)
-    with nogil:
-        status = driver.cuStreamWaitEvent(timeline.stream, event.pointer, 0)
-    leave_context(pushed)
-    return check("cuStreamWaitEvent", status)
+    cdef Timeline timeline(self):
+        return self.fixed
 
 
 @cython.no_gc
@@ -275,7 +40,17 @@ cdef class Record:
         if self.stamps != self.inline_stamps:
             PyMem_Free(self.stamps)
 
-    # `UntrackedRecord` overrides these three.
+    def kept_by(self, keeper):
+        """Name what a graph must hold to go on using this. It lives at least as long as any use."""
+        self.keeper = <PyObject*>keeper
+
+    def holder(self):
+        return None if self.keeper == NULL else <object>self.keeper
+
+    # `UntrackedRecord` overrides these four.
+
+    cdef Record root(self):
+        return self
 
     cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL:
         """A stamp that a read or write on `timeline` has yet to wait for."""
@@ -372,6 +147,12 @@ cdef class Record:
             stamp = self.conflict(timeline, True)
         return 0
 
+    cdef Timeline catch_up(self, Peer peer):
+        """Count all that `peer` has queued as a use, and return its stream."""
+        cdef Timeline timeline = peer.timeline()
+        self.add(timeline, timeline.checkpoint(), peer.writes, False)
+        return timeline
+
     # Other threads may stamp while one of these two calls the driver, so each searches again after it.
 
     cpdef bint is_idle(self) except -1:
@@ -380,7 +161,7 @@ cdef class Record:
         cdef Stamp* stamp = self.unfinished(True)
         while stamp != NULL:
             timeline = <Timeline>stamp.timeline
-            if not timeline.poll(stamp.ticket):
+            if not timeline.reach(stamp.ticket, False):
                 return False
             stamp = self.unfinished(True)
         return True
@@ -391,17 +172,34 @@ cdef class Record:
         cdef Stamp* stamp = self.unfinished(reads)
         while stamp != NULL:
             timeline = <Timeline>stamp.timeline
-            timeline.finish(stamp.ticket)
+            timeline.reach(stamp.ticket, True)
             stamp = self.unfinished(reads)
+
+    def wait_outside(self, bint reads):
+        """`wait`, but not for a stream that cannot be asked during a capture."""
+        cdef Timeline timeline
+        cdef Record earlier = Record.__new__(Record)
+        cdef int i
+        for i in range(self.count if reads else self.written):
+            earlier.add(<Timeline>self.stamps[i].timeline, self.stamps[i].ticket, False, False)
+        for i in range(earlier.count):
+            timeline = <Timeline>earlier.stamps[i].timeline
+            if not is_finished(&earlier.stamps[i]) and (timeline.borrowed or not timeline.is_barred()):
+                timeline.reach(earlier.stamps[i].ticket, True)
+
+
+@cython.no_gc
+cdef class ModuleRecord(Record):
+    """The record of a module's launches and variables."""
 
 
 cdef inline bint is_finished(Stamp* stamp) noexcept:
     return stamp.ticket <= (<Timeline>stamp.timeline).completed
 
 
-def touch(Timeline timeline not None, Record record not None):
-    """Count as a write of `record`, with no work: its later uses follow all its earlier ones."""
-    cdef Use use = Use(<PyObject*>record, True)
+cpdef touch(Timeline timeline, Record record, bint write=True):
+    """Count all that is on the stream so far as a use of `record`, and put its later work in order."""
+    cdef Use use = Use(<PyObject*>record, write)
     end(timeline, begin(timeline, &use, 1))
 
 
@@ -421,29 +219,87 @@ cdef Stamp* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) excep
     return NULL
 
 
-cdef int lock_in_order(Timeline timeline, Use* uses, Py_ssize_t count, int pushed) except -1:
+cdef int lock_in_order(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
     """Take the stream's lock, at a moment when `uses` have nothing left to wait for."""
     cdef Stamp* stamp
-    try:
-        while True:
-            timeline.acquire()
-            try:
-                stamp = first_conflict(timeline, uses, count)
-            except BaseException:
-                timeline.release()
-                raise
-            if stamp == NULL:
-                return 0
+    while True:
+        timeline.acquire()
+        try:
+            if <uintptr_t>timeline.stream == PER_THREAD:
+                # Each thread has a stream of its own by this name, and one timeline stands for them all.
+                wait_for_event(timeline, timeline.spare_event)
+            stamp = first_conflict(timeline, uses, count)
+        except BaseException:
             timeline.release()
-            follow_stamp(timeline, stamp[0])
+            raise
+        if stamp == NULL:
+            return 0
+        timeline.release()
+        follow_stamp(timeline, stamp[0])
+
+
+cdef list meet_peers(Timeline timeline, Use* uses, Py_ssize_t count):
+    """Stamp what other libraries have queued on `uses`. Returns those of their streams that must wait in turn."""
+    cdef list followers = None
+    cdef Record record
+    cdef Peer peer
+    cdef Py_ssize_t i
+    for i in range(count):
+        record = (<Record>uses[i].record).root()
+        if record.peers is None:
+            continue
+        for peer in record.peers.copy():
+            if (peer.writes or uses[i].write) and peer.timeline() is not timeline:
+                followers = followers or []
+                followers.append(record.catch_up(peer))
+    return followers
+
+
+cdef int begin_slowly(Timeline timeline, Use* uses, Py_ssize_t count, int pushed) except -1:
+    cdef Record record
+    cdef list followers
+    cdef Py_ssize_t i
+    try:
+        capture = timeline.capture()
+        if capture is not None:
+            # Nothing runs now, so nothing is stamped.
+            for i in range(count):
+                record = <Record>uses[i].record
+                capture.note(timeline, record.root(), uses[i].write)
+            timeline.acquire()
+            return pushed | CAPTURED
+        followers = meet_peers(timeline, uses, count)
+        lock_in_order(timeline, uses, count)
     except BaseException:
         leave_context(pushed)
         raise
+    timeline.followers = followers
+    return pushed | UNUSUAL if timeline.borrowed or followers is not None else pushed
 
 
-cdef int stamp_anew(Timeline timeline, Use* use, int pushed) except -1:
+cdef int end_slowly(Timeline timeline, int state) except -1:
+    cdef list followers = timeline.followers
+    cdef uint64_t ticket = timeline.issued
+    cdef Timeline follower
+    timeline.followers = None
+    try:
+        try:
+            if timeline.borrowed and not state & CAPTURED:
+                timeline.seal()
+        finally:
+            timeline.release()
+        if followers is not None:
+            for follower in followers:
+                if not follower.is_after(timeline, ticket):
+                    follower.follow(timeline, ticket)
+    finally:
+        leave_context(state & PUSHED)
+    return 0
+
+
+cdef int stamp_anew(Timeline timeline, Use* use, int state) except -1:
     try:
         return (<Record>use.record).stamp(timeline, timeline.issued, use.write)
     except BaseException:
-        end(timeline, pushed)
+        end(timeline, state)
         raise

@@ -3,7 +3,7 @@ from cpython.object cimport PyObject
 
 from cudrv._hot.block cimport Block, Shelf
 from cudrv._hot.heap cimport Heap
-from cudrv._hot.order cimport Timeline
+from cudrv._hot.timeline cimport Timeline
 from cudrv._hot.recycle cimport Recycler
 
 cdef enum:
@@ -26,6 +26,7 @@ cdef class FreeLists:
     cdef public Recycler recycler
     cdef public bint reuses
     cdef public bint frozen
+    cdef public bint suspect
     cdef readonly Py_ssize_t cached
     cdef readonly Py_ssize_t reserved
     cdef Py_ssize_t peak
@@ -39,6 +40,7 @@ cdef class FreeLists:
     cdef Py_ssize_t place_of(self, Py_ssize_t size) noexcept
     cpdef Py_ssize_t block_size(self, Py_ssize_t nbytes) noexcept
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline)
+    cdef Allocation allocate_captured(self, Py_ssize_t nbytes, Timeline timeline, object capture)
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
     cpdef Block cut(self, Py_ssize_t size)
     cdef Block recycle(self, Py_ssize_t size, Timeline timeline)

@@ -10,6 +10,7 @@ class FreeLists:
     recycler: Recycler | None
     reuses: bool
     frozen: bool
+    suspect: bool
     cached: int
     reserved: int
     limit: int

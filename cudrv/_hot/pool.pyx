@@ -43,7 +43,8 @@ cdef class Allocation:
 cdef class FreeLists:
     """Free blocks. On a miss, `refill(nbytes)` returns a new block that it has `claim`ed, or one that it has `cut`.
 
-    Without `reuses`, sizes are exact, and a freed block only awaits its release. While `frozen`, every request misses.
+    Without `reuses`, sizes are exact, and a freed block only awaits its release. While `frozen`, or `suspect` after a
+    fault, every request misses.
     """
 
     def __cinit__(self, refill):
@@ -91,15 +92,34 @@ cdef class FreeLists:
         return (nbytes + step - 1) & -step
 
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline):
+        if unlikely(timeline.watched):
+            capture = timeline.capture()
+            if capture is not None:
+                return self.allocate_captured(nbytes, timeline, capture)
         cdef Allocation allocation = Allocation.__new__(Allocation)
         cdef Py_ssize_t size = self.block_size(nbytes)
         allocation.home = self
-        if likely(self.reuses and not self.frozen):
+        if likely(self.reuses and not self.frozen and not self.suspect):
             allocation.block = self.take(size, timeline) if self.heap is None else self.cut(size)
         if unlikely(allocation.block is None):
             allocation.block = <Block?>self.refill(nbytes)
+        allocation.block.keeper = <PyObject*>allocation
         # Not left to the first use: that may be through the raw pointer, which nothing orders.
         allocation.block.order_before(timeline)
+        return allocation
+
+    cdef Allocation allocate_captured(self, Py_ssize_t nbytes, Timeline timeline, object capture):
+        """Without the pool's work in the stream's order, which would become part of the graph."""
+        cdef Allocation allocation = Allocation.__new__(Allocation)
+        cdef Shelf* shelf = self.shelf(self.block_size(nbytes))
+        allocation.home = self
+        if self.reuses and not self.frozen and shelf.oldest != NULL and self.reserved <= self.limit:
+            allocation.block = <Block>shelf.oldest
+            self.withdraw(allocation.block)
+        else:
+            allocation.block = <Block?>self.refill(nbytes)
+        allocation.block.keeper = <PyObject*>allocation
+        capture.note(timeline, allocation.block, True)
         return allocation
 
     def allocate_idle(self, Py_ssize_t nbytes):
@@ -109,15 +129,17 @@ cdef class FreeLists:
         cdef Block block
         allocation.home = self
         for _ in range(SEARCH_DEPTH):
-            if shelf.oldest == NULL or self.reserved > self.limit:
+            if shelf.oldest == NULL or self.reserved > self.limit or self.suspect:
                 break
             allocation.block = <Block>shelf.oldest
             self.withdraw(allocation.block)
             if allocation.block.is_idle():
-                return allocation
+                break
             block, allocation.block = allocation.block, None
             self.give(block)
-        allocation.block = <Block?>self.refill(nbytes)
+        if allocation.block is None:
+            allocation.block = <Block?>self.refill(nbytes)
+        allocation.block.keeper = <PyObject*>allocation
         return allocation
 
     cdef Block take(self, Py_ssize_t size, Timeline timeline):

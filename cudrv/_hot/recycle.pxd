@@ -1,7 +1,8 @@
 cimport cython
 
 from cudrv._hot.block cimport Block
-from cudrv._hot.order cimport Record, Timeline
+from cudrv._hot.order cimport Record
+from cudrv._hot.timeline cimport Timeline
 
 
 @cython.final

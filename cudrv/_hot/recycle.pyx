@@ -6,12 +6,11 @@ The host never waits, so this works on blocks whose last kernels are still queue
 cimport cython
 from cpython.object cimport PyObject
 
-from cudrv._hot.native cimport address_t, as_pointer, check, driver
+from cudrv._hot.native cimport RELAXED_CAPTURE, address_t, as_pointer, check, driver
 from cudrv._hot.order cimport Use, begin, end
 
 cdef enum:
     OUT_OF_MEMORY = 2
-    RELAXED_CAPTURE = 2
 
 
 @cython.final

@@ -4,7 +4,10 @@ cimport cython
 from cpython.contextvars cimport PyContextVar_New, PyContextVar_Set, get_value
 from libc.stdint cimport uintptr_t
 
-from cudrv._hot.native cimport as_pointer, get_context
+import sys
+
+from cudrv._hot.native cimport as_pointer, get_context, is_capturing
+from cudrv._hot.timeline cimport PER_THREAD
 
 selected = PyContextVar_New("cudrv.selected", NULL)
 cdef dict by_handle = {}
@@ -12,12 +15,37 @@ cdef dict by_index = {}
 cdef object open_context = None
 cdef void* last_handle = NULL
 cdef ContextCore last_context = None
+cdef object borrow = None
+cdef object greet_host = None
+cdef dict modules = sys.modules
+host = Host(NULL, <PyObject*>modules, 0)
 
 
 def set_context_source(source):
     """`source(index)` gives a device's context; given None, that of the thread's current CUDA context or device 0."""
     global open_context
     open_context = source
+
+
+def set_stream_source(source):
+    """`source(given, context)` gives the stream for what is not cudrv's own, and raises if that is no stream."""
+    global borrow
+    borrow = source
+
+
+def set_host_greeter(greeter):
+    """`greeter(torch)` is called when that module may have arrived. It says whether it need not be called again."""
+    global greet_host
+    greet_host = greeter
+
+
+def forget_contexts():
+    """In a forked child, where none of them can be used."""
+    global last_context, greet_host
+    by_handle.clear()
+    by_index.clear()
+    last_context = greet_host = None
+    host.current_stream = NULL
 
 
 def add_context(ContextCore context not None):
@@ -32,10 +60,18 @@ def open_contexts():
 
 
 cdef class ContextCore:
-    def __init__(self, handle, device):
+    def __init__(self, handle, device, bint primary=True):
+        self.index = device.index
+        self._primary = primary
+        self._borrowed = {}
         self.pointer = as_pointer(handle)
         self.handle = handle
         self.device = device
+
+    @property
+    def _place(self):
+        """For messages."""
+        return f"device {self.index}" if self._primary else f"device {self.index} (context {self.handle:#x})"
 
     def __enter__(self):
         push(self, self, None)
@@ -131,25 +167,49 @@ cpdef ContextCore resolve_context(object device):
     return open_context(device) if context is None else context
 
 
-cdef StreamCore selected_in(ContextCore context, Scope scope):
+cdef StreamCore innermost_in(ContextCore context, Scope scope):
     while scope is not None:
         if scope.context is context and scope.stream is not None and not scope.ended:
             return scope.stream
         scope = scope.parent
-    return context.default_stream
+    return None
+
+
+cdef StreamCore selected_in(ContextCore context, Scope scope):
+    cdef StreamCore stream = innermost_in(context, scope)
+    return implied(context.default_stream if stream is None else stream)
+
+
+cpdef bint leaves_stream_open(ContextCore context) except -1:
+    """Whether the `with` blocks select neither a stream of `context` nor another context."""
+    cdef Scope scope = innermost()
+    return scope is None or (scope.context is context and innermost_in(context, scope) is None)
+
+
+cdef StreamCore unless_captured(StreamCore usual):
+    global greet_host
+    cdef void* stream = NULL
+    if host.current_stream == NULL:
+        host.module_count = len(modules)
+        if greet_host is not None and "torch" in modules and greet_host(modules["torch"]):
+            greet_host = None
+    if host.current_stream == NULL or not usual.context._primary:
+        return usual
+    host.current_stream(CUDA_DEVICE, usual.context.index, &stream)
+    if <uintptr_t>stream <= PER_THREAD or not is_capturing(stream) or usual._timeline.capture() is not None:
+        return usual
+    return usual.context._borrow(<uintptr_t>stream)
 
 
 cpdef StreamCore resolve_stream(object stream, ContextCore fallback):
     """The named stream, else the selected one, else the default stream of `fallback` or of the thread's context."""
     cdef Scope scope
     if stream is not None:
-        if not isinstance(stream, StreamCore):
-            raise TypeError(f"stream must be a cudrv.Stream or None, got {type(stream).__name__}")
-        return <StreamCore>stream
+        return <StreamCore>stream if isinstance(stream, StreamCore) else borrow(stream, fallback)
     scope = innermost()
     if scope is not None:
         return selected_in(scope.context, scope)
-    return (thread_context() if fallback is None else fallback).default_stream
+    return implied((thread_context() if fallback is None else fallback).default_stream)
 
 
 cpdef StreamCore stream_in(ContextCore context, object stream):
@@ -157,9 +217,7 @@ cpdef StreamCore stream_in(ContextCore context, object stream):
     cdef StreamCore named
     if stream is None:
         return selected_in(context, innermost())
-    named = resolve_stream(stream, None)
+    named = resolve_stream(stream, context)
     if named.context is not context:
-        raise ValueError(
-            f"the array is on device {context.device.index}, but the stream is on device {named.context.device.index}"
-        )
+        raise ValueError(f"the array is on {context._place}, but the stream is on {named.context._place}")
     return named

@@ -1,6 +1,6 @@
 from cudrv._hot.array cimport ArrayCore
 from cudrv._hot.crew cimport Crew
-from cudrv._hot.order cimport Timeline
+from cudrv._hot.timeline cimport Timeline
 
 
 cdef class StagerCore:

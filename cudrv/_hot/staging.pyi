@@ -1,6 +1,6 @@
 from cudrv._hot.array import HostMemory
 from cudrv._hot.native import Owned
-from cudrv._hot.order import Timeline
+from cudrv._hot.timeline import Timeline
 
 LANE_BYTES: int
 MAX_LANES: int

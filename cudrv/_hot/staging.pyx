@@ -12,7 +12,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport SIZE_MAX, uintptr_t
 
 from cudrv._hot.array cimport HostMemory
-from cudrv._hot.native cimport Owned, address_t, as_pointer, check, driver
+from cudrv._hot.native cimport RELAXED_CAPTURE, Owned, address_t, as_pointer, check, driver
 from cudrv._hot.order cimport Use, begin, end
 from cudrv._hot.packing cimport Runs, find_runs, pack, unpack
 
@@ -136,11 +136,17 @@ cdef inline bint move_pieces(Job* job, Seat* seat, size_t pieces) noexcept nogil
     return upload_pieces(job, seat, pieces) if job.upload else download_pieces(job, seat, pieces)
 
 
+cdef inline bint relax(Job* job, Seat* seat, int* mode) noexcept nogil:
+    """In any other mode, waiting for a buffer would end a capture that another thread has begun in global mode."""
+    return not failed(job, seat, "cuThreadExchangeStreamCaptureMode", driver.cuThreadExchangeStreamCaptureMode(mode))
+
+
 cdef void assist(void* given, int index) noexcept nogil:
     cdef Job* job = <Job*>given
     cdef Seat* seat = &job.seats[index]
     cdef void* popped
-    if not failed(job, seat, "cuCtxPushCurrent", driver.cuCtxPushCurrent(job.context)):
+    cdef int mode = RELAXED_CAPTURE
+    if relax(job, seat, &mode) and not failed(job, seat, "cuCtxPushCurrent", driver.cuCtxPushCurrent(job.context)):
         move_pieces(job, seat, SIZE_MAX)
         failed(job, seat, "cuCtxPopCurrent", driver.cuCtxPopCurrent(&popped))
 
@@ -148,6 +154,9 @@ cdef void assist(void* given, int index) noexcept nogil:
 cdef int lead(Job* job, Crew crew, int lanes) except -1:
     """Do the job. However this ends, no thread and no transfer is left at work."""
     cdef bint more = True
+    cdef int mode = RELAXED_CAPTURE
+    if not relax(job, &job.seats[0], &mode):
+        return 0
     try:
         with nogil:
             crew.start(assist, job, lanes - 1)
@@ -161,6 +170,7 @@ cdef int lead(Job* job, Crew crew, int lanes) except -1:
             store(&job.next, job.nbytes)
             crew.finish()
             failed(job, &job.seats[0], "cuStreamSynchronize", driver.cuStreamSynchronize(job.stream))
+            relax(job, &job.seats[0], &mode)
     return 0
 
 

@@ -1,5 +1,6 @@
 from cudrv._hot.array import ArrayCore
-from cudrv._hot.order import Record, Timeline
+from cudrv._hot.order import Record
+from cudrv._hot.timeline import Timeline
 
 def copy(
     timeline: Timeline, target: int, written: Record | None, source: int, read: Record | None, nbytes: int

@@ -5,7 +5,8 @@ from libc.string cimport memset as memset_bytes
 
 from cudrv._hot.array cimport ArrayCore
 from cudrv._hot.native cimport address_t, check, driver
-from cudrv._hot.order cimport Record, Timeline, Use, begin, end
+from cudrv._hot.order cimport Record, Use, begin, end
+from cudrv._hot.timeline cimport Timeline
 
 cdef enum:
     INVALID_VALUE = 1

@@ -4,7 +4,8 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from cudrv._hot.native cimport Owned
-from cudrv._hot.order cimport Stamp, Timeline
+from cudrv._hot.order cimport Stamp
+from cudrv._hot.timeline cimport Timeline
 
 # A stream that never finishes anything.
 cdef Timeline NEVER = Timeline(0, Owned(0, None, None), Owned(0, None, None))
@@ -19,6 +20,9 @@ cdef class UntrackedRecord(Record):
         self.base = base
         # This keeps `begin` off its inline path, which would not call the methods below.
         self.add(NEVER, 1, True, False)
+
+    cdef Record root(self):
+        return self.base
 
     cdef Stamp* conflict(self, Timeline timeline, bint write) except? NULL:
         return self.base.find_conflict(timeline, write, True)

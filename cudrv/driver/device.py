@@ -1,9 +1,12 @@
 """GPUs."""
 
+import ctypes
 import functools
 import operator
+import os
+from typing import NamedTuple, SupportsIndex, SupportsInt, cast
 
-from cudrv._api import driver
+from cudrv._api import driver, nvml
 from cudrv.driver.profile import Profile
 from cudrv.errors import UnavailableError
 
@@ -48,6 +51,12 @@ class Device:
         return f"<cudrv.Device {self.index}: {self.name}>"
 
 
+class ContextHandle(NamedTuple):
+    """Names a context, where a device would name its primary one."""
+
+    handle: int
+
+
 def visible_devices() -> int:
     """The number of GPUs, at least one; raises `UnavailableError` with the cause where there is none."""
     if count := driver.query("cuDeviceGetCount"):
@@ -77,3 +86,25 @@ def checked_index(index: int) -> int:
 def thread_device() -> int:
     """The index of the device of the thread's current CUDA context, else 0."""
     return driver.query("cuCtxGetDevice") if driver.query("cuCtxGetCurrent") else 0
+
+
+def thread_capability() -> tuple[int, int]:
+    """The compute capability of `thread_device()`, if possible without starting the driver, which spoils a fork."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
+    if first[:1] not in ("", "-") and not driver.is_started() and len(found := nvml.compute_capabilities()) == 1:
+        return next(iter(found))
+    return Device(thread_device()).compute_capability
+
+
+def checked_handle(given: object, what: str) -> int:
+    """An address from an int, a `ctypes.c_void_p` or a handle of `cuda.bindings`."""
+    if isinstance(given, ctypes.c_void_p):
+        return given.value or 0
+    if type(given).__module__.startswith("cuda.bindings"):
+        given = int(cast(SupportsInt, given))
+    if isinstance(given, bool) or not isinstance(given, SupportsIndex):
+        raise TypeError(f"{what} is an integer, got {type(given).__name__}")
+    handle = operator.index(given)
+    if not 0 <= handle < 2**64:
+        raise ValueError(f"{what} cannot be {handle}")
+    return handle

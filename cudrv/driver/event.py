@@ -1,28 +1,29 @@
 """Events."""
 
+from collections.abc import Generator
+from typing import Any
+
 from cudrv._api import driver
 from cudrv._hot.native import Current, Owned
-from cudrv._hot.selection import ContextCore, StreamCore
-
-_DISABLE_TIMING = 2
-
-
-def new_event(context: ContextCore, *, timing: bool = False) -> Owned:
-    owned: Owned = context._gate.create("cuEventCreate", "cuEventDestroy", 0 if timing else _DISABLE_TIMING)
-    return owned
+from cudrv._hot.selection import StreamCore
+from cudrv.driver.tasks import until
+from cudrv.errors import CaptureError
 
 
 class Event:
-    """A point in a stream's work. `Stream.record` and `memcpy_async` make them."""
+    """A point in a stream's work. `Stream.record` and `memcpy_async` make them. A task can `await` one."""
 
-    __slots__ = ("__weakref__", "_context", "_held", "_owned", "_ticket", "_timeline", "_timing")
+    __slots__ = ("__weakref__", "_capture", "_context", "_held", "_owned", "_ticket", "_timeline", "_timing")
 
     def __init__(self, stream: StreamCore, *, timing: bool = False) -> None:
         self._context = stream.context
         self._timeline = stream._timeline
         self._timing = timing
-        self._owned = new_event(stream.context, timing=timing)
-        self._ticket = self._timeline.record(self._owned)
+        self._owned: Owned = stream.context._gate.new_event(timing=timing)
+        capture = self._timeline.capture()
+        # The number of the capture that it is a point of.
+        self._capture: int | None = None if capture is None else capture.number
+        self._ticket = self._timeline.record(self._owned, capture is not None)
         # What the work before this event still needs alive.
         self._held: object = None
 
@@ -33,12 +34,19 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait until the work before this event is done."""
-        self._timeline.event_done(self._owned, self._ticket, True)
-        self._held = None
+        self._reach(True)
 
     def done(self) -> bool:
         """Whether the work before this event is done. It does not wait."""
-        if not self._timeline.event_done(self._owned, self._ticket, False):
+        return self._reach(False)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return until(self.done).__await__()
+
+    def _reach(self, block: bool) -> bool:
+        if self._capture is not None:
+            raise CaptureError("this event was recorded in a capture: only streams of that capture can wait for it")
+        if not self._timeline.event_done(self._owned, self._ticket, block):
             return False
         self._held = None
         return True

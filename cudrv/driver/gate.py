@@ -6,14 +6,21 @@ A finalizer only queues its handle here. It may run on any thread, inside any lo
 import collections
 import contextlib
 import functools
+import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cudrv._api import driver
 from cudrv._hot.native import Current, Owned
 from cudrv._hot.order import Record
+from cudrv._hot.timeline import Timeline
+from cudrv.errors import CaptureError
 
 _BACKLOG = 64
+_PATIENCE_SECONDS = 30
+# Both sides poll, since a lock could be left held by Ctrl-C or wanted by a finalizer.
+_POLL_SECONDS = 0.0005
 
 
 class _Release(NamedTuple):
@@ -29,12 +36,46 @@ class Gate:
         self.context = context
         self._light: collections.deque[_Release] = collections.deque()
         self._heavy: collections.deque[_Release] = collections.deque()
+        self.captures: dict[Timeline, int] = {}
+        """cudrv's own open captures, each with the thread that began it."""
+        self._stalls: set[object] = set()
 
     @contextlib.contextmanager
     def passage(self) -> Iterator[None]:
         """Make the context current, in relaxed capture mode."""
         with Current(self.context), driver.relaxed_capture_mode():
             yield
+
+    def admit(self, timeline: Timeline) -> None:
+        """Count a capture as open, once no call that would end it is under way."""
+        while True:
+            self.captures[timeline] = threading.get_ident()
+            if not self._stalls:
+                return
+            del self.captures[timeline]
+            time.sleep(_POLL_SECONDS)
+
+    @contextlib.contextmanager
+    def stall(self) -> Iterator[bool]:
+        """Keep new captures from beginning. It gives whether none is open, as a call on the whole context needs."""
+        token = object()
+        try:
+            self._stalls.add(token)
+            yield not self.captures
+        finally:
+            self._stalls.discard(token)
+
+    @contextlib.contextmanager
+    def between_captures(self, what: str) -> Iterator[None]:
+        """A `passage` for a call that would end any capture of the context, in any mode and on any thread."""
+        with self.stall():
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+            while self.captures:
+                if threading.get_ident() in list(self.captures.values()) or time.monotonic() > deadline:
+                    raise CaptureError(f"{what} would end a capture that is open. Run it once before the capture.")
+                time.sleep(_POLL_SECONDS)
+            with self.passage():
+                yield
 
     def create(self, create: str, destroy: str, *args: int) -> Owned:
         """Make a stream or event, whose release neither stalls nor has to wait."""
@@ -44,17 +85,26 @@ class Gate:
             handle = driver.query(create, *args)
             return Owned(handle, self._light, _Release(functools.partial(driver.call, destroy), handle))
 
+    def new_event(self, *, timing: bool = False) -> Owned:
+        return self.create("cuEventCreate", "cuEventDestroy", 0 if timing else driver.DISABLE_TIMING)
+
     def own(self, handle: int, release: Callable[[int], None], record: Record) -> Owned:
         """Own a handle whose release stalls the device, and must follow the work in `record`."""
-        return Owned(handle, self._heavy, _Release(release, handle, record))
+        owned = Owned(handle, self._heavy, _Release(release, handle, record))
+        record.kept_by(owned)
+        return owned
+
+    def bound_backlog(self) -> None:
+        if len(self._heavy) >= _BACKLOG:
+            self.drain()
 
     def drain(self) -> None:
-        """Run every queued release."""
+        """Run every queued release, unless a capture is open."""
         self._run(self._heavy)
         self._run(self._light)
 
     def _run(self, queue: collections.deque[_Release]) -> None:
-        if not queue:
+        if not queue or self.captures:
             return
         with self.passage():
             while True:
@@ -66,6 +116,10 @@ class Gate:
                     if release.record is not None:
                         release.record.wait()
                     release.action(release.handle)
+                except CaptureError:
+                    # Its work is on a stream that another library is capturing.
+                    queue.append(release)
+                    return
                 except Exception:
                     # Not on Ctrl-C, which may come after the release: a second one could hit a recycled handle.
                     queue.append(release)

@@ -4,8 +4,8 @@ import functools
 import threading
 
 from cudrv._api import driver
-from cudrv._hot.launch import ModuleRecord
 from cudrv._hot.native import Current
+from cudrv._hot.order import ModuleRecord
 from cudrv._hot.selection import ContextCore
 from cudrv.sizes import format_size
 

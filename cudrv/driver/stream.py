@@ -1,16 +1,22 @@
-"""Streams."""
+"""Streams, cudrv's own and borrowed."""
 
 import operator
-from typing import Self
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any, Self, cast
 
 from cudrv._api import driver
+from cudrv._hot.borrowed import stream_at
 from cudrv._hot.native import Owned
-from cudrv._hot.order import Timeline
-from cudrv._hot.selection import ContextCore, StreamCore, resolve_context
-from cudrv.driver.device import Device
-from cudrv.driver.event import Event, new_event
+from cudrv._hot.selection import ContextCore, StreamCore, resolve_context, set_stream_source
+from cudrv._hot.timeline import Timeline, own_timeline
+from cudrv.driver.device import ContextHandle, Device, checked_handle
+from cudrv.driver.event import Event
+from cudrv.errors import CaptureError
 
 _NON_BLOCKING = 1
+# No object lies in the first page, and the driver would follow such a handle and crash.
+_LOWEST_ADDRESS = 4096
 
 
 class Stream(StreamCore):
@@ -19,37 +25,94 @@ class Stream(StreamCore):
     A lower `priority` runs first, and is clamped to what the device offers. `device` resolves as in `cudrv.context`.
     """
 
+    _lender: object = None
+
     def __init__(self, priority: int = 0, *, device: int | Device | ContextCore | None = None) -> None:
         priority = max(-(2**31), min(operator.index(priority), 2**31 - 1))
         context = resolve_context(device)
-        self._adopt(
-            context, context._gate.create("cuStreamCreateWithPriority", "cuStreamDestroy", _NON_BLOCKING, priority)
-        )
+        owned = context._gate.create("cuStreamCreateWithPriority", "cuStreamDestroy", _NON_BLOCKING, priority)
+        super().__init__(context, Timeline(context.handle, owned, context._gate.new_event()))
 
     @classmethod
-    def _legacy(cls, context: ContextCore) -> Self:
-        stream = cls.__new__(cls)
-        stream._adopt(context, Owned(driver.LEGACY_STREAM, None, None))
-        return stream
+    def from_handle(cls, stream: Any, *, device: int | Device | ContextCore | None = None) -> Self:
+        """Borrow a raw `CUstream`, or that of an object with `__cuda_stream__`, which is then kept alive.
 
-    def _adopt(self, context: ContextCore, owned: Owned) -> None:
-        super().__init__(context, Timeline(context.handle, owned, new_event(context)))
+        cudrv never destroys it, and touches it only during calls that name or select it. `device` says whose default
+        stream 0, 1 or 2 is.
+        """
+        if isinstance(stream, cls):
+            return stream
+        handle = _handle_of(stream) if hasattr(stream, "__cuda_stream__") else checked_stream_handle(stream)
+        context = _context_of(handle, device)
+        known = stream_at(context, handle)
+        if known is context.default_stream:
+            return cast(Self, known)
+        # During a capture, nothing can tell whether the known one is a dead stream that had this handle.
+        borrowed = (
+            cls._on(context, known._timeline) if known._timeline.capture() is None else cls._over(context, handle)
+        )
+        borrowed._lender = stream
+        return borrowed
+
+    @classmethod
+    def _over(cls, context: ContextCore, handle: int) -> Self:
+        timeline = own_timeline(handle) or Timeline(
+            context.handle, Owned(handle, None, None), context._gate.new_event(), handle != driver.LEGACY_STREAM
+        )
+        return cls._on(context, timeline)
+
+    @classmethod
+    def _on(cls, context: ContextCore, timeline: Timeline) -> Self:
+        stream = cls.__new__(cls)
+        StreamCore.__init__(stream, context, timeline)
+        return stream
 
     @property
     def handle(self) -> int:
         """The raw `CUstream`, which lives at least as long as this object. The default stream's is 1."""
-        return self._timeline.handle
+        return self._timeline.expose()
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
 
     def record(self, timing: bool = False) -> Event:
         """An event after the work queued so far. With `timing`, it serves `Event.elapsed_ms`."""
         return Event(self, timing=timing)
 
     def wait(self, event_or_stream: "Event | Stream") -> None:
-        """Put this stream's later work after an event, or after what another stream has queued so far."""
+        """Put this stream's later work after an event, or after what another stream has queued so far.
+
+        Waiting for a point of an open capture draws this stream into that capture.
+        """
         event = event_or_stream.record() if isinstance(event_or_stream, Stream) else event_or_stream
         if not isinstance(event, Event):
             raise TypeError(f"a stream waits for a cudrv.Event or a cudrv.Stream, got {type(event).__name__}")
+        capture = self._timeline.capture()
+        if event._capture is None and capture is not None:
+            # A graph cannot depend on work outside it.
+            event.synchronize()
+            return
+        if event._capture != (None if capture is None else capture.number):
+            self._enter_capture(event, capture is not None)
         self._timeline.wait(event._owned, event._timeline, event._ticket)
+
+    def _enter_capture(self, event: Event, in_another: bool) -> None:
+        capture = event._timeline.capture()
+        if capture is None or capture.number != event._capture:
+            raise CaptureError("this event was recorded in a capture that has ended")
+        if in_another or self._timeline.handle == driver.LEGACY_STREAM:
+            raise CaptureError("neither the default stream nor one of another capture can wait for captured work")
+        # Its last chance of an event, by which others can still follow its earlier work.
+        self.record()
+        self._timeline.expose()
+        capture.forks.append(self)
+
+    def access(self, reads: Iterable[Any] = (), writes: Iterable[Any] = ()) -> AbstractContextManager[Self]:
+        """For a `with` block of native calls that use these arrays on this stream.
+
+        The context is current inside. The block's work follows earlier work on the arrays, and later work follows it.
+        """
+        return cast(AbstractContextManager[Self], self.context._access(self, reads, writes))
 
     def synchronize(self) -> None:
         """Wait until the queued work is done."""
@@ -60,4 +123,42 @@ class Stream(StreamCore):
         return self._timeline.done()
 
     def __repr__(self) -> str:
-        return f"<cudrv.Stream {self.handle:#x} on device {self.context.device.index}>"
+        return f"<cudrv.Stream {self._timeline.handle:#x} on device {self.context.device.index}>"
+
+
+def checked_stream_handle(given: object) -> int:
+    handle = checked_handle(given, "a stream's handle")
+    if driver.PER_THREAD_STREAM < handle < _LOWEST_ADDRESS:
+        raise ValueError(f"a stream's handle is 0, 1, 2 or an address, got {handle}")
+    return handle
+
+
+def _handle_of(stream: Any) -> int:
+    offer = stream.__cuda_stream__
+    version, handle = offer() if callable(offer) else offer
+    if version != 0:
+        raise ValueError(f"cudrv reads version 0 of __cuda_stream__, and was given {version!r}")
+    return checked_stream_handle(handle)
+
+
+def _context_of(handle: int, device: object) -> ContextCore:
+    if handle <= driver.PER_THREAD_STREAM:
+        return resolve_context(device)
+    return resolve_context(ContextHandle(driver.query("cuStreamGetCtx", handle)))
+
+
+def stream_by_handle(handle: int, fallback: ContextCore | None) -> StreamCore:
+    """For use during a call by whoever gave the handle. `fallback` says whose default stream is meant."""
+    return stream_at(_context_of(handle, fallback), handle)
+
+
+def _named(stream: Any, fallback: ContextCore | None) -> StreamCore:
+    if not hasattr(stream, "__cuda_stream__"):
+        raise TypeError(
+            f"stream must be a cudrv.Stream or None, or have __cuda_stream__, got {type(stream).__name__}. "
+            "Stream.from_handle borrows a raw handle."
+        )
+    return stream_by_handle(_handle_of(stream), fallback)
+
+
+set_stream_source(_named)

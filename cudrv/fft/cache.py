@@ -6,6 +6,8 @@ import threading
 from cudrv import settings
 from cudrv._hot import fft as hot
 from cudrv._hot.fft_plan import Entry, PlanCore, PlanTable
+from cudrv._hot.selection import StreamCore, stream_in
+from cudrv.driver.capture import refuse_in_capture
 from cudrv.driver.device import Device
 from cudrv.fft.plans import CufftPlan, PlanKey, make_plan
 from cudrv.runtime.context import Context, context
@@ -41,9 +43,11 @@ class PlanCache(PlanTable):
         owner.allocator._first_releasers.append(self._evict_idle)
         owner.allocator.on_pressure(self.evict_all)
 
-    def _find(self, key: PlanKey) -> tuple[Entry, PlanCore]:
+    def _find(self, key: PlanKey, stream: StreamCore) -> tuple[Entry, PlanCore]:
         if found := self._hit(key):
             return found
+        for each in (stream, stream_in(self._context, None)):
+            refuse_in_capture(each, f"The first plan for {key}")
         with self._making:
             if found := self._hit(key):
                 return found

@@ -7,6 +7,7 @@ import re
 
 from numpy.typing import ArrayLike
 
+from cudrv._hot.foreign import is_foreign
 from cudrv.compiler import target
 from cudrv.compiler.build import build_lto_ir
 from cudrv.compiler.recipe import Recipe
@@ -18,6 +19,7 @@ from cudrv.fft.plans import Hook
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.context import Context
 from cudrv.runtime.creation import to_device
+from cudrv.runtime.imports import Imports, asarray
 from cudrv.runtime.mirrored import Mirrored
 from cudrv.runtime.strided import WIDEST
 
@@ -43,6 +45,8 @@ class Callback:
                 f"a callback's data cannot be {type(data).__name__}; give an array, or an address as ctypes.c_void_p"
             )
         self.source, self.name = source, name
+        if is_foreign(data) and isinstance(Imports(None).take(data), DeviceArray):
+            data = asarray(data)
         self.data = data if data is None or isinstance(data, DeviceArray | ctypes.c_void_p) else to_device(data)
         if isinstance(self.data, DeviceArray) and not self.data.contiguous:
             raise ValueError("a callback's data must be C-contiguous, since the callback sees only its address")
@@ -52,10 +56,7 @@ class Callback:
         if not isinstance(data, DeviceArray):
             return dataclasses.replace(hook, address=(data and data.value) or 0)
         if data.context is not context:
-            raise ValueError(
-                f"the data of {self.name} is on device {data.context.device.index}, "
-                f"the plan on device {context.device.index}"
-            )
+            raise ValueError(f"the data of {self.name} is on {data.context._place}, the plan on {context._place}")
         return dataclasses.replace(hook, address=data.ptr, array=data, uses=(data._record, data.readonly))
 
     def __repr__(self) -> str:

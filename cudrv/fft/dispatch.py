@@ -1,4 +1,4 @@
-"""The calls for which no route is known: a first one, and one with arrays that are not on the device.
+"""The calls for which no route is known: a first one, and one with arrays that are not cudrv's device arrays.
 
 A request is `(build, fuse, *arguments)`, and `build(planner, *arguments)` checks it and gives its route.
 """
@@ -17,6 +17,7 @@ from cudrv.fft.cache import cache_of
 from cudrv.fft.planner import Operands, Planner
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.creation import to_device
+from cudrv.runtime.imports import Imports
 from cudrv.runtime.mirrored import Mirrored, device_side, on_device, stream_for
 
 __all__ = ["check_arrays", "on_the_device", "transform"]
@@ -29,8 +30,7 @@ def check_arrays(stream: StreamCore, out: object, **others: object) -> None:
         raise ValueError("out is read-only")
     for name, array in {"out": out, **others}.items():
         if isinstance(array, ArrayCore) and array.context is not stream.context:
-            here, there = stream.context.device.index, array.context.device.index
-            raise ValueError(f"{name} is on device {there}, the transform on device {here}")
+            raise ValueError(f"{name} is on {array.context._place}, the transform on {stream.context._place}")
 
 
 def on_the_device(run: Callable[..., DeviceArray], out: Any, inputs: Sequence[Any], stream: StreamCore) -> DeviceArray:
@@ -45,6 +45,10 @@ def on_the_device(run: Callable[..., DeviceArray], out: Any, inputs: Sequence[An
 
 
 def _unusual(request: tuple[Any, ...], x: Any, out: Any, factor: Any, stream: StreamCore | None) -> ArrayCore:
+    imports = Imports(stream)
+    own_x, own_out, own_factor = imports.take(x), imports.take(out), imports.take(factor)
+    if own_x is not x or own_out is not out or own_factor is not factor:
+        return transform(request, own_x, own_out, own_factor, imports.stream)
     first = next((array for array in (x, out, factor) if isinstance(array, ArrayCore)), None)
     chosen = stream_for((x, out, factor), stream) if first is None else stream_in(first.context, stream)
     check_arrays(chosen, out, **{"the response or window": factor})
@@ -67,10 +71,10 @@ def _first(
         # Where cuFFT cannot fuse, passes give the same result.
         with contextlib.suppress(CufftError, UnavailableError):
             route = build(Planner(given, x.context.device), *arguments)
-            plans = route.plans(cache)
+            plans = route.plans(cache, stream)
     if plans is None:
         route = build(Planner(given), *arguments)
-        plans = route.plans(cache)
+        plans = route.plans(cache, stream)
     hot.remember(route, cache, request, x, out, factor)
     result: ArrayCore = route.run(plans, x, out, factor, None, stream)
     return result

@@ -24,8 +24,11 @@ from cudrv.fft.transforms import Input, Out
 from cudrv.runtime import strided
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.context import Context, context
+from cudrv.runtime.imports import Imports
 from cudrv.runtime.mirrored import Mirrored
 from cudrv.runtime.views import Dims, ShapeLike
+
+_OWN = (ArrayCore, type(None))
 
 
 class Plan:
@@ -37,7 +40,7 @@ class Plan:
         self._input, self._output = _as_array(*planned.source), _as_array(*planned.target)
         directions = (False, True) if planned.kind == "c2c" else (planned.inverse,)
         self._routes = [self._route(planned._replace(inverse=inverse), load, store) for inverse in directions]
-        self._plans = self._routes[0].plans(cache_of(owner))
+        self._plans = self._routes[0].plans(cache_of(owner), stream_in(owner, None))
         self.work_bytes = self._routes[0].scratch_bytes(self._plans)
         """The size of the work area that each execution needs."""
 
@@ -67,6 +70,11 @@ class Plan:
 
         With `out`, and a `workspace` of `work_bytes`, it allocates nothing.
         """
+        if not isinstance(x, ArrayCore) or not isinstance(out, _OWN) or not isinstance(workspace, _OWN):
+            imports = Imports(stream)
+            x, out, workspace = imports.take(x), imports.take(out), imports.take(workspace)
+            check_arrays(stream_in(self.context, stream), out, x=x, workspace=workspace)
+            stream = imports.stream
         stream = stream_in(self.context, stream)
         if inverse and self._stage.kind == "r2c":
             raise ValueError('an "r2c" plan has no inverse; make a "c2r" one')

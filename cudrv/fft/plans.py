@@ -118,6 +118,8 @@ def make_plan(context: Context, key: PlanKey) -> CufftPlan:
     try:
         return _create(context, key)
     except CufftError as error:
+        # An earlier fault, which cuFFT has no status for, comes to light here.
+        context.default_stream.done()
         if error.code not in (_ALLOC_FAILED, _INTERNAL_ERROR):
             raise _explained(error, key) from None
     context.allocator._reclaim()
@@ -141,7 +143,7 @@ def _create(context: Context, key: PlanKey) -> CufftPlan:
     stream, record = stream_in(context, None), Record()
     arrays = [empty(hook.table_bytes, "u1", stream=stream) if hook.table_bytes else hook.array for hook in key.hooks]
     addresses = [hook.address if array is None else array.ptr for hook, array in zip(key.hooks, arrays, strict=True)]
-    with context._gate.passage():
+    with context._gate.between_captures("Making an FFT plan"):
         handle = cufft.create()
         try:
             kept = [
@@ -153,6 +155,6 @@ def _create(context: Context, key: PlanKey) -> CufftPlan:
             cufft.destroy(handle)
             raise
         owned = context._gate.own(handle, cufft.destroy, record)
-    plan = CufftPlan(owned, record, work_bytes, tuple(array for array in arrays if array is not None))
+    plan = CufftPlan(f"cuFFT, {key}", owned, record, work_bytes, tuple(array for array in arrays if array is not None))
     plan.nbytes, plan.kept, plan.table_lock = key.hidden_bytes, kept, threading.Lock()
     return plan

@@ -1,15 +1,18 @@
 """One context's allocator: its kind, and what happens when the free lists miss."""
 
+import contextlib
 import dataclasses
 import gc
 from collections.abc import Callable
 from typing import NamedTuple
 
 from cudrv._hot.block import Block
+from cudrv._hot.loans import finish_loans
 from cudrv._hot.selection import ContextCore
-from cudrv.errors import OutOfMemoryError
+from cudrv.errors import CaptureError, OutOfMemoryError
 from cudrv.memory.lock import reclaiming
 from cudrv.memory.pinned import PinnedPool
+from cudrv.memory.shared import settle
 from cudrv.memory.shortage import shortage
 from cudrv.memory.sources import PlainSource, PoolSource, Source, UserSource
 from cudrv.memory.stock import Stock
@@ -54,7 +57,9 @@ class Allocator:
         self._context = context
         self._mode = _Mode()
         self._pool = PoolSource(context)
-        self._stock = Stock(context._gate, self._pool, self._refill)
+        # A pool belongs to the device, and would outlive a borrowed context.
+        self._usual: Source = self._pool if context._primary else PlainSource()
+        self._stock = Stock(context._gate, self._usual, self._refill)
         self._lists = self._stock.lists
         self._pinned = PinnedPool(context._gate)
         # What costs least to make again, and so goes before what `on_pressure` was given.
@@ -71,6 +76,9 @@ class Allocator:
 
         An arena stays reserved.
         """
+        settle(self._context, everything=True)
+        with contextlib.suppress(CaptureError):
+            finish_loans(self._context)
         self._pinned.trim()
         self._trim_device()
         self._lists.forget_demand()
@@ -99,6 +107,10 @@ class Allocator:
     def _apply(self, settings: Settings) -> None:
         device = self._context.device
         limit = resolve_size(settings.memory_limit, device.total_memory)
+        if not self._context._primary:
+            # It may have been destroyed, so no driver is called.
+            self._stock.limit, self._pinned._stock.limit = limit, settings.pinned_limit
+            return
         self._lists.overhang_limit = device.total_memory // _OVERHANG_SHARE
         arena_bytes = 0
         if settings.allocator == "arena":
@@ -141,7 +153,7 @@ class Allocator:
         self._lists.close_arena()
         self._trim_device()
         self._mode = mode
-        self._stock.source = mode.own_source or (self._pool if mode.kind == "pool" else PlainSource())
+        self._stock.source = mode.own_source or (self._usual if mode.kind == "pool" else PlainSource())
         self._lists.reuses = mode.kind != "direct"
         if mode.kind == "arena":
             self._lists.open_arena(self._reserve_arena(self._arena_size(mode)))
@@ -162,6 +174,7 @@ class Allocator:
 
     def _trim_device(self) -> None:
         with reclaiming:
+            self._context._borrowed.clear()
             self._stock.release_cached()
             with self._context._gate.passage():
                 self._pool.trim()
@@ -173,6 +186,7 @@ class Allocator:
             self._trim_device()
 
     def _release_first(self) -> None:
+        settle(self._context, everything=True)
         for release in self._first_releasers.copy():
             release()
 
@@ -181,6 +195,7 @@ class Allocator:
             release()
         # Arrays in reference cycles hold their blocks until a collection.
         gc.collect()
+        settle(self._context, everything=True)
 
     def _reclaim(self) -> None:
         """Free all that can be freed."""
@@ -188,7 +203,13 @@ class Allocator:
             self._release_all()
             self._trim_device()
 
+    def _suspect(self) -> None:
+        """Have the next request ask the driver, so that after a fault or a fork it fails at once."""
+        self._lists.suspect = self._pinned._stock.lists.suspect = True
+
     def _refill(self, nbytes: int) -> Block:
+        self._stock.clear_suspicion()
+        settle(self._context, everything=False)
         if self._lists.block_size(nbytes) <= min(self._lists.limit, self._context.device.total_memory):
             self._bound_cache(nbytes)
             if block := self._new_block(nbytes):
@@ -207,7 +228,7 @@ class Allocator:
         if not lists.reuses:
             if lists.cached >= _BACKLOG_BYTES or len(lists.cached_blocks()) >= _BACKLOG:
                 self._trim_device()
-        elif self._mode.own_source and self._mode.kind == "pool":
+        elif self._stock.source is not self._pool and self._mode.kind == "pool":
             # The driver's pool needs no idle blocks for this, so the free lists have seen to its surplus.
             with reclaiming:
                 self._stock.release_surplus(lists.block_size(nbytes))

@@ -44,6 +44,7 @@ class PinnedPool:
             self._stock.lists.forget_demand()
 
     def _refill(self, nbytes: int) -> Block:
+        self._stock.clear_suspicion()
         size = self._stock.lists.block_size(nbytes)
         self._stock.release_surplus(size)
         if block := self._stock.reserve(size):

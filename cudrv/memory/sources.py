@@ -56,7 +56,7 @@ class PoolSource:
 
     def allocate(self, nbytes: int) -> int:
         pool, stream = self._open()
-        ptr = driver.query("cuMemAllocFromPoolAsync", nbytes, pool, stream.handle)
+        ptr = driver.query("cuMemAllocFromPoolAsync", nbytes, pool, stream._timeline.handle)
         try:
             # From here on any stream may use the block.
             stream.synchronize()
@@ -66,7 +66,7 @@ class PoolSource:
         return ptr
 
     def free(self, ptr: int, nbytes: int) -> None:
-        driver.call("cuMemFreeAsync", ptr, self._open()[1].handle)
+        driver.call("cuMemFreeAsync", ptr, self._open()[1]._timeline.handle)
 
     def trim(self) -> None:
         """Give the pool's spare memory back to the device."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from cudrv._hot.selection import ContextCore
 from cudrv._hot.staging import LANE_BYTES, MAX_LANES, Lane, StagerCore
-from cudrv.driver.event import new_event
 from cudrv.driver.stream import Stream
 from cudrv.errors import OutOfMemoryError
 from cudrv.memory.lock import reclaiming
@@ -55,6 +54,6 @@ class Stager(StagerCore):
             try:
                 while len(lanes) < count and self._pinned.has_room(LANE_BYTES):
                     memory = self._pinned.allocate(LANE_BYTES)
-                    lanes.append(Lane(memory, new_event(self._context), new_event(self._context)))
+                    lanes.append(Lane(memory, self._context._gate.new_event(), self._context._gate.new_event()))
             finally:
                 self._lanes = tuple(lanes)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 
+from cudrv._api import driver
 from cudrv._hot.block import Block
 from cudrv._hot.pool import FreeLists
 from cudrv.driver.gate import Gate
@@ -29,6 +30,13 @@ class Stock:
     def live(self) -> int:
         reserved, cached, _ = self.lists.counts()
         return reserved - cached
+
+    def clear_suspicion(self) -> None:
+        """Raise if the lists are suspect and the context is indeed lost."""
+        if self.lists.suspect:
+            with self._gate.passage():
+                driver.check_context()
+            self.lists.suspect = False
 
     def reserve(self, size: int) -> Block | None:
         """A new block, or None where the limit or the source has no room."""

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 from cudrv._hot import array as hot
 from cudrv._hot.element import element_of
 from cudrv._hot.selection import StreamCore, stream_in
-from cudrv.runtime import strided, views
+from cudrv.runtime import exports, strided, views
 from cudrv.runtime.copies import memcpy
+from cudrv.runtime.protocols import CPU, CUDA
 from cudrv.runtime.views import ShapeLike
 
 if TYPE_CHECKING:
@@ -89,6 +90,29 @@ class DeviceArray(hot.ArrayCore):
             raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
         memcpy(out, self, stream=stream)
         return out
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """A DLPack capsule. Until the consumer drops it, cudrv's work on the array is in order with `stream`."""
+        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
+            return exports.capsule(self, stream, max_version, bool(copy))
+        if dl_device[0] != CPU or copy is False:
+            raise BufferError(f"an array on device {self.context.device.index} cannot be shared with {dl_device}")
+        return self.to_host().__dlpack__(max_version=max_version) if max_version else self.to_host().__dlpack__()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CUDA, self.context.device.index
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Version 3. While this array lives, cudrv's work on it is in order with the default stream."""
+        return exports.interface(self)
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 
 from numpy.typing import ArrayLike
 
@@ -41,6 +40,9 @@ def _default_rows(host: HostArray, owner: Context) -> int:
 
 
 def _uploads(host: HostArray, rows: int, stream: Stream) -> Iterator[DeviceArray]:
+    # Here, since it would be a large part of the time that importing cudrv takes.
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     def upload(start: int) -> DeviceArray:
         return to_device(host[start : start + rows], stream=stream)
 

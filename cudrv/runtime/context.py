@@ -1,38 +1,45 @@
-"""The pool of contexts: one per device, kept for the life of the process."""
+"""The pool of contexts: one per device and any that are borrowed, kept for the life of the process."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from typing import cast
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
 from cudrv import settings
 from cudrv._api import driver
-from cudrv._hot import arguments, native, order, selection
+from cudrv._hot import arguments, history, native, selection
 from cudrv._hot.lease import Limiter
-from cudrv.driver.device import Device, checked_index, thread_device
+from cudrv._hot.timeline import timelines_in
+from cudrv.driver.device import ContextHandle, Device, checked_handle, checked_index
 from cudrv.driver.gate import Gate
 from cudrv.driver.stream import Stream
+from cudrv.errors import CaptureError
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.in_flight import InFlight
+from cudrv.memory.shared import settle
 from cudrv.memory.staging import Stager
+from cudrv.runtime.access import access
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.tables import Tables
 
 
 class Context(selection.ContextCore):
-    """A device's primary context, from `cudrv.context`. `with context:` selects it for cudrv calls."""
+    """A CUDA context, from `cudrv.context` or `from_handle`. `with context:` selects it for cudrv calls."""
 
     device: Device
     default_stream: Stream
     allocator: Allocator
 
-    def __init__(self, gate: Gate, device: Device) -> None:
-        super().__init__(gate.context, device)
+    _access = staticmethod(access)
+
+    def __init__(self, gate: Gate, device: Device, primary: bool = True) -> None:
+        super().__init__(gate.context, device, primary)
         self._gate = gate
         self._in_flight = InFlight()
-        self.default_stream = Stream._legacy(self)
+        self.default_stream = self._borrow(driver.LEGACY_STREAM)
         self.allocator = Allocator(self)
         self._free_lists = self.allocator._lists
         self._stager = Stager(self, self.allocator._pinned)
@@ -40,18 +47,43 @@ class Context(selection.ContextCore):
         self._tables = Tables(self)
         self.allocator.on_pressure(self._tables.release_unreferenced)
 
+    @staticmethod
+    def from_handle(handle: Any) -> "Context":
+        """Borrow a raw `CUcontext`, which cudrv never destroys. A primary one gives that of `cudrv.context`.
+
+        Before its owner destroys it, drop its arrays and call `synchronize()`.
+        """
+        return cast(Context, selection.resolve_context(ContextHandle(checked_handle(handle, "a context's handle"))))
+
+    def _borrow(self, handle: int) -> Stream:
+        return Stream._over(self, handle)
+
     def _apply(self, current: settings.Settings) -> None:
+        if driver.is_forked():
+            return
+        history.set_debug(current.debug)
         self.allocator._apply(current)
         self._stager.set_threads(current.copy_threads)
         self._limiter.resize(current.max_leases)
 
     def synchronize(self) -> None:
         """Wait for all work in this context, then release what has been dropped."""
-        tickets = [(timeline, timeline.submitted) for timeline in order.timelines_in(self.handle)]
-        with native.Current(self.handle):
-            driver.call("cuCtxSynchronize")
-        for timeline, ticket in tickets:
-            timeline.note_completed(ticket)
+        if selection.stream_in(self, None)._timeline.capture() is not None:
+            raise CaptureError("a context cannot be waited for inside a capture")
+        settle(self, everything=True)
+        tickets = [(timeline, timeline.submitted) for timeline in timelines_in(self.handle)]
+        with self._gate.stall() as free, native.Current(self.handle):
+            if free:
+                driver.call("cuCtxSynchronize")
+        if free:
+            for timeline, ticket in tickets:
+                timeline.note_completed(ticket)
+        else:
+            # That call would end another thread's capture, so only the work that cudrv knows of is waited for.
+            self.default_stream.synchronize()
+            for timeline, _ in tickets:
+                with contextlib.suppress(CaptureError):
+                    timeline.finish()
         self._in_flight.sweep()
         self.allocator._release_dropped()
         self._gate.drain()
@@ -73,6 +105,9 @@ class Context(selection.ContextCore):
 
 
 _opening = threading.RLock()
+_primaries: dict[int, Context] = {}
+# By the driver's number, since a destroyed context's handle is used again.
+_borrowed: dict[int, Context] = {}
 
 
 @functools.cache
@@ -88,21 +123,57 @@ def _primary_context(device: Device) -> Context:
     return Context(_primary_gate(device), device)
 
 
-def _open(device: int | Device | None) -> selection.ContextCore:
+def _open(device: int | Device | ContextHandle | None) -> selection.ContextCore:
+    if isinstance(device, ContextHandle):
+        return _by_handle(device.handle)
     if device is None:
-        device = thread_device()
+        current = driver.query("cuCtxGetCurrent")
+        if current and _borrowed and (borrowed := _borrowed.get(driver.query("cuCtxGetId", current))):
+            return borrowed
+        device = driver.query("cuCtxGetDevice") if current else 0
     index = device.index if isinstance(device, Device) else checked_index(device)
+    primary = Device(index)
     with _opening:
         contexts = selection.open_contexts()
         if index in contexts:
             return contexts[index]
-        if not contexts:
-            native.bind(driver.function_address, driver.raise_status)
-            arguments.set_pointer_type(driver.pointer_type())
-        opened = _primary_context(Device(index))
+        _bind()
+        opened = _primary_context(primary)
         settings.follow(opened._apply)
+        _primaries[opened.handle] = opened
         selection.add_context(opened)
         return opened
+
+
+@functools.cache
+def _bind() -> None:
+    native.bind(driver.function_address, driver.raise_status)
+    arguments.set_pointer_type(driver.pointer_type())
+
+
+def _by_handle(handle: int) -> selection.ContextCore:
+    if handle in _primaries:
+        return _primaries[handle]
+    if not handle:
+        raise ValueError("a context's handle cannot be 0")
+    identity = driver.query("cuCtxGetId", handle)
+    with _opening:
+        if identity not in _borrowed:
+            _bind()
+            with native.Current(handle):
+                device = Device(driver.query("cuCtxGetDevice"))
+            # Retaining one that is not active would make it.
+            if driver.is_primary_active(device.handle) and _primary_gate(device).context == handle:
+                return _open(device)
+            borrowed = Context(Gate(handle), device, primary=False)
+            settings.follow(borrowed._apply)
+            _borrowed[identity] = borrowed
+        return _borrowed[identity]
+
+
+def all_contexts() -> list[Context]:
+    """The borrowed ones among them may have been destroyed."""
+    return [*_primaries.copy().values(), *_borrowed.copy().values()]
 
 
 selection.set_context_source(_open)
@@ -111,7 +182,8 @@ selection.set_context_source(_open)
 def context(device: int | Device | None = None) -> Context:
     """The pooled primary context of a device.
 
-    With None: that of the innermost `with`, else of the thread's current CUDA context, else of device 0.
+    With None: that of the innermost `with`, else of the thread's current CUDA context, else of device 0. A current
+    context that is not a primary one stands for its device, unless it has been borrowed with `Context.from_handle`.
     """
     return cast(Context, selection.resolve_context(device))
 

@@ -1,11 +1,14 @@
 """What may be an end of a copy."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cudrv._hot.array import ArrayCore, MirrorCore
+from cudrv.runtime.imports import refusals
+from cudrv.runtime.protocols import read_host
 
 HostArray = NDArray[Any]
 End = ArrayCore | HostArray
@@ -27,12 +30,15 @@ def as_end(name: str, given: Any) -> Any:
         return given
     if isinstance(given, np.ndarray) or (isinstance(given, np.generic) and name == "src"):
         return np.asarray(given)
-    try:
+    with contextlib.suppress(TypeError, BufferError):
         return np.asarray(memoryview(given))
-    except TypeError:
+    with refusals(given):
+        host = read_host(given)
+    if host is None:
         raise TypeError(
             f"{name} must be a device, mirrored or NumPy array, or a buffer such as bytes, got {type(given).__name__}"
-        ) from None
+        )
+    return host
 
 
 def check_match(dst: Any, src: Any) -> None:

@@ -1,16 +1,15 @@
 """Kernels."""
 
 import functools
-from collections.abc import Callable
 
 from cudrv._hot.arguments import Packer
 from cudrv._hot.launch import Function, KernelCore, use_vectorcall
 from cudrv._hot.selection import ContextCore, resolve_context
 from cudrv.compiler.build import Entry
 from cudrv.compiler.signature import Passing
-from cudrv.driver.image import Image
 from cudrv.errors import CompileError
 from cudrv.runtime.parameters import rule_for
+from cudrv.runtime.program import Program
 
 
 @use_vectorcall
@@ -27,14 +26,15 @@ class Kernel(KernelCore):
     signature: str
     """The parameter types, such as "float, const float*, float*, int"."""
 
-    def __init__(self, entry: Entry, image_in: Callable[[ContextCore], Image]) -> None:
+    def __init__(self, entry: Entry, program: Program) -> None:
+        self._program = program
         self.name = entry.name
         self.signature = ", ".join(map(str, entry.parameters))
         title = f"{self.name}({self.signature})"
         if any(parameter.passing is Passing.REFERENCE for parameter in entry.parameters):
             raise CompileError(f"{title} cannot be launched: it takes a reference. Use a pointer or a value.")
         packer = Packer(title, [rule_for(parameter) for parameter in entry.parameters])
-        super().__init__(packer, functools.partial(_load, entry.symbol, title, image_in))
+        super().__init__(packer, functools.partial(_load, entry.symbol, title, program))
 
     @property
     def handle(self) -> int:
@@ -45,8 +45,8 @@ class Kernel(KernelCore):
         return f"<cudrv.Kernel {self.name}({self.signature})>"
 
 
-def _load(symbol: str, title: str, image_in: Callable[[ContextCore], Image], context: ContextCore) -> Function:
-    image = image_in(context)
+def _load(symbol: str, title: str, program: Program, context: ContextCore) -> Function:
+    image = program.image_in(context)
     handle = image.function(symbol)
     max_threads = image.attribute(handle, "max_threads_per_block")
     return Function(handle, context, image, max_threads, functools.partial(image.fit, handle, title))

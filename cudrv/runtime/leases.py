@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from cudrv._hot import lease as hot
 from cudrv._hot import selection
-from cudrv.driver.device import Device, visible_devices
+from cudrv.driver.device import Device, thread_device, visible_devices
 from cudrv.driver.stream import Stream
+from cudrv.driver.tasks import Wakeup
 from cudrv.runtime.context import Context
 
 if TYPE_CHECKING:
@@ -38,7 +39,28 @@ def _least_busy() -> selection.ContextCore:
         selection.resolve_context(index)
 
 
-hot.set_device_chooser(_least_busy)
+async def _open_aside(device: object) -> None:
+    """Starting the driver or a context takes up to seconds, so a thread does that."""
+    import asyncio
+
+    if not selection.open_contexts():
+        await asyncio.to_thread(visible_devices)
+    if isinstance(device, str) and device == "any":
+        if len(selection.open_contexts()) < visible_devices() and not _has_idle_context():
+            await asyncio.to_thread(_least_busy)
+        return
+    if device is None and selection.selected_context() is None:
+        device = thread_device()
+    index = device.index if isinstance(device, Device) else device
+    if isinstance(index, int) and index not in selection.open_contexts():
+        await asyncio.to_thread(selection.resolve_context, index)
+
+
+def _has_idle_context() -> bool:
+    return any(not context._limiter.active for context in selection.open_contexts().values())
+
+
+hot.set_helpers(_least_busy, _open_aside, Wakeup)
 
 
 def run(action: Callable[Concatenate[Lease, _P], _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:

@@ -3,16 +3,16 @@
 import contextlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cudrv._hot import launch
 from cudrv._hot.array import ArrayCore, MirrorCore, empty
 from cudrv._hot.element import element_of
 from cudrv._hot.selection import StreamCore, resolve_stream, stream_in
-from cudrv.errors import OutOfMemoryError
+from cudrv.driver.capture import Capture, outside, refuse_in_capture
+from cudrv.errors import CaptureError, OutOfMemoryError
 from cudrv.runtime import routes
 from cudrv.runtime.ends import End, HostArray, as_host, native
 from cudrv.runtime.host_copies import await_host
@@ -36,7 +36,8 @@ class Mirrored(MirrorCore):
         except OutOfMemoryError:
             # Uploads may then make the host wait, and nothing else changes.
             self._host = np.empty(self.shape, self.dtype)
-        routes.enqueue(self._host, values, None)
+        await_host(values, reads=False)
+        np.copyto(self._host, values)
         self._device: ArrayCore | None = None
         self._location: Location = "host"
         # Held from refreshing a side until its use is queued and noted, so that no thread's write is lost.
@@ -62,8 +63,8 @@ class Mirrored(MirrorCore):
 
     def device(self) -> "DeviceArray":
         """The current values as a read-only device array. After a later write, ask again."""
-        with self._lock:
-            array = self._refresh_device(stream_for([self], None))
+        with on_device([self], [], stream_for([self], None)):
+            array = device_side(self)
         return cast("DeviceArray", array._view(0, array.shape, array.strides, array.dtype, readonly=True))
 
     @contextlib.contextmanager
@@ -82,6 +83,8 @@ class Mirrored(MirrorCore):
                 view.flags.writeable = False
 
     def _refresh_host(self) -> None:
+        if self._device is not None:
+            refuse_in_capture(stream_in(self._device.context, None), "The host's use of a Mirrored")
         if self._location == "device":
             assert self._device is not None
             routes.enqueue(self._host, self._device, None)._timeline.synchronize()
@@ -93,11 +96,13 @@ class Mirrored(MirrorCore):
         old = self._device
         if old is not None and old.context is stream.context:
             return old
-        new = empty(self.shape, self.dtype, stream=stream)
-        if old is not None and self._location != "host":
-            routes.enqueue(new, old, stream)
-        self._device = new
-        return new
+        return self._move_to(empty(self.shape, self.dtype, stream=stream), stream)
+
+    def _move_to(self, array: ArrayCore, stream: StreamCore) -> ArrayCore:
+        if self._device is not None and self._device is not array and self._location != "host":
+            routes.enqueue(array, self._device, stream)
+        self._device = array
+        return array
 
     def _refresh_device(self, stream: StreamCore) -> ArrayCore:
         array = self._device_side(stream)
@@ -149,6 +154,10 @@ def on_device(read: Sequence[object], written: Sequence[object], stream: StreamC
     """
     sources, targets = _mirrors(read), _mirrors(written)
     with _locked(sources + targets):
+        if (sources or targets) and (capture := stream._timeline.capture()) is not None:
+            _note(capture, sources, targets, stream)
+            yield
+            return
         for mirror in targets:
             mirror._refuse_write_during_edit()
             mirror._device_side(stream)
@@ -169,22 +178,39 @@ def on_device(read: Sequence[object], written: Sequence[object], stream: StreamC
             mirror._location = "device"
 
 
+class MirrorUse(NamedTuple):
+    """How a graph uses a mirror, whose device side was then `array`."""
+
+    array: ArrayCore
+    read: bool
+    written: bool
+
+
+def _note(capture: Capture, sources: list[Mirrored], targets: list[Mirrored], stream: StreamCore) -> None:
+    if capture.foreign:
+        raise CaptureError(
+            "a Mirrored cannot be part of another library's graph, whose replays cudrv does not see. "
+            "Use a device array, or cudrv.capture."
+        )
+    for mirror in sources + targets:
+        use = capture.mirrors.get(mirror) or MirrorUse(mirror._device_side(outside(stream)), False, False)
+        capture.mirrors[mirror] = MirrorUse(use.array, use.read or mirror in sources, use.written or mirror in targets)
+
+
+@contextlib.contextmanager
+def replaying(uses: dict[Mirrored, MirrorUse], stream: StreamCore) -> Iterator[None]:
+    """`on_device`, for a block that launches a graph."""
+    with _locked(uses):
+        for mirror, use in uses.items():
+            mirror._move_to(use.array, stream)
+        read, written = ([mirror for mirror, use in uses.items() if getattr(use, how)] for how in ("read", "written"))
+        with on_device(read, written, stream):
+            yield
+
+
 def device_side(operand: Any) -> Any:
     """Inside `on_device`, what stands for an operand."""
     return operand._device if isinstance(operand, Mirrored) else operand
-
-
-def _launch(kernel: launch.KernelCore, args: list[object], written: list[bool], keywords: dict[str, Any]) -> None:
-    reads, writes = keywords.pop("reads"), keywords.pop("writes")
-    operands = [*args, *reads, *writes]
-    stream = keywords["stream"] = stream_for(operands, keywords.get("stream"))
-    with on_device(
-        operands, [*(arg for arg, is_written in zip(args, written, strict=True) if is_written), *writes], stream
-    ):
-        kernel(*map(device_side, args), reads=map(device_side, reads), writes=map(device_side, writes), **keywords)
-
-
-launch.set_mirror_launcher(_launch)
 
 
 def copy_mirrored(dst: End | Mirrored, src: End | Mirrored, stream: StreamCore | None) -> StreamCore:

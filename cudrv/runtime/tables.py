@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cudrv._hot.element import element_of
-from cudrv._hot.selection import ContextCore
+from cudrv._hot.selection import ContextCore, stream_in
+from cudrv.driver.capture import refuse_in_capture
 from cudrv.runtime.array import DeviceArray, empty
 from cudrv.runtime.copies import memcpy
 from cudrv.runtime.creation import to_device
 from cudrv.runtime.ends import as_host, native
+from cudrv.runtime.imports import Imports
 
 # Keeps constants' keys apart from any that users choose.
 _CONSTANT = object()
@@ -35,6 +37,8 @@ class Tables:
         table = self._kept.get(key)
         if table is not None:
             return table
+        if key not in self._storage:
+            refuse_in_capture(stream_in(self._context, None), "The first use of a table or constant")
         self._take_turn(key)
         try:
             table = self._kept.get(key)
@@ -51,6 +55,7 @@ class Tables:
                 self._changed.notify_all()
 
     def constant(self, array: ArrayLike | DeviceArray) -> DeviceArray:
+        array = Imports(None).take(array)
         host = array.to_host() if isinstance(array, DeviceArray) else as_host(array)
         packed = np.asarray(host, element_of(native(host.dtype)).dtype, order="C")
         digest = hashlib.sha256(packed.reshape(-1).view(np.uint8).data).digest()
@@ -81,7 +86,7 @@ class Tables:
 
     def _build(self, build: Callable[[], ArrayLike | DeviceArray]) -> DeviceArray:
         with self._context:
-            built = build()
+            built = Imports(None).take(build())
             if built is None:
                 raise TypeError("a table's build() must return a host or device array, got None")
             if not isinstance(built, DeviceArray):

@@ -10,6 +10,7 @@ from cudrv._hot.order import touch
 from cudrv._hot.selection import StreamCore
 from cudrv.compiler import names
 from cudrv.compiler.build import Variable
+from cudrv.driver.capture import outside
 from cudrv.driver.image import Image
 
 
@@ -31,5 +32,5 @@ def variable_array(image: Image, variable: Variable, dtype: DTypeLike, stream: S
     if not variable.constant and not image.record.launches_write:
         image.record.launches_write = True
         # The launches so far counted as reads, which a read of the variable would not wait for.
-        touch(stream._timeline, image.record)
+        touch(outside(stream)._timeline, image.record)
     return wrap(ptr, (count,), (checked.itemsize,), checked, stream.context, image.record, image)

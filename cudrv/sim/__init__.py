@@ -48,7 +48,7 @@ def calls() -> Counter[str]:
 def live_handles() -> dict[str, int]:
     """How many streams, events, modules, allocations, host_allocations, pools, plans and contexts exist.
 
-    Primary contexts and default pools are not counted.
+    Primary contexts and default pools are not counted. While any graph exists, graphs are listed too.
     """
     from cudrv.sim.api import count_handles
 

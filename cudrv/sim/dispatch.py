@@ -13,6 +13,7 @@ from cuda.bindings import driver
 
 from cudrv.sim import api  # noqa: F401 (registers the handlers)
 from cudrv.sim.abi import ENTRIES, Entry, Int, Pointer, Size, load_text, serves, store, store_if_wanted
+from cudrv.sim.capture import check_mode
 from cudrv.sim.failure import Failure
 from cudrv.sim.machine import Machine, Thread, say
 from cudrv.sim.status import CallError, FftStatus, NotModelledError, Status, require
@@ -107,7 +108,7 @@ class Dispatcher:
         name = entry if isinstance(entry, str) else entry.name
         is_fft = name.startswith("cufft")
         try:
-            if name not in _UNCOUNTED:
+            if name not in _UNCOUNTED and not name.startswith("nvml"):
                 require(not self._forked, Status.NOT_INITIALIZED)
                 self.calls[name] += 1
                 self._fail_if_due(name, FftStatus.SETUP_FAILED if is_fft else Status.OPERATING_SYSTEM)
@@ -129,6 +130,7 @@ class Dispatcher:
         thread = self._threads.get(number) or Thread(self.machine, number)
         thread.call = entry.name
         try:
+            check_mode(thread)
             with np.errstate(all="ignore"):
                 entry.handler(thread, *entry.arguments.unpack_from(call))
         finally:

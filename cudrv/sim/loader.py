@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_MEMORY = "4GiB"
 
 _VARIABLE = "CUDRV_SIM"
+_LIBRARIES = ("libcuda", "libcufft", "libnvml")
 _UNITS = {"": 1, "b": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", 1)
@@ -65,7 +66,7 @@ def current() -> Dispatcher | None:
 
 def environment(devices: int, memory: int, base: Mapping[str, str]) -> dict[str, str]:
     """`base`, changed so that a process and its descendants find the simulator in place of any real driver."""
-    paths = [_library("libcuda"), _library("libcufft")]
+    paths = [_library(name) for name in _LIBRARIES]
     changes = {"LD_PRELOAD": ":".join(map(str, paths))}
     if " " in changes["LD_PRELOAD"]:  # it splits at spaces, which the search path does not
         changes = {"LD_PRELOAD": ":".join(path.name for path in paths), "LD_LIBRARY_PATH": str(paths[0].parent)}
@@ -84,10 +85,10 @@ def _attach(devices: int, memory: int) -> Dispatcher:
                 f"NVIDIA's {soname} is already loaded, so the simulator cannot take its place. Call "
                 "cudrv.sim.install() before anything uses CUDA, or start the program with `python -m cudrv.sim`."
             )
-    libcuda, libcufft = (ctypes.PyDLL(str(_library(name))) for name in ("libcuda", "libcufft"))
+    libcuda, *others = (ctypes.PyDLL(str(_library(name))) for name in _LIBRARIES)
     unread = ctypes.c_int.in_dll(libcuda, "cudrv_sim_unread_reports")
     dispatcher = Dispatcher(Machine(devices, memory, lambda count: setattr(unread, "value", count)), libcuda)
-    for library in (libcuda, libcufft):
+    for library in (libcuda, *others):
         ctypes.c_void_p.in_dll(library, "cudrv_sim_serve").value = id(dispatcher.callback)
     return dispatcher
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from cudrv.sim.capture import Capture, check_legacy
 from cudrv.sim.footprint import Footprint
 from cudrv.sim.memory import AddressSpace, Allocation, HostCopy, Kind
 from cudrv.sim.ordering import Access, Clock, Frontier, Stamp, Timeline, Use
@@ -45,6 +46,7 @@ class Stream(Timeline):
     def __init__(self, name: str, context: Context, *, blocking: bool, priority: int = 0) -> None:
         super().__init__(name)
         self.context, self.blocking, self.priority = context, blocking, priority
+        self.capture: Capture | None = None
 
     def join(self) -> Frontier:
         """Apply the implicit order between the legacy stream and blocking ones. Returns what new work follows."""
@@ -52,6 +54,7 @@ class Stream(Timeline):
             self.frontier.merge(self.context.blocking_work)
         elif self.blocking:
             self.frontier.merge(self.context.legacy.frontier)
+        self.frontier.merge(self.context.barrier)
         return self.frontier
 
     def publish(self) -> None:
@@ -69,6 +72,8 @@ class Context:
         self.legacy = Stream(f"the legacy stream of device {device.index}", self, blocking=True)
         self.per_thread: dict[int, Stream] = {}
         self.all_work, self.blocking_work = Frontier(), Frontier()
+        # What cuCtxWaitEvent has put before all later work.
+        self.barrier = Frontier()
         self.fault: int | None = None
         self.fault_text = ""
         self.fault_seen = False
@@ -105,6 +110,7 @@ class Machine:
         self.handles: dict[int, object] = {}
         self.plans: dict[int, object] = {}
         self.default_pools: dict[int, int] = {}
+        self.captures: list[Capture] = []
         self.copying: set[Allocation] = set()
         self.after_wait: set[Callable[[], None]] = set()
         self._numbers = itertools.count(0x51_0000_0000, 0x100)
@@ -151,6 +157,14 @@ class Machine:
         if not isinstance(item, kind):
             raise CallError(status, f"{handle:#x} is not a live {kind.__name__.lower()}")
         return item
+
+    def submit(self, stream: Stream, name: str, work: Callable[[Operation], None]) -> None:
+        """`run`, or add a node where the stream is being captured."""
+        if stream.capture is not None:
+            stream.capture.add(stream, name, work)
+        else:
+            check_legacy(self.captures, stream)
+            self.run(stream, name, work)
 
     def run(self, stream: Stream, name: str, work: Callable[[Operation], None]) -> Stamp:
         """Enqueue `work`, which is computed at once and then checked against all that it is not ordered after."""

@@ -59,6 +59,7 @@ class Allocation:
         self.kind, self.size, self.device, self.owner = kind, size, device, owner
         self.serial = next(self._serials)
         self.base = 0
+        self.freed = False
         self.history = History()
         self.host_copies: list[HostCopy] = []
         self._mapping: mmap.mmap | None = None
@@ -109,7 +110,7 @@ class Allocation:
         self.host_copies = [copy for copy in self.host_copies if copy.arriving or not copy.overlaps(start, end)]
 
     def discard(self) -> None:
-        self.history, self.host_copies = History(), []
+        self.history, self.host_copies, self.freed = History(), [], True
         if self.kind is Kind.PINNED and self._mapping is not None:
             # The mapping stays, so that its address is not reused while it is remembered as freed.
             self._mapping.madvise(mmap.MADV_DONTNEED)

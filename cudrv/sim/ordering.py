@@ -63,6 +63,9 @@ class Frontier:
     def copy(self) -> Frontier:
         return Frontier(dict(self.ticks), self.due)
 
+    def forget_known(self) -> None:
+        self.ticks = {timeline: tick for timeline, tick in self.ticks.items() if tick > timeline.known}
+
     def learn(self) -> None:
         """The host has seen this work end, which orders it before everything enqueued from now on."""
         for timeline, tick in self.ticks.items():

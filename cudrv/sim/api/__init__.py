@@ -2,7 +2,21 @@
 
 from collections import Counter
 
-from cudrv.sim.api import contexts, copies, cufft, devices, launches, memory, modules, pitched, pools, streams
+from cudrv.sim.api import (
+    contexts,
+    copies,
+    cufft,
+    devices,
+    graphs,
+    launches,
+    memory,
+    modules,
+    nvml,
+    pitched,
+    pools,
+    streams,
+)
+from cudrv.sim.capture import Graph
 from cudrv.sim.machine import Context, Machine, Stream
 from cudrv.sim.memory import Kind
 
@@ -12,9 +26,11 @@ __all__ = [
     "count_handles",
     "cufft",
     "devices",
+    "graphs",
     "launches",
     "memory",
     "modules",
+    "nvml",
     "pitched",
     "pools",
     "streams",
@@ -24,7 +40,7 @@ __all__ = [
 def count_handles(machine: Machine) -> dict[str, int]:
     handles = Counter(type(item) for item in machine.handles.values())
     allocations = Counter(allocation.kind for allocation in machine.memory.live.values())
-    return {
+    counts = {
         "streams": handles[Stream],
         "events": handles[streams.Event],
         "modules": handles[modules.Module],
@@ -34,3 +50,6 @@ def count_handles(machine: Machine) -> dict[str, int]:
         "plans": len(machine.plans),
         "contexts": handles[Context] - sum(device.primary is not None for device in machine.devices),
     }
+    # Left out at zero, for programs that compare the whole of this with the other kinds.
+    made = handles[Graph] + handles[graphs.Executable]
+    return {**counts, "graphs": made} if made else counts

@@ -2,6 +2,7 @@
 
 from cudrv.sim import specification
 from cudrv.sim.abi import Int, Pointer, UInt, load, serves, store, store_if_wanted
+from cudrv.sim.capture import check_context
 from cudrv.sim.machine import Context, Device, Machine, Thread
 from cudrv.sim.memory import Kind
 from cudrv.sim.status import NotModelledError, Status, require
@@ -133,6 +134,7 @@ def _identity(thread: Thread, handle: Pointer, out: Pointer) -> None:
 @serves("cuCtxSynchronize", since=13000)
 def _synchronize(thread: Thread, handle: Pointer) -> None:
     context = _named(thread, handle)
+    check_context(thread, context)
     thread.machine.wait(context, context.all_work)
 
 

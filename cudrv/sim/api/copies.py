@@ -10,7 +10,7 @@ from cudrv.sim.footprint import Array
 from cudrv.sim.machine import LEGACY_STREAM, Context, Operation, Stream, Thread
 from cudrv.sim.memory import DEVICE_BASE, Allocation, HostCopy, Kind, poisoned
 from cudrv.sim.ordering import Use
-from cudrv.sim.status import Status, require
+from cudrv.sim.status import CallError, FaultError, Status, require
 
 
 class End(NamedTuple):
@@ -26,6 +26,8 @@ class End(NamedTuple):
     def use(self, operation: Operation, use: Use, nbytes: int) -> Array:
         if self.allocation is None:
             return host_bytes(self.address, nbytes)
+        if self.allocation.freed:
+            raise FaultError(Status.ILLEGAL_ADDRESS, f"{use.value} {self.allocation}, which was freed")
         operation.touch(self.allocation, use, self.address, nbytes)
         return self.allocation.bytes_at(self.address, nbytes)
 
@@ -55,7 +57,10 @@ def move(operation: Operation, target: End, source: End, nbytes: int) -> None:
 
 
 def run_copy(thread: Thread, stream: Stream, target: End, source: End, work: Callable[[Operation], None]) -> None:
-    thread.machine.run(stream, thread.call, work)
+    if stream.capture is not None and None in (target.allocation, source.allocation):
+        thread.machine.report(f"{thread.call} is captured with pageable memory, which nothing keeps for a replay")
+        raise CallError(Status.INVALID_VALUE)
+    thread.machine.submit(stream, thread.call, work)
     if target.allocation is None or (source.on_host and target.on_host):
         thread.machine.clock.advance_to(stream.frontier.due)
 
@@ -117,7 +122,7 @@ def _fill_async(thread: Thread, address: Pointer, value: UInt, count: Size, hand
     require(address % size == 0, reason=f"{address:#x} is not aligned to {size} bytes")
     end = find_end(thread, address, count * size, Use.WRITE, "D")
     pattern = np.array(value).astype(f"u{size}")
-    thread.machine.run(
+    thread.machine.submit(
         stream, thread.call, lambda op: end.use(op, Use.WRITE, count * size).view(f"u{size}").fill(pattern)
     )
 

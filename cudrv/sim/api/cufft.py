@@ -9,6 +9,7 @@ import numpy as np
 from cudrv.sim import specification
 from cudrv.sim.abi import Int, Long, Pointer, Size, load, serves, store
 from cudrv.sim.api import callbacks
+from cudrv.sim.capture import check_context
 from cudrv.sim.footprint import Array
 from cudrv.sim.fourier import BFLOAT, HALF, Embedding, Layout, Transform, assign, is_complex, pair_of
 from cudrv.sim.machine import Context, Operation, Thread
@@ -170,6 +171,7 @@ def _make_plan(
 ) -> None:
     plan = _plan(thread, handle)
     context = _context(thread, FftStatus.INTERNAL_ERROR, plan)
+    check_context(thread, context)
     require(plan.transform is None, FftStatus.INVALID_PLAN, "a plan can be made only once")
     require(execution_type in _REAL_OF and execution_type in (in_type, out_type), FftStatus.INVALID_TYPE)
     require({in_type, out_type} <= {execution_type, _REAL_OF[execution_type]}, FftStatus.INVALID_TYPE)
@@ -239,7 +241,7 @@ def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, dire
     require(transform.types[0] != transform.types[1] or direction in (_FORWARD, _INVERSE))
     require(not (destroys_input and named is None and direction == _FORWARD))
     require(plan.work_area or not transform.work_bytes, FftStatus.NO_WORKSPACE)
-    in_place = source == target
+    in_place, work_area = source == target, plan.work_area
 
     def access(operation: Operation, address: int, layout: Layout, use: Use) -> Array:
         allocation = thread.machine.memory.find(address)
@@ -254,12 +256,16 @@ def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, dire
         return layout.view(allocation.bytes_at(address, layout.span))
 
     def work(operation: Operation) -> None:
+        if thread.machine.plans.get(handle) is not plan:
+            raise FaultError(Status.ILLEGAL_ADDRESS, "its plan has been destroyed")
+        plan.last_runs = {line: tick for line, tick in plan.last_runs.items() if tick > line.known}
+        plan.last_runs[operation.stamp.timeline] = operation.stamp.tick
         reading, writing = transform.layout(0, in_place), transform.layout(1, in_place)
         data = access(operation, source, reading, Use.WRITE if destroys_input else Use.READ)
         out = access(operation, target, writing, Use.WRITE)
         if transform.work_bytes:
             scratch = Layout(np.dtype("u2"), (transform.work_bytes // 2,), (2,))
-            access(operation, plan.work_area, scratch, Use.WRITE).fill(POISON)
+            access(operation, work_area, scratch, Use.WRITE).fill(POISON)
         for (place, _, footprint), (other_place, _, other) in itertools.combinations(operation.touched, 2):
             both_data = in_place and other is operation.touched[1][2]
             if place is other_place and not both_data and footprint.first_shared_byte(other) is not None:
@@ -273,5 +279,4 @@ def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, dire
         else:
             assign(out, result)
 
-    stamp = thread.machine.run(stream, f"{thread.call} of plan {handle}", work)
-    plan.last_runs = {line: tick for line, tick in plan.last_runs.items() if tick > line.known} | {stream: stamp.tick}
+    thread.machine.submit(stream, f"{thread.call} of plan {handle}", work)

@@ -13,7 +13,7 @@ from cudrv.sim.machine import Machine, Operation, Thread
 from cudrv.sim.memory import Kind, round_up
 from cudrv.sim.ptx.kernel import Kernel
 from cudrv.sim.ptx.threads import WARP, Dim3, Launch
-from cudrv.sim.status import CallError, NotModelledError, Status, require
+from cudrv.sim.status import CallError, FaultError, NotModelledError, Status, require
 
 _END, _BUFFER_POINTER, _BUFFER_SIZE = 0, 1, 2
 _ATTRIBUTE_BYTES = 72
@@ -150,9 +150,11 @@ def _launch(
     kernel.decoded()
 
     def work(operation: Operation) -> None:
+        if handle not in machine.handles:
+            raise FaultError(Status.INVALID_PC, "its module has been unloaded")
         run_grid(machine, operation, function.module, kernel, grid, block, parameters, shared, cooperative)
 
-    machine.run(stream, f"kernel {kernel.function.name}", work)
+    machine.submit(stream, f"kernel {kernel.function.name}", work)
 
 
 @serves("cuLaunchKernel", "cuLaunchCooperativeKernel")

@@ -3,13 +3,22 @@
 from cuda.bindings import driver
 
 from cudrv.sim.abi import Int, Pointer, Size, enum_name, load, serves, store
-from cudrv.sim.machine import Device, Machine, Thread
+from cudrv.sim.capture import check_stream
+from cudrv.sim.machine import Device, Machine, Stream, Thread
 from cudrv.sim.memory import Kind, round_up
 from cudrv.sim.ordering import Stamp, Use
 from cudrv.sim.status import NotModelledError, Status, require
 
 _GRANULE = 2 << 20
 _PINNED_TYPE = _DEVICE_LOCATION = 1
+
+
+def _pool_stream(thread: Thread, handle: int) -> Stream:
+    stream = thread.work_stream(handle)
+    if stream.capture is not None:
+        raise NotModelledError("memory that belongs to a graph")
+    check_stream(thread, stream)
+    return stream
 
 
 class Pool:
@@ -123,7 +132,7 @@ def _trim(thread: Thread, handle: Pointer, keep: Size) -> None:
 
 @serves("cuMemAllocFromPoolAsync")
 def _allocate_from(thread: Thread, out: Pointer, nbytes: Size, handle: Pointer, stream_handle: Pointer) -> None:
-    pool, stream = _pool(thread, handle), thread.work_stream(stream_handle)
+    pool, stream = _pool(thread, handle), _pool_stream(thread, stream_handle)
     store("Q", out, 0)
     if nbytes:
         pool.take(nbytes)
@@ -140,7 +149,7 @@ def _allocate(thread: Thread, out: Pointer, nbytes: Size, stream_handle: Pointer
 
 @serves("cuMemFreeAsync")
 def _free(thread: Thread, address: Pointer, stream_handle: Pointer) -> None:
-    machine, stream = thread.machine, thread.work_stream(stream_handle)
+    machine, stream = thread.machine, _pool_stream(thread, stream_handle)
     if not address:
         return
     block = thread.allocation_to_free(address, Kind.POOL, Kind.DEVICE)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cudrv.sim.abi import Int, Pointer, UInt, load, serves, store, store_if_wanted
+from cudrv.sim.capture import Capture, Node, check_context, check_legacy, check_stream, invalidate
 from cudrv.sim.machine import Context, Stream, Thread
 from cudrv.sim.ordering import Frontier
 from cudrv.sim.specification import GREATEST_PRIORITY, LEAST_PRIORITY
@@ -17,12 +18,27 @@ class Event:
     context: Context
     timed: bool
     recorded: Frontier | None = None
+    captured: tuple[Capture, frozenset[Node]] | None = None
 
 
 def _event(thread: Thread, handle: int) -> Event:
     event = thread.machine.lookup(handle, Event)
     event.context.check()
     return event
+
+
+def _real_event(thread: Thread, handle: int) -> Event:
+    """One that the host can ask after."""
+    event = _event(thread, handle)
+    if event.captured is not None:
+        invalidate([event.captured[0]], Status.CAPTURED_EVENT, "the event was recorded in a capture")
+    return event
+
+
+def _real_stream(thread: Thread, handle: int) -> Stream:
+    stream = thread.stream(handle)
+    check_stream(thread, stream)
+    return stream
 
 
 @serves("cuStreamCreateWithPriority")
@@ -53,23 +69,38 @@ def _pending(stream: Stream) -> Frontier:
 
 @serves("cuStreamQuery")
 def _query_stream(thread: Thread, handle: Pointer) -> None:
-    stream = thread.stream(handle)
+    stream = _real_stream(thread, handle)
     thread.machine.query(stream.context, _pending(stream))
 
 
 @serves("cuStreamSynchronize")
 def _synchronize_stream(thread: Thread, handle: Pointer) -> None:
-    stream = thread.stream(handle)
+    stream = _real_stream(thread, handle)
     thread.machine.wait(stream.context, _pending(stream))
 
 
 @serves("cuStreamWaitEvent")
-def _wait_for_event(thread: Thread, handle: Pointer, event: Pointer, flags: UInt) -> None:
+def _wait_for_event(thread: Thread, handle: Pointer, event_handle: Pointer, flags: UInt) -> None:
     require(flags == 0)
-    stream, recorded = thread.stream(handle), _event(thread, event).recorded
-    if recorded is not None:
-        stream.join().merge(recorded)
+    stream, event = thread.stream(handle), _event(thread, event_handle)
+    check_legacy(thread.machine.captures, stream)
+    if event.captured is not None:
+        _join_capture(thread, stream, *event.captured)
+    elif event.recorded is not None:
+        if stream.capture is not None:
+            invalidate([stream.capture], Status.STREAM_CAPTURE_ISOLATION, "the event is outside the stream's capture")
+        stream.join().merge(event.recorded)
         stream.publish()
+
+
+def _join_capture(thread: Thread, stream: Stream, capture: Capture, tips: frozenset[Node]) -> None:
+    require(capture in thread.machine.captures, Status.CAPTURED_EVENT, "the event's capture has ended")
+    if stream is stream.context.legacy:
+        invalidate([capture], Status.STREAM_CAPTURE_IMPLICIT, "the legacy stream cannot be captured")
+    if stream.capture is not None and stream.capture is not capture:
+        invalidate([capture, stream.capture], Status.STREAM_CAPTURE_MERGE, "the stream is in another capture")
+    stream.capture = capture
+    capture.tips[stream] = capture.tips.get(stream, frozenset()) | tips
 
 
 @serves("cuStreamGetCtx")
@@ -90,7 +121,7 @@ def _stream_device(thread: Thread, handle: Pointer, out: Pointer) -> None:
 
 @serves("cuStreamGetId")
 def _stream_identity(thread: Thread, handle: Pointer, out: Pointer) -> None:
-    store("Q", out, thread.stream(handle).serial)
+    store("Q", out, _real_stream(thread, handle).serial)
 
 
 @serves("cuStreamGetPriority")
@@ -100,14 +131,7 @@ def _stream_priority(thread: Thread, handle: Pointer, out: Pointer) -> None:
 
 @serves("cuStreamGetFlags")
 def _stream_flags(thread: Thread, handle: Pointer, out: Pointer) -> None:
-    store("I", out, 0 if thread.stream(handle).blocking else _NON_BLOCKING)
-
-
-@serves("cuStreamIsCapturing")
-def _is_capturing(thread: Thread, handle: Pointer, out: Pointer) -> None:
-    """No stream is, because beginning a capture is refused."""
-    thread.stream(handle)
-    store("i", out, 0)
+    store("I", out, 0 if _real_stream(thread, handle).blocking else _NON_BLOCKING)
 
 
 @serves("cuThreadExchangeStreamCaptureMode")
@@ -136,21 +160,42 @@ def _record(thread: Thread, handle: Pointer, stream_handle: Pointer) -> None:
     require(
         event.context is stream.context, Status.INVALID_HANDLE, "the event and the stream are of different contexts"
     )
+    if stream.capture is not None:
+        require(stream.capture.valid, Status.STREAM_CAPTURE_INVALIDATED)
+        event.recorded, event.captured = None, (stream.capture, stream.capture.tips[stream])
+        return
+    check_legacy(thread.machine.captures, stream)
     frontier = stream.join()
     frontier.due = max(frontier.due, thread.machine.clock.now())
     stream.publish()
-    event.recorded = frontier.copy()
+    event.recorded, event.captured = frontier.copy(), None
+
+
+@serves("cuCtxRecordEvent")
+def _record_context(thread: Thread, context_handle: Pointer, handle: Pointer) -> None:
+    context, event = thread.machine.lookup(context_handle, Context, Status.INVALID_CONTEXT), _event(thread, handle)
+    check_context(thread, context)
+    require(event.context is context, Status.INVALID_HANDLE, "the event is of another context")
+    event.recorded, event.captured = context.all_work.copy(), None
+
+
+@serves("cuCtxWaitEvent")
+def _hold_context(thread: Thread, context_handle: Pointer, handle: Pointer) -> None:
+    context = thread.machine.lookup(context_handle, Context, Status.INVALID_CONTEXT)
+    check_context(thread, context)
+    context.barrier.merge(_real_event(thread, handle).recorded or Frontier())
+    context.barrier.forget_known()
 
 
 @serves("cuEventQuery")
 def _query_event(thread: Thread, handle: Pointer) -> None:
-    event = _event(thread, handle)
+    event = _real_event(thread, handle)
     thread.machine.query(event.context, event.recorded or Frontier())
 
 
 @serves("cuEventSynchronize")
 def _synchronize_event(thread: Thread, handle: Pointer) -> None:
-    event = _event(thread, handle)
+    event = _real_event(thread, handle)
     thread.machine.wait(event.context, event.recorded or Frontier())
 
 

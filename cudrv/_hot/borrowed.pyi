@@ -1,0 +1,3 @@
+from cudrv._hot.selection import ContextCore, StreamCore
+
+def stream_at(context: ContextCore, handle: int) -> StreamCore: ...

@@ -1,0 +1,61 @@
+from cpython.pythread cimport PyThread_type_lock
+from libc.stdint cimport uint64_t
+
+from cudrv._hot.native cimport Owned
+
+# Holders of a stream's lock, besides a thread by its identity.
+cdef enum:
+    NOBODY = 0
+    SOMEBODY = 1
+
+# Streams that are named by number.
+cdef enum:
+    LEGACY = 1
+    PER_THREAD = 2
+
+# Called when the host has learnt that more work is done.
+cdef void (*on_progress)() noexcept
+
+
+cdef class Timeline:
+    cdef object serial
+    cdef void* context
+    cdef void* stream
+    cdef Owned owned_stream
+    cdef Owned spare_event
+    cdef PyThread_type_lock handover
+    cdef int waiters
+    cdef unsigned long holder
+    cdef readonly bint borrowed
+    # Whether others have the handle, and so may be capturing on it.
+    cdef bint watched
+    cdef readonly uint64_t issued
+    cdef readonly uint64_t submitted
+    cdef readonly uint64_t completed
+    cdef dict followed
+    cdef list marks
+    # The streams that are to wait for the operation under way.
+    cdef list followers
+    # What stands in for the driver, where this is no single stream.
+    cdef object barrier
+
+    cdef int acquire(self) except -1
+    cdef void release(self) noexcept
+    cpdef object capture(self)
+    cdef bint is_barred(self) except -1
+    cdef int refuse_late(self) except -1
+    cdef uint64_t take_ticket(self) noexcept
+    cdef uint64_t checkpoint(self) except 0
+    cdef int seal(self) except -1
+    cdef bint is_after(self, Timeline other, uint64_t ticket) except -1
+    cdef int follow(self, Timeline other, uint64_t ticket) except -1
+    cdef int note_followed(self, Timeline other, uint64_t ticket) except -1
+    cdef tuple mark_for(self, uint64_t ticket)
+    cdef int add_mark(self, uint64_t ticket, Owned event) except -1
+    cdef int advance(self, uint64_t ticket) except -1
+    cdef bint observe(self, bint block) except -1
+    cdef bint reach(self, uint64_t ticket, bint block) except -1
+    cdef int keep_up(self, object new_event) except -1
+
+
+cdef int wait_for_event(Timeline timeline, Owned event, bint all_threads=*) except -1

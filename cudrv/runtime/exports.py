@@ -1,0 +1,78 @@
+"""Device arrays for other libraries, by DLPack and `__cuda_array_interface__`."""
+
+import functools
+import operator
+from typing import Any
+
+from cudrv._api import driver
+from cudrv._hot.array import ArrayCore
+from cudrv._hot.dlpack import code_of, make_capsule
+from cudrv._hot.loans import Export
+from cudrv._hot.order import touch
+from cudrv._hot.selection import StreamCore, resolve_stream, stream_in
+from cudrv.driver.barrier import whole_context
+from cudrv.driver.stream import checked_stream_handle, stream_by_handle
+from cudrv.memory.shared import settle
+from cudrv.runtime import strided
+from cudrv.runtime.libraries import lasting_stream
+
+_UNORDERED = -1
+_barrier = functools.cache(whole_context)
+
+
+def capsule(array: ArrayCore, stream: Any, max_version: tuple[int, int] | None, copy: bool) -> object:
+    versioned = max_version is not None and max_version[0] >= 1
+    if code_of(array.dtype) is None:
+        raise BufferError(f"DLPack has no type for {array.dtype}; export a .view() of its bytes")
+    consumer = _consumer(array, stream)
+    if copy:
+        array = strided.packed(array, stream_in(array.context, None))
+    if array.readonly and not versioned:
+        raise BufferError("this consumer's DLPack is too old to mark an array read-only; export its .copy()")
+    if any(stride % array.itemsize for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1):
+        raise BufferError(f"DLPack counts strides in elements, and {array.strides} are not whole; export its .copy()")
+    settle(array.context, everything=False)
+    if consumer is not None:
+        touch(consumer._timeline, array._record, not array.readonly)
+    return make_capsule(array, _export(array, consumer), versioned, copy)
+
+
+def _consumer(array: ArrayCore, stream: Any) -> StreamCore | None:
+    """The stream that is to wait for the array."""
+    if hasattr(stream, "__cuda_stream__"):
+        return resolve_stream(stream, array.context)
+    if stream is not None and operator.index(stream) == _UNORDERED:
+        return None
+    handle = driver.LEGACY_STREAM if stream is None else checked_stream_handle(stream)
+    if handle == 0:
+        raise ValueError("DLPack forbids stream 0 as ambiguous: 1 is the legacy stream, and 2 the per-thread one")
+    # The legacy stream is in order with every thread's own default stream.
+    return array.context.default_stream if handle <= driver.PER_THREAD_STREAM else stream_by_handle(handle, None)
+
+
+def _export(array: ArrayCore, consumer: StreamCore | None) -> Export:
+    # A graph is not replayed on the stream that it was captured from.
+    if consumer is None or consumer._timeline.capture() is not None:
+        consumer = array.context.default_stream
+    timeline = consumer._timeline
+    if not timeline.borrowed:
+        return Export(array, timeline, None)
+    keeper = lasting_stream(consumer.context, timeline.handle)
+    return Export(array, _barrier(consumer.context) if keeper is None else timeline, keeper)
+
+
+def interface(array: ArrayCore) -> dict[str, Any]:
+    """It names the legacy stream, because the stream that it names must outlive the array."""
+    legacy = array.context.default_stream._timeline
+    touch(legacy, array._record, not array.readonly)
+    if array._export is None:
+        array._export = Export(array, legacy, None)
+    described = {
+        "version": 3,
+        "shape": array.shape,
+        "typestr": array.dtype.str,
+        "data": (array.ptr, array.readonly),
+        "strides": None if array.contiguous else array.strides,
+        "stream": driver.LEGACY_STREAM,
+    }
+    return described if array.dtype.names is None else {**described, "descr": array.dtype.descr}

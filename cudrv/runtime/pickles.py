@@ -1,0 +1,114 @@
+"""Pickles of arrays, mirrors, modules and kernels.
+
+Each is a call of `restore(version, kind, state)`. Stored pickles name that function, so it must stay here. A state
+has only builtin types, NumPy arrays and other such calls, so that cudrv's classes are free to change.
+"""
+
+import collections
+import copyreg
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from cudrv.compiler.build import Binary, Entry, Variable
+from cudrv.compiler.recipe import Recipe
+from cudrv.compiler.signature import Kind, Parameter, Passing
+from cudrv.runtime.array import DeviceArray
+from cudrv.runtime.creation import to_device
+from cudrv.runtime.kernel import Kernel
+from cudrv.runtime.mirrored import Mirrored
+from cudrv.runtime.module import Module
+from cudrv.runtime.program import Program
+
+VERSION = 1
+_MOST_PROGRAMS = 32
+_State = dict[str, Any]
+
+# A worker gets the same kernel with each task, and loading it again would stall the device each time.
+_programs: collections.OrderedDict[bytes, Program] = collections.OrderedDict()
+
+
+def restore(version: int, kind: str, state: _State) -> object:
+    if version > VERSION:
+        raise pickle.UnpicklingError(f"this {kind} was pickled in format {version}, which needs a newer cudrv")
+    return _RESTORERS[kind](state)
+
+
+def _restore_array(state: _State) -> DeviceArray:
+    array = to_device(state["values"])
+    return array._view(0, array.shape, array.strides, array.dtype, readonly=state["readonly"])
+
+
+def _program_state(program: Program) -> _State:
+    recipe = program.recipe
+    return {
+        "token": program.token,
+        "name": recipe.name,
+        "source": recipe.source,
+        "options": recipe.options,
+        "headers": recipe.headers,
+        "instances": recipe.instances,
+        "arch": program.fixed_arch,
+        "binaries": {arch: _binary_state(binary) for arch, binary in program.binaries.copy().items()},
+    }
+
+
+def _restore_program(state: _State) -> Program:
+    program = _programs.pop(state["token"], None)
+    if program is None:
+        recipe = Recipe(state["name"], state["source"], state["options"], state["headers"], state["instances"])
+        binaries = {arch: _restore_binary(binary) for arch, binary in state["binaries"].items()}
+        program = Program(recipe, state["arch"], binaries, state["token"])
+    program = _programs.setdefault(program.token, program)
+    if len(_programs) > _MOST_PROGRAMS:
+        _programs.popitem(last=False)
+    return program
+
+
+def _binary_state(binary: Binary) -> _State:
+    return {
+        "image": binary.image,
+        "log": binary.log,
+        "kernels": [
+            (
+                entry.name,
+                entry.symbol,
+                [(p.passing.name, p.const, p.kind.name, p.size, p.alignment, p.name) for p in entry.parameters],
+            )
+            for entry in binary.entries
+        ],
+        "overloaded": sorted(binary.overloaded),
+        "variables": [(variable.name, variable.symbol, variable.constant) for variable in binary.variables],
+    }
+
+
+def _restore_binary(state: _State) -> Binary:
+    def parameter(passing: str, const: bool, kind: str, size: int, alignment: int, name: str) -> Parameter:
+        return Parameter(Passing[passing], const, Kind[kind], size, alignment, name)
+
+    entries = tuple(
+        Entry(name, symbol, tuple(parameter(*fields) for fields in parameters))
+        for name, symbol, parameters in state["kernels"]
+    )
+    variables = tuple(Variable(*fields) for fields in state["variables"])
+    return Binary(state["image"], state["log"], entries, frozenset(state["overloaded"]), variables)
+
+
+_RESTORERS: dict[str, Callable[[_State], object]] = {
+    "array": _restore_array,
+    "mirror": lambda state: Mirrored(state["values"]),
+    "program": _restore_program,
+    "module": lambda state: Module._of(state["program"]),
+    "kernel": lambda state: Module._of(state["program"]).kernel(state["name"]),
+}
+
+
+def _register(cls: type, kind: str, state_of: Callable[[Any], _State]) -> None:
+    copyreg.pickle(cls, lambda given: (restore, (VERSION, kind, state_of(given))))
+
+
+_register(DeviceArray, "array", lambda array: {"values": array.to_host(), "readonly": array.readonly})
+_register(Mirrored, "mirror", lambda mirror: {"values": mirror.host().copy()})
+_register(Program, "program", _program_state)
+_register(Module, "module", lambda module: {"program": module._program})
+_register(Kernel, "kernel", lambda kernel: {"program": kernel._program, "name": kernel.name})

@@ -70,6 +70,9 @@ def test_launch(race, peers, floor):
         "C loop": in_c,
         "C loop again": in_c,
     }
+    if torch := peers.get("torch"):
+        # As in a program that uses both.
+        torch.cuda.init()
     if "cuda.core" in peers:
         contenders["cuda.core, all prebuilt"] = core_contender(peers["cuda.core"], x, sink)
     if "cupy" in peers:

@@ -1,6 +1,8 @@
 """CUDA from Python at driver level: checked launches, ordered streams and governed memory, at the cost of C."""
 
-from cudrv import fft
+import importlib
+from typing import TYPE_CHECKING
+
 from cudrv.driver.device import Device, device_count
 from cudrv.driver.event import Event
 from cudrv.driver.profile import Profile
@@ -15,7 +17,6 @@ from cudrv.errors import (
     OutOfMemoryError,
     UnavailableError,
 )
-from cudrv.fft import CacheStats, Callback, Plan
 from cudrv.memory.allocator import Allocator, MemoryStats
 from cudrv.memory.torch_source import TorchSource
 from cudrv.runtime import diversions, faults, forks, pickles  # noqa: F401 (each installs its hooks)
@@ -32,6 +33,26 @@ from cudrv.runtime.mirrored import Mirrored
 from cudrv.runtime.module import Module, compile, compile_file
 from cudrv.runtime.pinned import pinned_empty
 from cudrv.settings import Settings, configure
+
+if TYPE_CHECKING:
+    from cudrv import fft
+    from cudrv.fft import CacheStats, Callback, Plan
+else:
+    _FFT_CLASSES = ("CacheStats", "Callback", "Plan")
+
+    def __getattr__(name: str) -> object:
+        """`fft` is imported on first use, since it is a quarter of the package."""
+        if name not in ("fft", *_FFT_CLASSES):
+            raise AttributeError(f"module 'cudrv' has no attribute {name!r}")
+        fft = importlib.import_module("cudrv.fft")
+        globals().update({each: getattr(fft, each) for each in _FFT_CLASSES}, fft=fft)
+        # While it is there, Python looks up all of this module's names the slow way.
+        globals().pop("__getattr__", None)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

@@ -1,10 +1,9 @@
 """Byte counts as people write and read them."""
 
 import re
-from fractions import Fraction
 
 _BINARY = ("KiB", "MiB", "GiB", "TiB")
-_UNITS = {
+_UNITS: dict[str, int] = {
     "": 1,
     "b": 1,
     **{unit.lower(): 1024**power for power, unit in enumerate(_BINARY, 1)},
@@ -17,11 +16,13 @@ def parse_size(text: str, total: int) -> int:
     """The bytes that "4096", "2GiB", "500 MB" or "50%" (of `total`) stand for."""
     match = _SIZE.fullmatch(text)
     if match:
-        number, unit = Fraction(match[1]), match[2].lower()
-        if unit == "%" and number <= 100:
-            return int(total * number / 100)
-        if unit in _UNITS and (_UNITS[unit] > 1 or number.denominator == 1):
-            return int(number * _UNITS[unit])
+        # As a ratio of integers, since a float would round.
+        whole, _, decimals = match[1].partition(".")
+        number, scale, unit = int(whole + decimals), int(10 ** len(decimals)), match[2].lower()
+        if unit == "%" and number <= 100 * scale:
+            return total * number // (100 * scale)
+        if unit in _UNITS and (_UNITS[unit] > 1 or number % scale == 0):
+            return number * _UNITS[unit] // scale
     raise ValueError(f"expected bytes, a size such as '2GiB' or a share up to '100%', got {text!r}")
 
 

@@ -149,8 +149,9 @@ def test_access_refuses_what_it_cannot_order():
 
 def test_primary_context_is_known_by_its_handle():
     assert cudrv.Context.from_handle(cudrv.context().handle) is cudrv.context()
-    with pytest.raises(ValueError, match="cannot be 0"):
-        cudrv.Context.from_handle(0)
+    for index in (0, 1):
+        with pytest.raises(ValueError, match=f"cannot be {index}"):
+            cudrv.Context.from_handle(index)
 
 
 def test_borrowed_context_runs_everything_and_may_then_be_destroyed(common, configure):

@@ -136,19 +136,22 @@ def test_global_capture_survives_collection_and_unrelated_work(raw, on_another_t
     np.testing.assert_allclose(spectrum, SPECTRUM, atol=1e-4)
 
 
-def test_calls_with_no_tensor_join_the_capture_of_a_pytorch_that_is_imported_later():
+@pytest.mark.parametrize("call_before_the_graph", [False, True])
+def test_calls_with_no_tensor_join_the_capture_of_a_pytorch_that_is_imported_later(call_before_the_graph):
     script = f"""
 import sys, types
 import cudrv, guests
 
 increment, counter = cudrv.compile_file({str(KERNELS / "common.cu")!r}).kernel("increment"), cudrv.zeros(1, "i4")
 increment(counter, threads=1)
-sys.modules["torch"] = types.SimpleNamespace(
-    Tensor=guests.Tensor, cuda=types.SimpleNamespace(_lazy_call=lambda action: action())
-)
+cuda = types.SimpleNamespace(CUDAGraph=guests.RawGraph)
+sys.modules["torch"] = types.SimpleNamespace(Tensor=guests.Tensor, cuda=cuda)
 with guests.Raw() as raw, guests.current(side := raw.stream()):
+    if {call_before_the_graph}:
+        cudrv.current_stream()
+    graph = guests.RawGraph(side)
     print(cudrv.current_stream().handle)
-    with guests.RawGraph(side) as graph:
+    with graph:
         increment(counter, threads=1)
         with cudrv.lease():
             increment(counter, threads=1)

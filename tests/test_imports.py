@@ -282,7 +282,10 @@ def test_array_is_held_until_the_work_on_another_stream_is_done(common, raw, kin
 def test_many_imports_and_drops_leave_few_held(common, raw, selected):
     ptr, most = raw.memory(np.zeros(1, "i4")), 0
     with current(raw.stream()), selected():
-        for _ in range(2000):
+        for step in range(2000):
+            # Behind cudrv's back, so that it has to find out for itself.
+            if step % 50 == 0:
+                guests.call("cuCtxSynchronize")
             common.kernel("increment")(cudrv.asarray(Tensor(ptr, (1,), "i4")), threads=1)
             most = max(most, len(guests.lent))
         assert cudrv.asarray(Tensor(ptr, (1,), "i4")).to_host()[0] == 2000
@@ -321,3 +324,14 @@ def test_from_pointer_finds_the_device(second_device):
 def test_from_pointer_refuses_what_is_no_device_address(ptr, error, cause):
     with pytest.raises(error, match=cause):
         cudrv.from_pointer(ptr, N, "f4")
+
+
+def test_array_that_cannot_name_its_device_is_still_read_by_numpy():
+    class Spread(Packer):
+        def __dlpack_device__(self):
+            raise TypeError("it is on several devices")
+
+        def __array__(self, dtype=None, copy=None):
+            return VALUES
+
+    np.testing.assert_allclose(cudrv.fft.rfft(Spread(0, (N,), "f4")).to_host(), np.fft.rfft(VALUES), atol=1e-4)

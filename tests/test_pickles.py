@@ -37,6 +37,14 @@ def test_array_is_pickled_after_its_work_and_arrives_in_the_receivers_context(co
     np.testing.assert_array_equal(back.to_host(), VALUES)
 
 
+def test_array_travels_in_read_only_buffers_beside_the_pickle():
+    buffers = []
+    stored = pickle.dumps(cudrv.to_device(VALUES), 5, buffer_callback=buffers.append)
+    back = pickle.loads(stored, buffers=[bytes(buffer) for buffer in buffers])
+    assert (len(buffers), back.readonly) == (1, False)
+    np.testing.assert_array_equal(back.to_host(), VALUES)
+
+
 def test_read_only_arrays_and_mirrors_keep_their_kind():
     mirror = cudrv.Mirrored(0 * VALUES)
     cudrv.memcpy(mirror, cudrv.to_device(VALUES))

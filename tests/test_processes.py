@@ -136,3 +136,10 @@ print("leaving")
     runs, at_once = (2, 1) if sim.installed() else (50, 10)
     with ThreadPoolExecutor(at_once) as pool:
         assert list(pool.map(lines_of, [script] * runs)) == [["leaving"]] * runs
+
+
+def test_every_public_name_is_there_after_a_plain_import():
+    script = "import cudrv; assert set(cudrv.__all__) <= set(dir(cudrv)); from cudrv import *; print(Plan is fft.Plan)"
+    assert python("-c", script, gpu=False).stdout == "True\n"
+    with pytest.raises(AttributeError, match="no attribute 'fftw'"):
+        _ = cudrv.fftw

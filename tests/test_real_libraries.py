@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import threading
 import time
 
 import numpy as np
@@ -319,16 +320,36 @@ def test_calls_inside_a_pytorch_graph_are_replayed_and_kept(torch, common, alloc
     assert allocator.stats().live == 0
 
 
-def test_pytorchs_capture_survives_collection_and_another_threads_work(torch):
+def test_calls_with_no_tensor_join_the_first_pytorch_graph_of_a_process(torch):
+    script = f"""
+import cudrv, torch
+
+increment, counter = cudrv.compile_file({str(KERNELS / "common.cu")!r}).kernel("increment"), cudrv.zeros(1, "i4")
+torch.zeros(1, device="cuda")
+increment(counter, threads=1)
+with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=torch.cuda.Stream()):
+    increment(counter, threads=1)
+for _ in range(3):
+    graph.replay()
+print(counter.to_host()[0])
+"""
+    assert python("-c", script).stdout == "4\n"
+
+
+def test_pytorchs_capture_survives_collection_and_another_threads_work(torch, raw):
     kernel, graph, x = cudrv.compile("__global__ void k() {}").kernel("k"), torch.cuda.CUDAGraph(), torch.ones(1).cuda()
     kernel(threads=1)
     garbage = [cudrv.zeros(N, "f4"), kernel, cudrv.fft.plan(48, "c8")]
+    # Taking this one back needs a barrier across the context.
+    garbage.append(cudrv.zeros(N, "f4").__dlpack__(stream=raw.stream()))
+    planner = threading.Thread(target=cudrv.fft.plan, args=(1009, "c8"))
     cudrv.fft.rfft(VALUES)
 
     def busy(_):
         spectrum = cudrv.run(lambda held: cudrv.fft.rfft(VALUES).to_host())
         cudrv.fft.clear_cache()
         cudrv.context().allocator.trim()
+        cudrv.context().synchronize()
         return spectrum
 
     with torch.cuda.graph(graph):
@@ -336,7 +357,10 @@ def test_pytorchs_capture_survives_collection_and_another_threads_work(torch):
         del garbage, kernel
         gc.collect()
         (spectrum,) = in_threads(1, busy)
+        planner.start()
+        planner.join(0.5)
         x += 1
+    planner.join()
     graph.replay()
     assert x.item() == 2
     np.testing.assert_allclose(spectrum, SPECTRUM, atol=1e-4)
@@ -371,6 +395,7 @@ def test_tensors_and_pytorchs_kernels_can_be_in_a_cudrv_graph(torch, common):
 
 
 def test_torch_source_shares_pytorchs_cache(torch, allocator):
+    torch.cuda.empty_cache()
     before = torch.cuda.memory_allocated()
     allocator.set_source(cudrv.TorchSource())
     try:

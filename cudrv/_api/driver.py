@@ -10,6 +10,8 @@ from cudrv.errors import DriverError, OutOfMemoryError, UnavailableError
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 DISABLE_TIMING = 2
+# No object lies in the first page, and the driver would follow such a handle and crash.
+LOWEST_ADDRESS = 4096
 NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
 _OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 2, 3, 600
@@ -203,21 +205,20 @@ def set_release_threshold(pool: int, nbytes: int) -> None:
 
 
 class Pointer(NamedTuple):
-    """What the driver knows of an address. A pool's memory has no context, and pageable memory no `address`."""
+    """What the driver knows of an address. A pool's memory has no context."""
 
-    address: int
     on_host: bool
     device: int
     context: int
 
 
-def describe_pointer(address: int) -> Pointer:
-    """The `address` in the result is the one that kernels use."""
+def describe_pointer(address: int) -> Pointer | None:
+    """None for pageable memory, or no memory at all."""
     cuda = _cuda()
-    names = ("DEVICE_POINTER", "MEMORY_TYPE", "DEVICE_ORDINAL", "CONTEXT")
+    names = ("MEMORY_TYPE", "DEVICE_ORDINAL", "CONTEXT")
     attributes = [getattr(cuda.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
-    mapped, kind, device, context = map(int, _results("cuPointerGetAttributes", len(names), attributes, address)[0])
-    return Pointer(mapped if kind else 0, kind != cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE, device, context)
+    kind, device, context = map(int, _results("cuPointerGetAttributes", len(names), attributes, address)[0])
+    return Pointer(kind == cuda.CUmemorytype.CU_MEMORYTYPE_HOST, device, context) if kind else None
 
 
 def check_context() -> None:
@@ -234,6 +235,10 @@ def is_primary_active(device: int) -> bool:
 def begin_capture(stream: int) -> None:
     """In relaxed mode, which restricts no thread, and lets any thread end the capture."""
     call("cuStreamBeginCapture", stream, _cuda().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+
+
+def is_capturing(stream: int) -> bool:
+    return bool(query("cuStreamIsCapturing", stream))
 
 
 def capture_info(stream: int) -> tuple[int, int] | None:

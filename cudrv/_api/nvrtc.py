@@ -1,10 +1,9 @@
 """NVRTC through `cuda.bindings`."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from cudrv._api import libraries
 from cudrv.errors import CompileError, UnavailableError
@@ -12,8 +11,7 @@ from cudrv.errors import CompileError, UnavailableError
 _OLDEST = (12, 9)
 
 
-@dataclasses.dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """What one compilation gave. `cubin` is empty for a `compute_` target, and with `-dlto` there is only `lto_ir`."""
 
     ptx: bytes

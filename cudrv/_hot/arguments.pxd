@@ -1,6 +1,8 @@
-from cpython.object cimport PyObject
+from cpython.object cimport Py_TYPE, PyObject
 
 from cudrv._hot.array cimport ArrayCore
+from cudrv._hot.element cimport Element
+from cudrv._hot.foreign cimport Library, Sight, glance_by_table, usual
 from cudrv._hot.native cimport address_t
 from cudrv._hot.order cimport Use
 from cudrv._hot.peek cimport float_value, is_child, is_float, likely, small_int, unlikely
@@ -119,6 +121,27 @@ cdef inline bint pack_usual(Rule* rule, PyObject* value, char* target, Packed* p
     return small_int(value, &number) and store_integer(rule, number, target)
 
 
+cdef inline void use_sight(Packed* packed, PyObject* library, Sight* sight, address_t* target) noexcept:
+    target[0] = sight.ptr
+    packed.oddities |= GLANCED if packed.library == NULL or packed.library == library else TO_IMPORT
+    packed.library = library
+    use_context(packed, sight.context)
+
+
+cdef inline bint pack_tensor(Rule* rule, PyObject* value, char* target, Packed* packed) except -1:
+    """Pack an array of the type whose exchange table was used last, if its parameter takes it."""
+    cdef PyObject* library = usual.library
+    cdef Sight sight
+    if rule.form != POINTER or <PyObject*>Py_TYPE(<object>value) != usual.kind:
+        return False
+    if not glance_by_table(<Library>library, value, &sight) or array_fault(
+        rule, (<Element>sight.element).bit, sight.ptr, sight.nbytes, sight.contiguous, False
+    ):
+        return False
+    use_sight(packed, library, &sight, <address_t*>target)
+    return True
+
+
 cdef inline int pack(Packer packer, PyObject** arguments, Py_ssize_t count, Packed* packed) except -1:
     cdef Py_ssize_t i
     cdef char* target
@@ -128,5 +151,6 @@ cdef inline int pack(Packer packer, PyObject** arguments, Py_ssize_t count, Pack
         target = packed.values + packer.rules[i].offset
         packed.pointers[i] = target
         if not likely(pack_usual(&packer.rules[i], arguments[i], target, packed)):
-            packer.pack_any(i, <object>arguments[i], packed)
+            if not pack_tensor(&packer.rules[i], arguments[i], target, packed):
+                packer.pack_any(i, <object>arguments[i], packed)
     return 0

@@ -17,8 +17,8 @@ import numbers
 import numpy
 
 from cudrv._hot.array cimport ArrayCore, HostMemory, MirrorCore, pinned_memory_of
-from cudrv._hot.element cimport Element, element_of
-from cudrv._hot.foreign cimport Library, Sight, is_foreign, library_of
+from cudrv._hot.element cimport element_of
+from cudrv._hot.foreign cimport is_foreign, library_of
 from cudrv._hot.native cimport address_t
 
 from cudrv.errors import ArgumentError
@@ -195,13 +195,10 @@ cdef str pack_pinned(Rule* rule, object value, address_t* target, Packed* packed
 
 cdef str pack_foreign(Rule* rule, Library library, object value, address_t* target, Packed* packed):
     cdef Sight sight
-    if (packed.library != NULL and packed.library != <PyObject*>library) or not library.glance(value, &sight):
+    if not library.glance(value, &sight):
         packed.oddities |= TO_IMPORT
         return None
-    target[0] = sight.ptr
-    packed.oddities |= GLANCED
-    packed.library = <PyObject*>library
-    use_context(packed, sight.context)
+    use_sight(packed, <PyObject*>library, &sight, target)
     return describe_fault(rule, <Element>sight.element, sight.ptr, sight.nbytes, sight.contiguous, False)
 
 

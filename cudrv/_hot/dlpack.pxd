@@ -58,8 +58,8 @@ cdef struct Exchange:
     void* allocate
     int (*take)(PyObject*, Versioned**) except -1
     void* give
-    # It may be NULL.
-    int (*view)(PyObject*, Tensor*) except -1
+    # It may be NULL. A failure leaves a Python exception set.
+    int (*view)(PyObject*, Tensor*) noexcept
     int (*current_stream)(int32_t, int32_t, void**) except -1
 
 

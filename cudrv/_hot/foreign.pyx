@@ -3,24 +3,12 @@
 cimport cython
 from cpython.object cimport Py_TYPE
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t, uintptr_t
 
-from cudrv._hot cimport selection
-from cudrv._hot.borrowed cimport stream_at
-from cudrv._hot.dlpack cimport (
-    COMPLEX_CODE,
-    CUDA,
-    CUDA_MANAGED,
-    MAJOR,
-    Legacy,
-    Tensor,
-    Versioned,
-    element_for,
-    take_versioned,
-)
-from cudrv._hot.element cimport Element
+from cudrv._hot.dlpack cimport CUDA_MANAGED, MAJOR, Legacy, Versioned, element_for, take_versioned
 from cudrv._hot.order cimport Peer
-from cudrv._hot.timeline cimport PER_THREAD, Timeline
+from cudrv._hot.selection cimport resolve_context
+from cudrv._hot.timeline cimport Timeline
+from cudrv._hot.torch_watch cimport watch
 
 cdef enum:
     MOST_TYPES = 256
@@ -29,6 +17,9 @@ cdef dict libraries = {}
 cdef object study = None
 cdef object last_type = None
 cdef Library last_library = None
+# What `usual` borrows.
+cdef object usual_type = None
+cdef Library usual_library = None
 
 
 def set_library_source(source):
@@ -79,10 +70,10 @@ cdef class Library:
     def has_streams(self):
         return self.exchange != NULL or self.current_stream is not None
 
-    def become_host(self):
+    def share_captures(self):
         """Have calls that name no stream join this library's captures."""
         if self.exchange != NULL:
-            selection.host.current_stream = self.exchange.current_stream
+            watch.current_stream = self.exchange.current_stream
 
     def take(self, value):
         """By the table, which orders nothing."""
@@ -92,39 +83,37 @@ cdef class Library:
 
     cdef bint glance(self, object value, Sight* sight) except -1:
         """Look at a plain device array, with no hold on it. All else is left to an import, which explains."""
-        cdef Tensor viewed
-        cdef Tensor* tensor = &viewed
-        cdef Element element
-        try:
-            if self.exchange != NULL and self.exchange.view != NULL:
-                self.exchange.view(<PyObject*>value, &viewed)
-            elif self.current_stream is not None:
-                capsule = value.__dlpack__(stream=-1)
-                tensor = &(<Legacy*>PyCapsule_GetPointer(capsule, "dltensor")).tensor
-            else:
+        if self.exchange != NULL:
+            if self.exchange.view == NULL:
                 return False
-            element = element_for(tensor.dtype)
+            remember_usual(type(value), self)
+            return glance_by_table(self, <PyObject*>value, sight)
+        if self.current_stream is None:
+            return False
+        cdef Legacy* managed
+        try:
+            capsule = value.__dlpack__(stream=-1)
+            managed = <Legacy*>PyCapsule_GetPointer(capsule, "dltensor")
         except Exception:
             return False
+        return read_tensor(self, <PyObject*>value, &managed.tensor, sight)
+
+    cdef bint learn(self, Tensor* tensor) except -1:
         if tensor.device_type != CUDA and tensor.device_type != CUDA_MANAGED:
             return False
-        measure(tensor, element, sight)
-        # A context is never collected, nor is an element of DLPack's.
-        context = selection.resolve_context(tensor.device_id)
-        sight.context, sight.element = <PyObject*>context, <PyObject*>element
-        if self.lazy and (value.is_neg() or (tensor.dtype.code == COMPLEX_CODE and value.is_conj())):
+        try:
+            element = element_for(tensor.dtype)
+        except TypeError:
             return False
-        return sight.ptr != 0 or sight.nbytes == 0
+        self.context = resolve_context(tensor.device_id)
+        # A context is never collected, nor is an element of DLPack's.
+        self.dtypes[dtype_slot(tensor)] = (<unsigned*>&tensor.dtype)[0]
+        self.elements[dtype_slot(tensor)] = <PyObject*>element
+        return True
 
-    cpdef StreamCore home(self, ContextCore context):
+    def home(self, ContextCore context not None):
         """The library's current stream."""
-        cdef void* handle = NULL
-        if self.exchange != NULL:
-            self.exchange.current_stream(CUDA, context.index, &handle)
-        else:
-            handle = <void*><uintptr_t>self.current_stream(context.index).ptr
-        # The legacy stream is in order with every thread's own default stream.
-        return context.default_stream if <uintptr_t>handle <= PER_THREAD else stream_at(context, <uintptr_t>handle)
+        return home_of(self, context)
 
     def peer(self, ContextCore context not None):
         """Whichever stream is the library's current one when an array is used."""
@@ -136,17 +125,11 @@ cdef class Library:
         return peer
 
 
-cdef inline void measure(Tensor* tensor, Element element, Sight* sight) noexcept:
-    cdef int64_t count = 1
-    cdef int i
-    sight.contiguous = True
-    for i in range(tensor.ndim - 1, -1, -1):
-        if tensor.strides != NULL and tensor.shape[i] != 1 and tensor.strides[i] != count:
-            sight.contiguous = False
-        count *= tensor.shape[i]
-    sight.contiguous = sight.contiguous or count == 0
-    sight.nbytes = count * element.size
-    sight.ptr = <uintptr_t>tensor.data + tensor.byte_offset if count else 0
+cdef int remember_usual(object kind, Library library) except -1:
+    global usual_type, usual_library
+    usual.kind, usual.library = <PyObject*>kind, <PyObject*>library
+    usual_type, usual_library = kind, library
+    return 0
 
 
 @cython.final
@@ -156,4 +139,4 @@ cdef class CurrentStream(Peer):
     cdef ContextCore context
 
     cdef Timeline timeline(self):
-        return self.library.home(self.context)._timeline
+        return home_of(self.library, self.context)._timeline

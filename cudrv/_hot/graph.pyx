@@ -9,7 +9,7 @@ from cudrv._hot.lease cimport push_shared
 from cudrv._hot.native cimport Owned, check, driver, enter_context, leave_context
 from cudrv._hot.order cimport ModuleRecord, Record, Use, begin, end
 from cudrv._hot.peek cimport unlikely
-from cudrv._hot.selection cimport ContextCore, Scope, StreamCore, pop, stream_in
+from cudrv._hot.selection cimport ContextCore, Scope, StreamCore, launch_stream, pop, stream_in
 from cudrv._hot.timeline cimport Timeline
 
 from cudrv.errors import CaptureError
@@ -100,7 +100,9 @@ cdef class GraphCore:
         """Queue a replay. It is ordered against other work on its arrays as one operation."""
         if unlikely(self._executable is None):
             raise CaptureError("this graph cannot be launched: its capture has not ended, or has failed")
-        cdef StreamCore chosen = stream_in(self.context, stream)
+        cdef StreamCore chosen = launch_stream(NULL if stream is None else <PyObject*>stream, <PyObject*>self.context)
+        if unlikely(chosen.context is not self.context):
+            chosen = stream_in(self.context, stream)
         if unlikely(chosen._timeline.watched and chosen._timeline.capture() is not None):
             raise CaptureError("a graph cannot be launched inside a capture; make its calls there instead")
         if unlikely(self.guarded):

@@ -9,33 +9,33 @@ def set_debug(bint debug):
     history.debug = debug
 
 
+def position():
+    """It changes with each launch."""
+    return history.runs, history.newest.count
+
+
 def recent_launches():
-    """(number, title, context handle, stream handle) of each, the oldest first."""
-    cdef History now = history
-    cdef unsigned long long number
-    cdef Launch* launch
-    # The titles are taken first: making a tuple can start a collection, whose finalizers may launch.
+    """(title, stream handle, count) of each run, the oldest first."""
+    cdef Run runs[LENGTH + 1]
     cdef list titles = []
-    for number in range(now.count - min(now.count, <unsigned long long>LENGTH), now.count):
-        titles.append(<object>now.launches[number & (LENGTH - 1)].title)
-    found = []
-    for number, title in enumerate(titles, now.count - len(titles)):
-        launch = &now.launches[number & (LENGTH - 1)]
-        found.append((number, title, <uintptr_t>launch.context, <uintptr_t>launch.stream))
-    return found
+    cdef int i
+    # The titles are taken first: making a tuple can start a collection, whose finalizers may launch.
+    for i in range(LENGTH + 1):
+        runs[i] = history.newest if i == LENGTH else history.older[(history.runs + i) & (LENGTH - 1)]
+        titles.append(None if runs[i].title == NULL else <object>runs[i].title)
+    return [(titles[i], <uintptr_t>runs[i].stream, runs[i].count) for i in range(LENGTH + 1) if titles[i] is not None]
 
 
-cdef int note_captured(Timeline timeline, str title) except -1:
-    capture = timeline.capture()
-    if capture is not None:
-        capture.titles[title] = None
-        if capture.foreign:
-            # Its replays will not be seen.
-            remember(timeline, f"{title}, captured")
-    return 0
-
-
-cdef int wait_for_fault(Timeline timeline, str title) except -1:
+cdef int note_slowly(Timeline timeline, str title, int state) except -1:
+    if state & CAPTURED:
+        capture = timeline.capture()
+        if capture is not None and title not in capture.titles:
+            capture.titles[title] = None
+            if capture.foreign:
+                # Its replays will not be seen.
+                start_run(timeline, f"{title}, captured")
+        return 0
+    start_run(timeline, title)
     try:
         timeline.observe(True)
     except DriverError as error:

@@ -161,7 +161,7 @@ def settle_exports(ContextCore context not None, bint all_of_them):
     """
     cdef Parted parting
     cdef Py_ssize_t nbytes = 0
-    if not parted:
+    if not parted or not context._gate.is_free():
         return
     cdef list due = [parting for parting in parted.copy() if parting.consumer.fixed.context == context.pointer]
     for parting in due:

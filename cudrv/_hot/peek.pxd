@@ -25,6 +25,5 @@ cdef extern from "Python.h":
     bint is_child "cudrv_is_child"(PyObject* value, PyObject* base) noexcept
     bint is_float "PyFloat_CheckExact"(PyObject* value) noexcept
     double float_value "PyFloat_AS_DOUBLE"(PyObject* value) noexcept
-    Py_ssize_t dict_size "PyDict_GET_SIZE"(PyObject* value) noexcept
     bint likely "cudrv_likely"(bint condition) noexcept
     bint unlikely "cudrv_unlikely"(bint condition) noexcept

@@ -1,17 +1,11 @@
 from cpython.contextvars cimport PyContextVar_Get
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
-from libc.stdint cimport int32_t
 
-from cudrv._hot.peek cimport dict_size, is_child, unlikely
+from cudrv._hot.peek cimport is_child, unlikely
 from cudrv._hot.pool cimport FreeLists
 from cudrv._hot.timeline cimport Timeline
-
-cdef enum:
-    # As DLPack numbers it.
-    CUDA_DEVICE = 2
-
-ctypedef int (*CurrentStream)(int32_t, int32_t, void**) except -1
+from cudrv._hot.torch_watch cimport torch_stream
 
 
 cdef class ContextCore:
@@ -44,15 +38,6 @@ cdef class Scope:
     cdef bint ended
 
 
-# PyTorch, if it is in the process.
-cdef struct Host:
-    CurrentStream current_stream
-    # `sys.modules`, and its size when it was last searched.
-    PyObject* modules
-    Py_ssize_t module_count
-
-cdef Host host
-
 # A context variable that holds the innermost Scope.
 cdef object selected
 
@@ -63,20 +48,20 @@ cpdef ContextCore resolve_context(object device)
 cpdef StreamCore resolve_stream(object stream, ContextCore fallback)
 cpdef StreamCore stream_in(ContextCore context, object stream)
 cpdef bint leaves_stream_open(ContextCore context) except -1
-cdef StreamCore unless_captured(StreamCore usual)
-
-
-cdef inline bint host_may_capture(int device) except -1:
-    cdef void* stream = NULL
-    if host.current_stream == NULL:
-        return dict_size(host.modules) != host.module_count
-    host.current_stream(CUDA_DEVICE, device, &stream)
-    return stream != NULL
+cdef StreamCore unless_captured(StreamCore usual, void* stream)
 
 
 cdef inline StreamCore implied(StreamCore usual):
     """The stream of a call that names none: `usual`, unless this thread is recording a PyTorch graph."""
-    return unless_captured(usual) if unlikely(host_may_capture(usual.context.index)) else usual
+    cdef void* stream = torch_stream(usual.context.index)
+    return unless_captured(usual, stream) if unlikely(stream != NULL) else usual
+
+
+cdef inline bint selects_nothing() except -1:
+    cdef PyObject* scope = NULL
+    PyContextVar_Get(selected, NULL, &scope)
+    Py_XDECREF(scope)
+    return scope == NULL or scope == <PyObject*>None
 
 
 cdef inline StreamCore launch_stream(PyObject* stream, PyObject* fallback):

@@ -4,8 +4,6 @@ cimport cython
 from cpython.contextvars cimport PyContextVar_New, PyContextVar_Set, get_value
 from libc.stdint cimport uintptr_t
 
-import sys
-
 from cudrv._hot.native cimport as_pointer, get_context, is_capturing
 from cudrv._hot.timeline cimport PER_THREAD
 
@@ -16,9 +14,6 @@ cdef object open_context = None
 cdef void* last_handle = NULL
 cdef ContextCore last_context = None
 cdef object borrow = None
-cdef object greet_host = None
-cdef dict modules = sys.modules
-host = Host(NULL, <PyObject*>modules, 0)
 
 
 def set_context_source(source):
@@ -33,19 +28,12 @@ def set_stream_source(source):
     borrow = source
 
 
-def set_host_greeter(greeter):
-    """`greeter(torch)` is called when that module may have arrived. It says whether it need not be called again."""
-    global greet_host
-    greet_host = greeter
-
-
 def forget_contexts():
     """In a forked child, where none of them can be used."""
-    global last_context, greet_host
+    global last_context
     by_handle.clear()
     by_index.clear()
-    last_context = greet_host = None
-    host.current_stream = NULL
+    last_context = None
 
 
 def add_context(ContextCore context not None):
@@ -186,17 +174,10 @@ cpdef bint leaves_stream_open(ContextCore context) except -1:
     return scope is None or (scope.context is context and innermost_in(context, scope) is None)
 
 
-cdef StreamCore unless_captured(StreamCore usual):
-    global greet_host
-    cdef void* stream = NULL
-    if host.current_stream == NULL:
-        host.module_count = len(modules)
-        if greet_host is not None and "torch" in modules and greet_host(modules["torch"]):
-            greet_host = None
-    if host.current_stream == NULL or not usual.context._primary:
+cdef StreamCore unless_captured(StreamCore usual, void* stream):
+    if not usual.context._primary or <uintptr_t>stream <= PER_THREAD:
         return usual
-    host.current_stream(CUDA_DEVICE, usual.context.index, &stream)
-    if <uintptr_t>stream <= PER_THREAD or not is_capturing(stream) or usual._timeline.capture() is not None:
+    if not is_capturing(stream) or usual._timeline.capture() is not None:
         return usual
     return usual.context._borrow(<uintptr_t>stream)
 

@@ -1,8 +1,8 @@
 """Compiling a recipe, with the signature of each kernel in it."""
 
 import collections
-import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from cudrv._api import libraries, nvrtc
 from cudrv.compiler import names, signature
@@ -13,8 +13,7 @@ from cudrv.errors import CompileError
 _HELPER = "__cudrv_signature.cuh"
 
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One kernel of a binary."""
 
     name: str
@@ -22,8 +21,7 @@ class Entry:
     parameters: tuple[signature.Parameter, ...]
 
 
-@dataclasses.dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """A `__constant__` or `__device__` variable of a binary."""
 
     name: str
@@ -31,8 +29,7 @@ class Variable:
     constant: bool
 
 
-@dataclasses.dataclass(frozen=True)
-class Binary:
+class Binary(NamedTuple):
     """A cubin, or NUL-terminated PTX."""
 
     image: bytes

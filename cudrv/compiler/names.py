@@ -2,47 +2,45 @@
 
 import re
 
-_NOT_CODE = re.compile(
-    r"""//(?:\\\n|[^\n])* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])' | ^[ \t]*\#(?:\\\n|[^\n])*""",
-    re.VERBOSE | re.DOTALL | re.MULTILINE,
-)
-_STATEMENT = re.compile(r"([^;{}]*)([;{}]|\Z)")
-_NAMESPACE = re.compile(r"\bnamespace\s+([\w:]+)\s*$")
-_CALLED = re.compile(r"(?<![\w:])((?:\w+::)*\w+)\s*\(")
-_ATTRIBUTE = re.compile(r"__\w+__")
-_ENTRY = re.compile(r"^\s*(?:\.\w+\s+)*\.entry\s+([\w$]+)", re.MULTILINE)
-_VARIABLE = re.compile(
-    r"^(?:\.(?:visible|weak)\s+)?\.(global|const)\s+(?:\.attribute\(.*?\)\s+)?\.align\s+\d+\s+\.\w+\s+([\w$]+)",
-    re.MULTILINE,
+# Compiled on first use, which keeps that out of the import.
+_NOT_CODE = r"""(?xsm) //(?:\\\n|[^\n])* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])'
+    | ^[ \t]*\#(?:\\\n|[^\n])*"""
+_STATEMENT = r"([^;{}]*)([;{}]|\Z)"
+_NAMESPACE = r"\bnamespace\s+([\w:]+)\s*$"
+_CALLED = r"(?<![\w:])((?:\w+::)*\w+)\s*\("
+_ATTRIBUTE = r"__\w+__"
+_ENTRY = r"(?m)^\s*(?:\.\w+\s+)*\.entry\s+([\w$]+)"
+_VARIABLE = (
+    r"(?m)^(?:\.(?:visible|weak)\s+)?\.(global|const)\s+(?:\.attribute\(.*?\)\s+)?\.align\s+\d+\s+\.\w+\s+([\w$]+)"
 )
 _COMPONENT = re.compile(r"L?(\d+)")
 
 
 def guess(source: bytes) -> list[str]:
     """The qualified names of the plain kernels that `source` seems to define. A wrong guess costs only time."""
-    code = _NOT_CODE.sub(" ", source.decode("latin-1"))
+    code = re.sub(_NOT_CODE, " ", source.decode("latin-1"))
     scopes: list[str] = []
     found = []
-    for head, end in _STATEMENT.findall(code):
+    for head, end in re.findall(_STATEMENT, code):
         if end == "}":
             del scopes[-1:]
         elif end == "{":
             if "__global__" in head and not re.search(r"\btemplate\b", head):
-                called = [name for name in _CALLED.findall(head) if not _ATTRIBUTE.fullmatch(name)]
+                called = [name for name in re.findall(_CALLED, head) if not re.fullmatch(_ATTRIBUTE, name)]
                 found += ["::".join([*filter(None, scopes), name]) for name in called[:1]]
-            namespace = _NAMESPACE.search(head)
+            namespace = re.search(_NAMESPACE, head)
             scopes.append(namespace[1] if namespace else "")
     return list(dict.fromkeys(found))
 
 
 def entries(ptx: bytes) -> list[str]:
     """The symbols of the kernels that were compiled."""
-    return list(dict.fromkeys(_ENTRY.findall(ptx.decode("latin-1"))))
+    return list(dict.fromkeys(re.findall(_ENTRY, ptx.decode("latin-1"))))
 
 
 def variables(ptx: bytes) -> dict[str, bool]:
     """The symbols of the variables that were compiled, and whether each is `__constant__`."""
-    found = _VARIABLE.findall(ptx.decode("latin-1"))
+    found = re.findall(_VARIABLE, ptx.decode("latin-1"))
     # The compiler's own, such as string literals and the signatures' tags, have reserved names.
     return {symbol: space == "const" for space, symbol in found if "$" not in symbol and "__cudrv" not in symbol}
 

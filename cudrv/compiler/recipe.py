@@ -1,18 +1,17 @@
 """Everything that a compilation depends on, apart from the architecture."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from cudrv.compiler.source import clean, define_lines
 
 StrPath = str | os.PathLike[str]
 
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     name: str
     source: bytes
     options: tuple[str, ...]

@@ -1,9 +1,9 @@
 """Kernels' parameter types, as `kernels_cu/signature.cuh` has NVRTC report them."""
 
-import dataclasses
 import enum
 import itertools
 import re
+from typing import NamedTuple
 
 HEADER = "signature.cuh"
 
@@ -32,8 +32,7 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long", 16: "__int128"}
 _PLAIN = {Kind.VOID: "void", Kind.BOOL: "bool", Kind.CHAR: "char", Kind.ADDRESS: "void*"}
 
 
-@dataclasses.dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     """One parameter. For a pointer, the fields after `passing` describe what it points to."""
 
     passing: Passing

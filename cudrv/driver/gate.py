@@ -22,6 +22,13 @@ _PATIENCE_SECONDS = 30
 # Both sides poll, since a lock could be left held by Ctrl-C or wanted by a finalizer.
 _POLL_SECONDS = 0.0005
 
+_probes: list[Callable[[], bool]] = []
+
+
+def add_capture_probe(probe: Callable[[], bool]) -> None:
+    """`probe()` says whether it knows of another library's open capture. The driver has no call that lists them."""
+    _probes.append(probe)
+
 
 class _Release(NamedTuple):
     action: Callable[[int], None]
@@ -46,6 +53,10 @@ class Gate:
         with Current(self.context), driver.relaxed_capture_mode():
             yield
 
+    def is_free(self) -> bool:
+        """Whether no capture is known to be open."""
+        return not self.captures and not any(probe() for probe in _probes)
+
     def admit(self, timeline: Timeline) -> None:
         """Count a capture as open, once no call that would end it is under way."""
         while True:
@@ -61,7 +72,7 @@ class Gate:
         token = object()
         try:
             self._stalls.add(token)
-            yield not self.captures
+            yield self.is_free()
         finally:
             self._stalls.discard(token)
 
@@ -70,7 +81,7 @@ class Gate:
         """A `passage` for a call that would end any capture of the context, in any mode and on any thread."""
         with self.stall():
             deadline = time.monotonic() + _PATIENCE_SECONDS
-            while self.captures:
+            while not self.is_free():
                 if threading.get_ident() in list(self.captures.values()) or time.monotonic() > deadline:
                     raise CaptureError(f"{what} would end a capture that is open. Run it once before the capture.")
                 time.sleep(_POLL_SECONDS)

@@ -15,8 +15,6 @@ from cudrv.driver.event import Event
 from cudrv.errors import CaptureError
 
 _NON_BLOCKING = 1
-# No object lies in the first page, and the driver would follow such a handle and crash.
-_LOWEST_ADDRESS = 4096
 
 
 class Stream(StreamCore):
@@ -128,7 +126,7 @@ class Stream(StreamCore):
 
 def checked_stream_handle(given: object) -> int:
     handle = checked_handle(given, "a stream's handle")
-    if driver.PER_THREAD_STREAM < handle < _LOWEST_ADDRESS:
+    if driver.PER_THREAD_STREAM < handle < driver.LOWEST_ADDRESS:
         raise ValueError(f"a stream's handle is 0, 1, 2 or an address, got {handle}")
     return handle
 

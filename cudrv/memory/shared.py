@@ -8,5 +8,4 @@ from cudrv.driver.capture import release_destroyed
 def settle(context: ContextCore, *, everything: bool) -> None:
     """Free what dropped exports and other libraries' destroyed graphs have held. It does not wait for the GPU."""
     release_destroyed()
-    if not context._gate.captures:
-        settle_exports(context, everything)
+    settle_exports(context, everything)

@@ -154,8 +154,8 @@ def _bind() -> None:
 def _by_handle(handle: int) -> selection.ContextCore:
     if handle in _primaries:
         return _primaries[handle]
-    if not handle:
-        raise ValueError("a context's handle cannot be 0")
+    if handle < driver.LOWEST_ADDRESS:
+        raise ValueError(f"a context's handle cannot be {handle}")
     identity = driver.query("cuCtxGetId", handle)
     with _opening:
         if identity not in _borrowed:

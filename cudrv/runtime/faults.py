@@ -1,21 +1,18 @@
 """Explaining the errors after which a context is lost."""
 
-import itertools
 from typing import NamedTuple
 
 from cudrv import settings
 from cudrv._api import driver
-from cudrv._hot.history import recent_launches
+from cudrv._hot.history import position, recent_launches
 from cudrv.errors import DriverError
 from cudrv.runtime.context import all_contexts
-
-_MOST_LINES = 12
 
 
 class _Fault(NamedTuple):
     error: DriverError
-    # No launch is accepted after a fault, so a later number than this means another fault.
-    last_launch: int
+    # No launch is accepted after a fault, so a change of this means another fault.
+    position: tuple[int, int]
 
 
 _first: _Fault | None = None
@@ -25,16 +22,14 @@ def _explain(error: DriverError) -> DriverError:
     global _first
     for context in all_contexts():
         context.allocator._suspect()
-    launches = recent_launches()
-    last = launches[-1][0] if launches else -1
     first = _first
-    if first is not None and first.last_launch == last:
+    if first is not None and first.position == position():
         later = _with_detail(error, f"it follows from an earlier fault, which was reported as: {first.error}")
         later.__cause__ = first.error
         return later
-    detail = f"{error._detail}. CUDA cannot be used again until the process restarts. {_suspects(launches)}"
+    detail = f"{error._detail}. CUDA cannot be used again until the process restarts. {_suspects()}"
     # One that is never raised, since a traceback would keep its frames' arrays alive.
-    _first = _Fault(_with_detail(error, detail), last)
+    _first = _Fault(_with_detail(error, detail), position())
     return _with_detail(error, detail)
 
 
@@ -42,16 +37,15 @@ def _with_detail(error: DriverError, detail: str) -> DriverError:
     return DriverError(error.call, error.name, error.code, detail)
 
 
-def _suspects(launches: list[tuple[int, str, int, int]]) -> str:
-    if not launches:
-        return "cudrv has launched nothing, so the cause is another library's work."
+def _suspects() -> str:
     lines = []
-    for (title, _, stream), run in itertools.groupby(launches, lambda launch: launch[1:]):
+    for title, stream, count in recent_launches():
         place = "the default stream" if stream == driver.LEGACY_STREAM else f"stream {stream:#x}"
-        count = len(list(run))
         lines.append(f"  {title} on {place}" + (f", {count} times" if count > 1 else ""))
+    if not lines:
+        return "cudrv has launched nothing, so the cause is another library's work."
     advice = [] if settings.configure().debug else ["CUDRV_DEBUG=1 waits after each launch, and so names the cause."]
-    return "\n".join(["cudrv's recent launches, the newest last:", *lines[-_MOST_LINES:], *advice])
+    return "\n".join(["cudrv's recent launches, the newest last:", *lines, *advice])
 
 
 driver.set_fault_explainer(_explain)

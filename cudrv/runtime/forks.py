@@ -3,13 +3,14 @@
 import os
 
 from cudrv._api import driver
-from cudrv._hot import native, selection
+from cudrv._hot import native, selection, torch_watch
 from cudrv.runtime.context import all_contexts
 
 
 def _disown() -> None:
     if driver.note_fork():
         native.disable()
+        torch_watch.stop()
         selection.forget_contexts()
         for context in all_contexts():
             context.allocator._suspect()

@@ -1,15 +1,20 @@
 """What cudrv knows of PyTorch, CuPy and JAX. It finds them among the imported modules, and never imports one."""
 
 import functools
+import gc
+import operator
 import sys
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from cudrv._api import driver
+from cudrv._hot import torch_watch
 from cudrv._hot.array import ArrayCore
 from cudrv._hot.foreign import Library, set_library_source
-from cudrv._hot.selection import ContextCore, set_host_greeter
+from cudrv._hot.selection import ContextCore
+from cudrv.driver.gate import add_capture_probe
 
 _PLAIN = Library()
 _JAX = Library(immutable=True)
@@ -52,18 +57,33 @@ def _cupy() -> Library:
     return Library(current_stream=sys.modules["cupy"].cuda.get_current_stream)
 
 
-def _greet(torch: Any) -> bool:
-    when_started = getattr(getattr(torch, "cuda", None), "_lazy_call", None)
-    if when_started is None or not hasattr(torch, "Tensor"):
-        return False
+def _graph_type() -> type | None:
+    """None until PyTorch's import has got far enough."""
+    torch = sys.modules["torch"]
+    return getattr(getattr(torch, "cuda", None), "CUDAGraph", None) if hasattr(torch, "Tensor") else None
+
+
+def _has_no_instances(kind: type) -> bool:
+    return not kind.__subclasses__() and not any(type(referrer) is kind for referrer in gc.get_referrers(kind))
+
+
+def _join_torch_captures() -> None:
+    torch = sys.modules["torch"]
     if library := _study(torch.Tensor):
-        # Asking for its current stream any sooner would make it start CUDA.
-        when_started(library.become_host)
-    return True
+        # Asking for its current stream before it has started CUDA would make it do so.
+        getattr(torch.cuda, "_lazy_call", operator.call)(library.share_captures)
 
 
+def _torch_is_capturing() -> bool:
+    """On any thread, if by `torch.cuda.graph` with its usual stream."""
+    graph = getattr(sys.modules.get("torch.cuda"), "graph", None)
+    stream = getattr(graph, "default_capture_stream", None)
+    return stream is not None and driver.is_capturing(stream.cuda_stream)
+
+
+add_capture_probe(_torch_is_capturing)
 set_library_source(_study)
-set_host_greeter(_greet)
+torch_watch.start(_graph_type, _has_no_instances, _join_torch_captures)
 
 
 def lasting_stream(context: ContextCore, handle: int) -> Any:

@@ -1,6 +1,5 @@
 """Modules, and the calls that compile them."""
 
-import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -104,7 +103,7 @@ def compile(
     """
     recipe = Recipe.of(source, name or "source.cu", options, defines or {}, include_dirs, headers or {}, instances)
     if settings.configure().debug and not {"-G", "--device-debug", "-lineinfo", _LINE_INFO} & set(recipe.options):
-        recipe = dataclasses.replace(recipe, options=(*recipe.options, _LINE_INFO))
+        recipe = recipe._replace(options=(*recipe.options, _LINE_INFO))
     return Module(recipe, arch)
 
 

@@ -24,8 +24,8 @@ _COMPONENTS = {
     "__half": "float16",
 }
 _COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
-_VECTOR = re.compile(rf"({'|'.join(_COMPONENTS)})([1-4])(?:_\d+a)?")
-_COMPLEX_CLASS = re.compile(r"(?:(?:cuda::)?std|thrust)::complex<(float|double)>")
+_VECTOR = rf"({'|'.join(_COMPONENTS)})([1-4])(?:_\d+a)?"
+_COMPLEX_CLASS = r"(?:(?:cuda::)?std|thrust)::complex<(float|double)>"
 
 
 class Rule(NamedTuple):
@@ -47,9 +47,9 @@ def rule_for(parameter: Parameter) -> Rule:
 
 def _components(parameter: Parameter) -> tuple[str, int] | None:
     """The dtype and number of the components of a vector or complex type."""
-    if vector := _VECTOR.fullmatch(parameter.name):
+    if vector := re.fullmatch(_VECTOR, parameter.name):
         return _COMPONENTS[vector[1]], int(vector[2])
-    if number := _COMPLEX_CLASS.fullmatch(parameter.name):
+    if number := re.fullmatch(_COMPLEX_CLASS, parameter.name):
         return _COMPONENTS[number[1]], 2
     return None
 

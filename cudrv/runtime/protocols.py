@@ -11,6 +11,7 @@ from cudrv._hot.array import checked_shape
 from cudrv._hot.dlpack import Taken, take_capsule
 from cudrv._hot.element import element_of
 from cudrv._hot.foreign import Library, library_of
+from cudrv._hot.native import Current
 from cudrv._hot.selection import ContextCore, StreamCore, resolve_context, selected_context, stream_in
 from cudrv.driver.capture import outside
 from cudrv.driver.device import ContextHandle
@@ -62,8 +63,8 @@ def read_device(value: Any, stream: StreamCore | None) -> Offer | None:
         return _read_interface(value)
     try:
         kind, index = value.__dlpack_device__()
-    except BufferError:
-        # Such as an array that is spread over several devices.
+    except Exception:
+        # Such as an array with nulls, or one that is spread over several devices. NumPy may still read it.
         return None
     if kind not in (CUDA, _CUDA_MANAGED):
         return None
@@ -148,11 +149,12 @@ def locate(memory: Memory) -> tuple[Memory, ContextCore]:
     low = memory.ptr + sum(reach for reach in reaches if reach < 0)
     high = memory.ptr + sum(reach for reach in reaches if reach > 0) + memory.dtype.itemsize - 1
     first = driver.describe_pointer(low) if 0 < low <= high < 2**64 else None
-    if first is None or not first.address or not driver.describe_pointer(high).address:
+    if first is None or driver.describe_pointer(high) is None:
         raise ValueError(f"the {high + 1 - low} bytes at {low:#x} are not device memory or pinned memory")
-    memory = memory._replace(ptr=memory.ptr + first.address - low)
     if first.on_host:
-        return memory, resolve_context(None)
+        context = resolve_context(None)
+        with Current(context.handle):
+            return memory._replace(ptr=driver.query("cuMemHostGetDevicePointer", memory.ptr, 0)), context
     return memory, resolve_context(ContextHandle(first.context)) if first.context else context_on(first.device, None)
 
 

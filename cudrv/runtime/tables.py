@@ -1,6 +1,5 @@
 """Read-only arrays that are built once per context."""
 
-import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -55,6 +54,9 @@ class Tables:
                 self._changed.notify_all()
 
     def constant(self, array: ArrayLike | DeviceArray) -> DeviceArray:
+        # Here, since it would be a large part of the time that importing cudrv takes.
+        import hashlib
+
         array = Imports(None).take(array)
         host = array.to_host() if isinstance(array, DeviceArray) else as_host(array)
         packed = np.asarray(host, element_of(native(host.dtype)).dtype, order="C")

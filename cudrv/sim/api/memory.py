@@ -83,7 +83,7 @@ def _address_range(thread: Thread, base: Pointer, size: Pointer, address: Pointe
     store_if_wanted("Q", size, allocation.size)
 
 
-def _attribute(attribute: int, address: int, allocation: Allocation | None) -> tuple[str, int]:
+def _attribute(thread: Thread, attribute: int, address: int, allocation: Allocation | None) -> tuple[str, int]:
     """An attribute's layout and value. Memory that the driver does not know has defaults."""
     name = enum_name(driver.CUpointer_attribute, attribute).removeprefix("CU_POINTER_ATTRIBUTE_")
     owner = allocation.owner if allocation else None
@@ -92,7 +92,7 @@ def _attribute(attribute: int, address: int, allocation: Allocation | None) -> t
         "CONTEXT": ("Q", owner.handle if isinstance(owner, Context) else 0),
         "MEMPOOL_HANDLE": ("Q", owner.handle if isinstance(owner, Pool) else 0),
         "MEMORY_TYPE": ("I", (_HOST if pinned else _DEVICE) if allocation else 0),
-        "DEVICE_POINTER": ("Q", address if allocation else 0),
+        "DEVICE_POINTER": ("Q", address if allocation and thread.stack else 0),
         "HOST_POINTER": ("Q", address if pinned or not allocation else 0),
         "BUFFER_ID": ("Q", allocation.serial if allocation else 0),
         "IS_MANAGED": ("I", 0),
@@ -109,7 +109,7 @@ def _attribute(attribute: int, address: int, allocation: Allocation | None) -> t
 def _pointer_attribute(thread: Thread, out: Pointer, attribute: Int, address: Pointer) -> None:
     allocation = thread.machine.memory.find(address)
     require(allocation)
-    layout, value = _attribute(attribute, address, allocation)
+    layout, value = _attribute(thread, attribute, address, allocation)
     require(value or attribute != driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_HOST_POINTER)
     store(layout, out, value)
 
@@ -118,5 +118,5 @@ def _pointer_attribute(thread: Thread, out: Pointer, attribute: Int, address: Po
 def _pointer_attributes(thread: Thread, count: UInt, attributes: Pointer, outs: Pointer, address: Pointer) -> None:
     allocation = thread.machine.memory.find(address)
     for attribute, out in zip(load(f"{count}i", attributes), load(f"{count}Q", outs), strict=True):
-        layout, value = _attribute(attribute, address, allocation)
+        layout, value = _attribute(thread, attribute, address, allocation)
         store(layout, out, value)

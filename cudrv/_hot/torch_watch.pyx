@@ -1,0 +1,55 @@
+"""Noticing that PyTorch may be capturing, so that calls with none of its tensors can join its graph.
+
+Asking for its current stream would add a fortieth to every launch. So that begins only once a `CUDAGraph` may exist.
+Until then one number is watched: the size of `sys.modules`, and then that class's references, one from each instance.
+"""
+
+from cpython.object cimport PyObject
+
+import sys
+
+cdef extern from "Python.h":
+    """
+    #define cudrv_size_at(dict) (&((PyDictObject*)(dict))->ma_used)
+    #define cudrv_references_at(object) (&(object)->ob_refcnt)
+    """
+    Py_ssize_t* size_at "cudrv_size_at"(PyObject* modules)
+    Py_ssize_t* references_at "cudrv_references_at"(PyObject* kind)
+
+cdef dict modules = sys.modules
+cdef object graph_type = None
+cdef object find_type = None
+cdef object is_unused = None
+cdef object follow = None
+
+watch = Watch(NULL, &watch.seen, 0)
+
+
+def start(finder, checker, follower):
+    """`finder()` gives the class of graphs, or None. `checker(kind)` says that it has no instances.
+
+    `follower()` is called once it may have some.
+    """
+    global find_type, is_unused, follow
+    find_type, is_unused, follow = finder, checker, follower
+    watch.count, watch.seen = size_at(<PyObject*>modules), 0
+
+
+def stop():
+    watch.current_stream, watch.count = NULL, &watch.seen
+
+
+cdef int look_again() except -1:
+    global graph_type
+    watch.seen = watch.count[0]
+    if graph_type is None:
+        graph_type = find_type() if "torch" in modules else None
+        if graph_type is None:
+            return 0
+        watch.count = references_at(<PyObject*>graph_type)
+        watch.seen = watch.count[0]
+        if is_unused(graph_type):
+            return 0
+    watch.count = &watch.seen
+    follow()
+    return 0

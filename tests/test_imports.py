@@ -13,8 +13,9 @@ import pytest
 import cudrv
 import guests
 from cudrv import sim
+from cudrv.runtime import pytorch
 from guests import Interfaced, OldPacker, Packer, Tensor, current
-from support import SLOW_MS, noise, python_frames, without_waits
+from support import KERNELS, SLOW_MS, noise, python_frames, without_waits
 
 N = 16
 VALUES = noise(N, "f4")
@@ -202,6 +203,22 @@ def test_launch_on_the_current_stream_needs_no_python_no_event_and_no_hold(commo
     assert [name for name in sim.calls() - before if not name.startswith("cuCtx")] == ["cuLaunchKernel"]
     assert set(frames) <= {"_view", "Plain.tensor", "Tensor.is_neg", "_current_stream"}
     assert not guests.lent
+
+
+@pytest.mark.simulator("it counts calls")
+def test_launch_on_a_stream_that_lasts_needs_no_event_and_still_orders_its_module(raw, monkeypatch):
+    source = """#include "pause.cuh"
+    __constant__ volatile int setting;
+    __global__ void k(int* seen, int ms) { pause(ms); *seen = setting; }"""
+    module, side = cudrv.compile(source, include_dirs=[KERNELS]), raw.stream()
+    seen, setting = raw.array(Tensor, np.ones(1, "i4")), module.variable("setting", "i4")
+    monkeypatch.setattr(pytorch, "is_pooled", lambda context, handle: handle == side)
+    before = sim.calls()
+    with current(side):
+        module.kernel("k")(seen, SLOW_MS, threads=1)
+    assert "cuEventRecord" not in sim.calls() - before
+    setting.fill(5)
+    assert (seen.values(side)[0], setting.to_host()[0]) == (0, 5)
 
 
 def read_after_their_write(common, raw, kind):

@@ -10,6 +10,7 @@ import pytest
 
 import cudrv
 import guests
+from cudrv._hot.foreign import library_of
 from support import KERNELS, SLOW_MS, in_threads, noise, python, without_waits
 
 pytestmark = pytest.mark.hardware("PyTorch, CuPy and JAX do not run on the simulator")
@@ -215,6 +216,36 @@ def test_tensors_that_require_grad_are_taken_and_lazy_ones_refused(torch, common
             anything(lazy.as_subclass(kind), threads=1)
         with pytest.raises(TypeError, match=cure):
             cudrv.fft.fft(lazy.as_subclass(kind))
+
+
+def test_lazy_flags_are_read_from_every_kind_of_tensor(torch):
+    anything = cudrv.compile("__global__ void k(const void*) {}").kernel("k")
+    plain = torch.ones(N, dtype=torch.complex64, device="cuda")
+    with torch.inference_mode():
+        inferred = plain * 2
+    for tensor in (plain, torch.nn.Parameter(plain), inferred, plain.reshape([1] * 7 + [N])):
+        anything(tensor, threads=1)
+        anything(tensor.conj().conj(), threads=1)
+        for lazy in (tensor.conj(), torch._neg_view(tensor), tensor.reshape(-1)[:1].conj().imag):
+            with pytest.raises(cudrv.ArgumentError, match="lazily"):
+                anything(lazy, threads=1)
+    assert library_of(plain).lazy_flags.bit_count() == 2
+
+
+def test_module_dropped_after_a_launch_on_their_stream_outlives_it_and_a_capture(torch):
+    source = '#include "pause.cuh"\n__global__ void k(float* x, int ms) { pause(ms); *x += 1; }'
+    kernel, graph = cudrv.compile(source, include_dirs=[KERNELS]).kernel("k"), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.zeros(1, device="cuda")
+        kernel(x, SLOW_MS, threads=1)
+        del kernel
+        graph.capture_begin()
+        cudrv.context().allocator.trim()
+        x += 1
+        graph.capture_end()
+        graph.replay()
+        cudrv.context().allocator.trim()
+        assert x.item() == 2
 
 
 def test_tensors_without_plain_memory_are_refused(torch):

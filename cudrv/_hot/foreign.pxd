@@ -1,8 +1,9 @@
+from cpython.exc cimport PyErr_Clear
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from cudrv._hot.borrowed cimport stream_at
-from cudrv._hot.dlpack cimport COMPLEX_CODE, CUDA, Exchange, Tensor
+from cudrv._hot.dlpack cimport CUDA, Exchange, Tensor
 from cudrv._hot.element cimport Element
 from cudrv._hot.native cimport address_t
 from cudrv._hot.peek cimport likely
@@ -30,8 +31,18 @@ cdef class Library:
     cdef unsigned dtypes[8]
     cdef PyObject* elements[8]
     cdef ContextCore context
+    # Where an array says that it is lazy, once `find_flags` has found that.
+    cdef object find_flags
+    cdef Py_ssize_t impl_offset, flags_offset
+    cdef readonly uint64_t lazy_flags
+    # By handle, and the last one used.
+    cdef object find_lasting
+    cdef dict lasting
+    cdef StreamCore last_lasting
 
     cdef bint glance(self, object value, Sight* sight) except -1
+    cdef bint is_lazy(self, object value, Tensor* tensor) except -1
+    cdef StreamCore lasting_at(self, ContextCore context, void* handle)
     cdef bint learn(self, Tensor* tensor) except -1
 
 
@@ -46,22 +57,11 @@ cpdef Library library_of(object value)
 cpdef bint is_foreign(object value) except -1
 
 
-cdef extern from "Python.h":
-    """
-    static inline int cudrv_asks_true(PyObject* value, PyObject* name) {
-        PyObject* answer = PyObject_CallMethodNoArgs(value, name);
-        Py_XDECREF(answer);
-        return answer ? answer != Py_False : -1;
-    }
-    """
-    bint asks_true "cudrv_asks_true"(PyObject* value, object name) except -1
-    void PyErr_Clear()
-
-
 cdef inline bint read_tensor(Library library, PyObject* value, Tensor* tensor, Sight* sight) except -1:
     """False for all but plain device memory."""
     cdef unsigned dtype = (<unsigned*>&tensor.dtype)[0], slot = dtype_slot(tensor)
     cdef int64_t count = 1
+    cdef char* impl
     cdef int i
     if not likely(library.dtypes[slot] == dtype and dtype != 0 and tensor.device_type == CUDA
                   and tensor.device_id == library.context.index) and not library.learn(tensor):
@@ -74,9 +74,11 @@ cdef inline bint read_tensor(Library library, PyObject* value, Tensor* tensor, S
     sight.contiguous = sight.contiguous or count == 0
     sight.nbytes = count * (<Element>sight.element).size
     sight.ptr = <uintptr_t>tensor.data + tensor.byte_offset if count else 0
-    if library.lazy and (
-        asks_true(value, "is_neg") or (tensor.dtype.code == COMPLEX_CODE and asks_true(value, "is_conj"))
-    ):
+    if likely(library.lazy_flags):
+        impl = (<char**>(<char*>value + library.impl_offset))[0]
+        if (<uint64_t*>(impl + library.flags_offset))[0] & library.lazy_flags:
+            return False
+    elif library.lazy and library.is_lazy(<object>value, tensor):
         return False
     return sight.ptr != 0 or count == 0
 
@@ -93,12 +95,15 @@ cdef inline bint glance_by_table(Library library, PyObject* value, Sight* sight)
     return read_tensor(library, value, &tensor, sight)
 
 
-cdef inline StreamCore home_of(Library library, ContextCore context):
-    """The library's current stream."""
+cdef inline void* current_handle(Library library, ContextCore context) except? NULL:
+    """The library's current stream; NULL for a default one, since the legacy stream is in order with them all."""
     cdef void* handle = NULL
     if library.exchange != NULL:
         library.exchange.current_stream(CUDA, context.index, &handle)
     else:
         handle = <void*><uintptr_t>library.current_stream(context.index).ptr
-    # The legacy stream is in order with every thread's own default stream.
-    return context.default_stream if <uintptr_t>handle <= PER_THREAD else stream_at(context, <uintptr_t>handle)
+    return NULL if <uintptr_t>handle <= PER_THREAD else handle
+
+
+cdef inline StreamCore stream_or_default(ContextCore context, void* handle):
+    return context.default_stream if handle == NULL else stream_at(context, <uintptr_t>handle)

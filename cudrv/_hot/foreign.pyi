@@ -12,12 +12,15 @@ def is_foreign(value: object) -> bool: ...
 class Library:
     lazy: bool
     immutable: bool
+    lazy_flags: int
     def __init__(
         self,
         table: object = None,
         current_stream: Callable[[int], Any] | None = None,
         lazy: bool = False,
         immutable: bool = False,
+        find_flags: Callable[[Any], tuple[int, int, int] | None] | None = None,
+        find_lasting: Callable[[ContextCore, int], StreamCore | None] | None = None,
     ) -> None: ...
     @property
     def has_table(self) -> bool: ...

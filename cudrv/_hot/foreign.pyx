@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport Py_TYPE
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
-from cudrv._hot.dlpack cimport CUDA_MANAGED, MAJOR, Legacy, Versioned, element_for, take_versioned
+from cudrv._hot.dlpack cimport COMPLEX_CODE, CUDA_MANAGED, MAJOR, Legacy, Versioned, element_for, take_versioned
 from cudrv._hot.order cimport Peer
 from cudrv._hot.selection cimport resolve_context
 from cudrv._hot.timeline cimport Timeline
@@ -12,6 +12,7 @@ from cudrv._hot.torch_watch cimport watch
 
 cdef enum:
     MOST_TYPES = 256
+    MOST_STREAMS = 1024
 
 cdef dict libraries = {}
 cdef object study = None
@@ -52,9 +53,13 @@ cdef class Library:
     """`table` is the capsule of a DLPack exchange table. Without one, `current_stream(device).ptr` may be known.
 
     A `lazy` library's arrays have `is_conj` and `is_neg`. An `immutable` one's must not be written.
+    `find_flags(array)` may give a faster way to see the former. `find_lasting(context, handle)` gives, for a stream
+    that is never destroyed, one that is treated as cudrv's own.
     """
 
-    def __cinit__(self, table=None, current_stream=None, bint lazy=False, bint immutable=False):
+    def __cinit__(self, table=None, current_stream=None, bint lazy=False, bint immutable=False, find_flags=None,
+                  find_lasting=None):
+        self.find_flags, self.find_lasting, self.lasting = find_flags, find_lasting, {}
         self.table, self.current_stream, self.lazy, self.immutable = table, current_stream, lazy, immutable
         self.peers = {}
         if table is not None:
@@ -98,6 +103,26 @@ cdef class Library:
             return False
         return read_tensor(self, <PyObject*>value, &managed.tensor, sight)
 
+    cdef bint is_lazy(self, object value, Tensor* tensor) except -1:
+        find, self.find_flags = self.find_flags, None
+        found = None if find is None else find(value)
+        if found is not None:
+            self.impl_offset, self.flags_offset, self.lazy_flags = found
+        return value.is_neg() or (tensor.dtype.code == COMPLEX_CODE and value.is_conj())
+
+    cdef StreamCore lasting_at(self, ContextCore context, void* handle):
+        if self.last_lasting is not None and self.last_lasting._timeline.stream == handle:
+            return self.last_lasting
+        if self.find_lasting is None:
+            return None
+        stream = self.lasting.get(<uintptr_t>handle, False)
+        if stream is False:
+            if len(self.lasting) >= MOST_STREAMS:
+                self.lasting.clear()
+            stream = self.lasting[<uintptr_t>handle] = self.find_lasting(context, <uintptr_t>handle)
+        self.last_lasting = stream
+        return stream
+
     cdef bint learn(self, Tensor* tensor) except -1:
         if tensor.device_type != CUDA and tensor.device_type != CUDA_MANAGED:
             return False
@@ -113,7 +138,7 @@ cdef class Library:
 
     def home(self, ContextCore context not None):
         """The library's current stream."""
-        return home_of(self, context)
+        return stream_or_default(context, current_handle(self, context))
 
     def peer(self, ContextCore context not None):
         """Whichever stream is the library's current one when an array is used."""
@@ -139,4 +164,4 @@ cdef class CurrentStream(Peer):
     cdef ContextCore context
 
     cdef Timeline timeline(self):
-        return home_of(self.library, self.context)._timeline
+        return stream_or_default(self.context, current_handle(self.library, self.context))._timeline

@@ -12,10 +12,10 @@ import numpy
 
 from cudrv._hot.arguments cimport GLANCED, MIRRORED, POINTER, TO_IMPORT, Packed, Packer, pack, use
 from cudrv._hot.array cimport ArrayCore, MirrorCore
-from cudrv._hot.foreign cimport Library, home_of, is_foreign
+from cudrv._hot.foreign cimport Library, current_handle, is_foreign, stream_or_default
 from cudrv._hot.geometry cimport Dims, block_fits, cover, grid_fits, parse_dims, refuse_size, shape_block
 from cudrv._hot.history cimport note_launch
-from cudrv._hot.native cimport as_pointer, check, driver
+from cudrv._hot.native cimport as_pointer, check, driver, is_capturing
 from cudrv._hot.order cimport ModuleRecord, Use, begin, end
 from cudrv._hot.peek cimport likely, unlikely
 from cudrv._hot.selection cimport ContextCore, StreamCore, launch_stream, leaves_stream_open, selects_nothing
@@ -249,11 +249,17 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
 cdef StreamCore shared_stream(Packed* packed, PyObject* named):
     """The current stream of the arrays' library, if the launch is to run there. They then need no order and no hold."""
     cdef ContextCore context = <ContextCore>packed.context
-    cdef StreamCore home = home_of(<Library>packed.library, context)
-    if named != NULL or not (selects_nothing() or leaves_stream_open(context)):
-        if launch_stream(named, packed.context)._timeline is not home._timeline:
-            return None
-    return None if home._timeline.watched and home._timeline.capture() is not None else home
+    cdef void* handle = current_handle(<Library>packed.library, context)
+    cdef bint is_open = named == NULL and (selects_nothing() or leaves_stream_open(context))
+    cdef StreamCore home = None
+    if handle != NULL and is_open and packed.use_count == 0:
+        # Only the module will be stamped, and its release can wait out a capture. So no event need follow the launch.
+        home = (<Library>packed.library).lasting_at(context, handle)
+    if home is None:
+        home = stream_or_default(context, handle)
+    if not is_open and launch_stream(named, packed.context)._timeline is not home._timeline:
+        return None
+    return None if handle != NULL and is_capturing(handle) else home
 
 
 cdef int divert(object launcher, KernelCore kernel, PyObject** arguments, PyObject** options, tuple reads,

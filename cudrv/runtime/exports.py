@@ -14,7 +14,7 @@ from cudrv.driver.barrier import whole_context
 from cudrv.driver.stream import checked_stream_handle, stream_by_handle
 from cudrv.memory.shared import settle
 from cudrv.runtime import strided
-from cudrv.runtime.libraries import lasting_stream
+from cudrv.runtime.libraries import stream_keeper
 
 _UNORDERED = -1
 _barrier = functools.cache(whole_context)
@@ -57,7 +57,7 @@ def _export(array: ArrayCore, consumer: StreamCore | None) -> Export:
     timeline = consumer._timeline
     if not timeline.borrowed:
         return Export(array, timeline, None)
-    keeper = lasting_stream(consumer.context, timeline.handle)
+    keeper = stream_keeper(consumer.context, timeline.handle)
     return Export(array, _barrier(consumer.context) if keeper is None else timeline, keeper)
 
 

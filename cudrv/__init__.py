@@ -23,6 +23,7 @@ from cudrv.runtime import diversions, faults, forks, pickles  # noqa: F401 (each
 from cudrv.runtime.array import DeviceArray, empty
 from cudrv.runtime.chunks import chunks
 from cudrv.runtime.context import Context, context, current_stream
+from cudrv.runtime.context import before_first_context as _before_first_context
 from cudrv.runtime.copies import memcpy, memcpy_async
 from cudrv.runtime.creation import full, to_device, zeros
 from cudrv.runtime.graph import Graph, capture
@@ -38,20 +39,25 @@ if TYPE_CHECKING:
     from cudrv import fft
     from cudrv.fft import CacheStats, Callback, Plan
 else:
+    # `fft` is a quarter of the package, so it is imported with the first context, or when it is asked for.
     _FFT_CLASSES = ("CacheStats", "Callback", "Plan")
 
-    def __getattr__(name: str) -> object:
-        """`fft` is imported on first use, since it is a quarter of the package."""
-        if name not in ("fft", *_FFT_CLASSES):
-            raise AttributeError(f"module 'cudrv' has no attribute {name!r}")
+    def _import_fft() -> None:
         fft = importlib.import_module("cudrv.fft")
-        globals().update({each: getattr(fft, each) for each in _FFT_CLASSES}, fft=fft)
+        globals().update({name: getattr(fft, name) for name in _FFT_CLASSES}, fft=fft)
         # While it is there, Python looks up all of this module's names the slow way.
         globals().pop("__getattr__", None)
+
+    def __getattr__(name: str) -> object:
+        if name not in ("fft", *_FFT_CLASSES):
+            raise AttributeError(f"module 'cudrv' has no attribute {name!r}")
+        _import_fft()
         return globals()[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
+
+    _before_first_context.append(_import_fft)
 
 
 __version__ = "0.1.0"

@@ -309,6 +309,16 @@ def test_many_imports_and_drops_leave_few_held(common, raw, selected):
     assert most < 200
 
 
+def test_host_does_not_run_so_far_ahead_that_held_arrays_fill_the_device(common, raw):
+    # A broadcast stands in for a large array.
+    shape, ptr, most = (cudrv.context().device.total_memory // 64,), raw.memory(ZEROS), 0
+    with cudrv.Stream():
+        for _ in range(40):
+            common.kernel("spin")(SLOW_MS // 10, threads=1, reads=Tensor(ptr, shape, "u1", strides=(0,)))
+            most = max(most, len(guests.lent))
+    assert 4 < most <= 10
+
+
 def test_from_pointer_keeps_its_owner_until_its_work_is_done(common, raw):
     owner, seen = raw.array(guests.Plain, VALUES), cudrv.zeros(N, "f4")
     view = cudrv.from_pointer(ctypes.c_void_p(owner.ptr), (2, N // 2), "f4", owner=owner)[1]

@@ -42,7 +42,7 @@ cdef class Library:
 
     cdef bint glance(self, object value, Sight* sight) except -1
     cdef bint is_lazy(self, object value, Tensor* tensor) except -1
-    cdef StreamCore lasting_at(self, ContextCore context, void* handle)
+    cdef StreamCore lasting_at(self, ContextCore context, uintptr_t handle)
     cdef bint learn(self, Tensor* tensor) except -1
 
 
@@ -95,15 +95,15 @@ cdef inline bint glance_by_table(Library library, PyObject* value, Sight* sight)
     return read_tensor(library, value, &tensor, sight)
 
 
-cdef inline void* current_handle(Library library, ContextCore context) except? NULL:
-    """The library's current stream; NULL for a default one, since the legacy stream is in order with them all."""
+cdef inline uintptr_t current_handle(Library library, ContextCore context) except 1:
+    """The library's current stream; 0 for a default one, since the legacy stream is in order with them all."""
     cdef void* handle = NULL
     if library.exchange != NULL:
         library.exchange.current_stream(CUDA, context.index, &handle)
     else:
         handle = <void*><uintptr_t>library.current_stream(context.index).ptr
-    return NULL if <uintptr_t>handle <= PER_THREAD else handle
+    return 0 if <uintptr_t>handle <= PER_THREAD else <uintptr_t>handle
 
 
-cdef inline StreamCore stream_or_default(ContextCore context, void* handle):
-    return context.default_stream if handle == NULL else stream_at(context, <uintptr_t>handle)
+cdef inline StreamCore stream_or_default(ContextCore context, uintptr_t handle):
+    return context.default_stream if handle == 0 else stream_at(context, handle)

@@ -110,16 +110,16 @@ cdef class Library:
             self.impl_offset, self.flags_offset, self.lazy_flags = found
         return value.is_neg() or (tensor.dtype.code == COMPLEX_CODE and value.is_conj())
 
-    cdef StreamCore lasting_at(self, ContextCore context, void* handle):
-        if self.last_lasting is not None and self.last_lasting._timeline.stream == handle:
+    cdef StreamCore lasting_at(self, ContextCore context, uintptr_t handle):
+        if self.last_lasting is not None and self.last_lasting._timeline.stream == <void*>handle:
             return self.last_lasting
         if self.find_lasting is None:
             return None
-        stream = self.lasting.get(<uintptr_t>handle, False)
+        stream = self.lasting.get(handle, False)
         if stream is False:
             if len(self.lasting) >= MOST_STREAMS:
                 self.lasting.clear()
-            stream = self.lasting[<uintptr_t>handle] = self.find_lasting(context, <uintptr_t>handle)
+            stream = self.lasting[handle] = self.find_lasting(context, handle)
         self.last_lasting = stream
         return stream
 

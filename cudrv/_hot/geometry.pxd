@@ -14,25 +14,13 @@ cdef struct Dims:
     long long x, y, z
 
 
-cdef int parse_any_dims(str keyword, object value, long long least, Dims* dims) except -1
-cdef void spread_block(const Dims* threads, long long size, Dims* block) noexcept
-cdef int refuse_size(str title, const Dims* grid, const Dims* block, long long max_threads) except -1
+cdef bint choose_any(str title, PyObject* threads, PyObject* grid_given, PyObject* block_given, long long best_size,
+                     long long max_threads, Dims* grid, Dims* block) except -1
 
 
-cdef inline int parse_dims(str keyword, PyObject* value, long long least, Dims* dims) except -1:
-    if likely(small_int(value, &dims.x) and dims.x >= least):
-        dims.y = dims.z = 1
-        return 0
-    return parse_any_dims(keyword, <object>value, least, dims)
-
-
-cdef inline void shape_block(const Dims* threads, long long size, Dims* block) noexcept:
-    """Lay a block of at most `size` threads over the axes of `threads`."""
-    if threads.y == 1 and threads.z == 1:
-        block.x = size if threads.x >= size else min(size, max(WARP, (threads.x + WARP - 1) & -WARP))
-        block.y = block.z = 1
-    else:
-        spread_block(threads, size, block)
+cdef inline long long row_size(long long threads, long long size) noexcept:
+    """A block of at most `size` for a row of `threads`."""
+    return size if threads >= size else min(size, max(WARP, (threads + WARP - 1) & -WARP))
 
 
 cdef inline long long blocks(unsigned long long threads, unsigned long long block) noexcept:
@@ -40,16 +28,21 @@ cdef inline long long blocks(unsigned long long threads, unsigned long long bloc
     return threads > 0 if threads <= block else (threads - 1) // block + 1
 
 
-cdef inline void cover(const Dims* threads, const Dims* block, Dims* grid) noexcept:
-    grid[0] = Dims(blocks(threads.x, block.x), blocks(threads.y, block.y), blocks(threads.z, block.z))
-
-
-cdef inline bint block_fits(const Dims* block, long long max_threads) noexcept:
-    # Each axis first, so that the product cannot overflow.
-    if block.x > max_threads or block.y > max_threads or block.z > MAX_BLOCK_Z:
-        return False
-    return block.x * block.y * block.z <= max_threads
-
-
-cdef inline bint grid_fits(const Dims* grid) noexcept:
-    return grid.x <= MAX_GRID_X and grid.y <= MAX_GRID_YZ and grid.z <= MAX_GRID_YZ
+cdef inline bint choose_geometry(PyObject* title, PyObject* threads, PyObject* grid_given, PyObject* block_given,
+                                 long long best_size, long long max_threads, Dims* grid, Dims* block) except -1:
+    """From a launch's keywords, which are NULL where not given. False for an empty grid."""
+    cdef long long count
+    grid.y = grid.z = block.y = block.z = 1
+    # A small int is below every limit on a grid.
+    if block_given == NULL:
+        if likely(threads != NULL and grid_given == NULL and small_int(threads, &count) and count > 0):
+            block.x = row_size(count, best_size)
+            grid.x = blocks(count, block.x)
+            return True
+    elif small_int(block_given, &block.x) and 0 < block.x <= max_threads:
+        if threads == NULL and grid_given != NULL and small_int(grid_given, &grid.x) and grid.x > 0:
+            return True
+        if threads != NULL and grid_given == NULL and small_int(threads, &count) and count > 0:
+            grid.x = blocks(count, block.x)
+            return True
+    return choose_any(<str>title, threads, grid_given, block_given, best_size, max_threads, grid, block)

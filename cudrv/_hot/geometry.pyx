@@ -60,3 +60,53 @@ cdef int refuse_size(str title, const Dims* grid, const Dims* block, long long m
         f"{title}: a grid of {(grid.x, grid.y, grid.z)} blocks passes the limit of "
         f"({MAX_GRID_X}, {MAX_GRID_YZ}, {MAX_GRID_YZ})"
     )
+
+
+cdef inline int parse_dims(str keyword, PyObject* value, long long least, Dims* dims) except -1:
+    if likely(small_int(value, &dims.x) and dims.x >= least):
+        dims.y = dims.z = 1
+        return 0
+    return parse_any_dims(keyword, <object>value, least, dims)
+
+
+cdef inline void shape_block(const Dims* threads, long long size, Dims* block) noexcept:
+    """Lay a block of at most `size` threads over the axes of `threads`."""
+    if threads.y == 1 and threads.z == 1:
+        block.x = row_size(threads.x, size)
+        block.y = block.z = 1
+    else:
+        spread_block(threads, size, block)
+
+
+cdef inline void cover(const Dims* threads, const Dims* block, Dims* grid) noexcept:
+    grid[0] = Dims(blocks(threads.x, block.x), blocks(threads.y, block.y), blocks(threads.z, block.z))
+
+
+cdef inline bint block_fits(const Dims* block, long long max_threads) noexcept:
+    # Each axis first, so that the product cannot overflow.
+    if block.x > max_threads or block.y > max_threads or block.z > MAX_BLOCK_Z:
+        return False
+    return block.x * block.y * block.z <= max_threads
+
+
+cdef inline bint grid_fits(const Dims* grid) noexcept:
+    return grid.x <= MAX_GRID_X and grid.y <= MAX_GRID_YZ and grid.z <= MAX_GRID_YZ
+
+
+cdef bint choose_any(str title, PyObject* threads, PyObject* grid_given, PyObject* block_given, long long best_size,
+                     long long max_threads, Dims* grid, Dims* block) except -1:
+    cdef Dims wanted
+    if block_given != NULL:
+        parse_dims("block", block_given, 1, block)
+    if threads != NULL and grid_given == NULL:
+        parse_dims("threads", threads, 0, &wanted)
+        if block_given == NULL:
+            shape_block(&wanted, best_size, block)
+        cover(&wanted, block, grid)
+    elif threads == NULL and grid_given != NULL and block_given != NULL:
+        parse_dims("grid", grid_given, 0, grid)
+    else:
+        raise TypeError(f"{title}: give either threads= (with block=, if you wish) or both grid= and block=")
+    if not block_fits(block, max_threads) or not grid_fits(grid):
+        refuse_size(title, grid, block, max_threads)
+    return grid.x != 0 and grid.y != 0 and grid.z != 0

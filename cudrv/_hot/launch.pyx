@@ -5,6 +5,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
 from cpython.object cimport PyObject
+from libc.stdint cimport uintptr_t
 
 import sys
 
@@ -13,12 +14,19 @@ import numpy
 from cudrv._hot.arguments cimport GLANCED, MIRRORED, POINTER, TO_IMPORT, Packed, Packer, pack, use
 from cudrv._hot.array cimport ArrayCore, MirrorCore
 from cudrv._hot.foreign cimport Library, current_handle, is_foreign, stream_or_default
-from cudrv._hot.geometry cimport Dims, block_fits, cover, grid_fits, parse_dims, refuse_size, shape_block
+from cudrv._hot.geometry cimport Dims, choose_geometry
 from cudrv._hot.history cimport note_launch
 from cudrv._hot.native cimport as_pointer, check, driver, is_capturing
 from cudrv._hot.order cimport ModuleRecord, Use, begin, end
 from cudrv._hot.peek cimport likely, unlikely
-from cudrv._hot.selection cimport ContextCore, StreamCore, launch_stream, leaves_stream_open, selects_nothing
+from cudrv._hot.selection cimport (
+    ContextCore,
+    StreamCore,
+    launch_stream,
+    leaves_stream_open,
+    resolve_stream,
+    selects_nothing,
+)
 from cudrv._hot.timeline cimport Timeline
 
 cdef extern from "Python.h":
@@ -226,8 +234,10 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     cdef Py_ssize_t shared = 0 if likely(options[SHARED] == NULL) else parse_shared(<object>options[SHARED])
     if unlikely(shared != function.last_shared):
         function.use_shared(shared)
-    choose_geometry(packer, function, options, &grid, &block)
-    if unlikely(grid.x == 0 or grid.y == 0 or grid.z == 0):
+    if not choose_geometry(
+        <PyObject*>packer.title, options[THREADS], options[GRID], options[BLOCK], function.last_block_size,
+        function.max_threads, &grid, &block,
+    ):
         return 0
 
     # The stamp keeps the module loaded until this launch is done.
@@ -249,17 +259,18 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
 cdef StreamCore shared_stream(Packed* packed, PyObject* named):
     """The current stream of the arrays' library, if the launch is to run there. They then need no order and no hold."""
     cdef ContextCore context = <ContextCore>packed.context
-    cdef void* handle = current_handle(<Library>packed.library, context)
+    cdef uintptr_t handle = current_handle(<Library>packed.library, context)
     cdef bint is_open = named == NULL and (selects_nothing() or leaves_stream_open(context))
     cdef StreamCore home = None
-    if handle != NULL and is_open and packed.use_count == 0:
+    if handle and is_open and packed.use_count == 0:
         # Only the module will be stamped, and its release can wait out a capture. So no event need follow the launch.
         home = (<Library>packed.library).lasting_at(context, handle)
     if home is None:
         home = stream_or_default(context, handle)
-    if not is_open and launch_stream(named, packed.context)._timeline is not home._timeline:
-        return None
-    return None if handle != NULL and is_capturing(handle) else home
+    if not is_open:
+        if resolve_stream(None if named == NULL else <object>named, context)._timeline is not home._timeline:
+            return None
+    return None if handle and is_capturing(<void*>handle) else home
 
 
 cdef int divert(object launcher, KernelCore kernel, PyObject** arguments, PyObject** options, tuple reads,
@@ -270,28 +281,4 @@ cdef int divert(object launcher, KernelCore kernel, PyObject** arguments, PyObje
     keywords.update(reads=reads or (), writes=writes or ())
     written = [packer.rules[i].writes if packer.rules[i].form == POINTER else None for i in range(packer.count)]
     launcher(kernel, [<object>arguments[i] for i in range(packer.count)], written, keywords)
-    return 0
-
-
-cdef int refuse_keywords(Packer packer) except -1:
-    raise TypeError(f"{packer.title}: give either threads= (with block=, if you wish) or both grid= and block=")
-
-
-cdef inline int choose_geometry(Packer packer, Function function, PyObject** options, Dims* grid,
-                                Dims* block) except -1:
-    cdef Dims threads
-    cdef long long best_size = function.last_block_size
-    if options[BLOCK] != NULL:
-        parse_dims("block", options[BLOCK], 1, block)
-    if options[THREADS] != NULL and options[GRID] == NULL:
-        parse_dims("threads", options[THREADS], 0, &threads)
-        if options[BLOCK] == NULL:
-            shape_block(&threads, best_size, block)
-        cover(&threads, block, grid)
-    elif likely(options[THREADS] == NULL and options[GRID] != NULL and options[BLOCK] != NULL):
-        parse_dims("grid", options[GRID], 0, grid)
-    else:
-        return refuse_keywords(packer)
-    if unlikely(not block_fits(block, function.max_threads) or not grid_fits(grid)):
-        refuse_size(packer.title, grid, block, function.max_threads)
     return 0

@@ -8,6 +8,7 @@ cdef class Loan:
     cdef object owner
     cdef void* context
     cdef Timeline home
+    cdef Py_ssize_t nbytes
 
 
 cdef class Consumer(Peer):
@@ -22,4 +23,4 @@ cdef class Export:
     cdef Py_ssize_t nbytes
 
 
-cpdef Loan borrow_memory(ContextCore context, object owner, Peer peer, Timeline home)
+cpdef Loan borrow_memory(ContextCore context, object owner, Py_ssize_t nbytes, Peer peer, Timeline home)

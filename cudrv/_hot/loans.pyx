@@ -6,6 +6,8 @@ Dropping either side calls no driver: what cannot be let go at once waits here f
 cimport cython
 from cpython.object cimport PyObject
 
+from operator import attrgetter
+
 from cudrv._hot cimport timeline as timelines
 from cudrv._hot.array cimport ArrayCore
 from cudrv._hot.order cimport Stamp
@@ -14,10 +16,15 @@ cdef enum:
     # How much may await a barrier across the whole context.
     BACKLOG = 64
     BACKLOG_BYTES = 256 << 20
+    # The host waits once it holds this fraction of a device for more loans than a few calls make.
+    HELD_SHARE = 16
+    FEW_HELD = 8
 
 # Dropped loans whose work is not known to be done, and ended exports whose consumers' work has no ticket yet.
 cdef list held = []
 cdef list parted = []
+cdef Py_ssize_t held_bytes = 0
+cdef unsigned long long holds = 0
 
 
 @cython.final
@@ -26,10 +33,14 @@ cdef class Loan:
     """cudrv's use of the memory of `owner`. Work on `home`, the owner's own stream, needs no hold."""
 
     def __dealloc__(self):
+        global held_bytes, holds
         cdef Held kept
         if self.owner is not None and busy_on(self.record, self.home) != NULL:
             kept = Held.__new__(Held)
             kept.record, kept.owner, kept.context, kept.home = self.record, self.owner, self.context, self.home
+            kept.nbytes, kept.number = self.nbytes, holds
+            holds += 1
+            held_bytes += self.nbytes
             held.append(kept)
 
 
@@ -40,6 +51,12 @@ cdef class Held:
     cdef object owner
     cdef void* context
     cdef Timeline home
+    cdef Py_ssize_t nbytes
+    cdef readonly unsigned long long number
+
+    def __dealloc__(self):
+        global held_bytes
+        held_bytes -= self.nbytes
 
 
 cdef Stamp* busy_on(Record record, Timeline home) noexcept:
@@ -52,15 +69,16 @@ cdef Stamp* busy_on(Record record, Timeline home) noexcept:
     return NULL
 
 
-cpdef Loan borrow_memory(ContextCore context, object owner, Peer peer, Timeline home):
+cpdef Loan borrow_memory(ContextCore context, object owner, Py_ssize_t nbytes, Peer peer, Timeline home):
     """A loan with a new record, whose every use is ordered both ways with `peer`."""
     if held:
         advance_oldest(context)
+        bound_held(context)
     cdef Loan loan = Loan.__new__(Loan)
     loan.record = Record.__new__(Record)
     loan.record.keeper = <PyObject*>loan
     loan.record.peers = None if peer is None else [peer]
-    loan.owner, loan.context, loan.home = owner, context.pointer, home
+    loan.owner, loan.context, loan.home, loan.nbytes = owner, context.pointer, home, nbytes
     return loan
 
 
@@ -76,6 +94,18 @@ cdef int advance_oldest(ContextCore context) except -1:
     # A borrowed context may be gone, unless it is the one in use.
     if timeline.context == context.pointer:
         timeline.keep_up(context._gate.new_event)
+    return 0
+
+
+cdef int bound_held(ContextCore context) except -1:
+    """Keep a host that runs far ahead of the GPU from filling the device with what its library has dropped."""
+    cdef Held kept
+    cdef Py_ssize_t limit = context.device.total_memory // HELD_SHARE
+    if held_bytes > limit:
+        records = [kept.record for kept in sorted(held, key=attrgetter("number")) if kept.context == context.pointer]
+        for record in records[:-FEW_HELD]:
+            if held_bytes > limit:
+                record.wait_outside(True)
     return 0
 
 

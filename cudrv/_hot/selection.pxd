@@ -2,10 +2,10 @@ from cpython.contextvars cimport PyContextVar_Get
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 
-from cudrv._hot.peek cimport is_child, unlikely
+from cudrv._hot.peek cimport is_child, likely
 from cudrv._hot.pool cimport FreeLists
 from cudrv._hot.timeline cimport Timeline
-from cudrv._hot.torch_watch cimport torch_stream
+from cudrv._hot.torch_watch cimport may_be_capturing
 
 
 cdef class ContextCore:
@@ -48,13 +48,6 @@ cpdef ContextCore resolve_context(object device)
 cpdef StreamCore resolve_stream(object stream, ContextCore fallback)
 cpdef StreamCore stream_in(ContextCore context, object stream)
 cpdef bint leaves_stream_open(ContextCore context) except -1
-cdef StreamCore unless_captured(StreamCore usual, void* stream)
-
-
-cdef inline StreamCore implied(StreamCore usual):
-    """The stream of a call that names none: `usual`, unless this thread is recording a PyTorch graph."""
-    cdef void* stream = torch_stream(usual.context.index)
-    return unless_captured(usual, stream) if unlikely(stream != NULL) else usual
 
 
 cdef inline bint selects_nothing() except -1:
@@ -71,11 +64,12 @@ cdef inline StreamCore launch_stream(PyObject* stream, PyObject* fallback):
         PyContextVar_Get(selected, NULL, &scope)
         # The variable has a reference of its own.
         Py_XDECREF(scope)
-        if scope == NULL or scope == <PyObject*>None:
-            if fallback != NULL:
-                return implied((<ContextCore>fallback).default_stream)
-        elif not (<Scope>scope).ended and (<Scope>scope).stream is not None:
-            return implied((<Scope>scope).stream)
+        if likely(not may_be_capturing()):
+            if scope == NULL or scope == <PyObject*>None:
+                if fallback != NULL:
+                    return (<ContextCore>fallback).default_stream
+            elif not (<Scope>scope).ended and (<Scope>scope).stream is not None:
+                return (<Scope>scope).stream
     elif is_child(stream, <PyObject*>StreamCore):
         return <StreamCore>stream
     return resolve_stream(None if stream == NULL else <object>stream,

@@ -6,6 +6,7 @@ from libc.stdint cimport uintptr_t
 
 from cudrv._hot.native cimport as_pointer, get_context, is_capturing
 from cudrv._hot.timeline cimport PER_THREAD
+from cudrv._hot.torch_watch cimport torch_stream
 
 selected = PyContextVar_New("cudrv.selected", NULL)
 cdef dict by_handle = {}
@@ -174,7 +175,11 @@ cpdef bint leaves_stream_open(ContextCore context) except -1:
     return scope is None or (scope.context is context and innermost_in(context, scope) is None)
 
 
-cdef StreamCore unless_captured(StreamCore usual, void* stream):
+cdef inline StreamCore implied(StreamCore usual):
+    """The stream of a call that names none: `usual`, unless this thread is recording a PyTorch graph."""
+    cdef void* stream = NULL
+    if may_be_capturing():
+        torch_stream(usual.context.index, &stream)
     if not usual.context._primary or <uintptr_t>stream <= PER_THREAD:
         return usual
     if not is_capturing(stream) or usual._timeline.capture() is not None:

@@ -16,6 +16,11 @@ cdef extern from "Python.h":
     Py_ssize_t* size_at "cudrv_size_at"(PyObject* modules)
     Py_ssize_t* references_at "cudrv_references_at"(PyObject* kind)
 
+cdef enum:
+    # As DLPack numbers it.
+    CUDA_DEVICE = 2
+
+cdef Py_ssize_t NEVER_SEEN = -1
 cdef dict modules = sys.modules
 cdef object graph_type = None
 cdef object find_type = None
@@ -39,6 +44,13 @@ def stop():
     watch.current_stream, watch.count = NULL, &watch.seen
 
 
+cdef int torch_stream(int device, void** stream) except -1:
+    """Give this thread's current stream in PyTorch, if that may be capturing."""
+    if watch.count != &NEVER_SEEN:
+        look_again()
+    return 0 if watch.current_stream == NULL else watch.current_stream(CUDA_DEVICE, device, stream)
+
+
 cdef int look_again() except -1:
     global graph_type
     watch.seen = watch.count[0]
@@ -50,6 +62,6 @@ cdef int look_again() except -1:
         watch.seen = watch.count[0]
         if is_unused(graph_type):
             return 0
-    watch.count = &watch.seen
+    watch.count = &NEVER_SEEN
     follow()
     return 0

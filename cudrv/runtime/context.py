@@ -104,6 +104,7 @@ class Context(selection.ContextCore):
         return f"<cudrv.Context {self.handle:#x} on device {self.device.index}>"
 
 
+before_first_context: list[Callable[[], None]] = []
 _opening = threading.RLock()
 _primaries: dict[int, Context] = {}
 # By the driver's number, since a destroyed context's handle is used again.
@@ -147,6 +148,8 @@ def _open(device: int | Device | ContextHandle | None) -> selection.ContextCore:
 
 @functools.cache
 def _bind() -> None:
+    for action in before_first_context:
+        action()
     native.bind(driver.function_address, driver.raise_status)
     arguments.set_pointer_type(driver.pointer_type())
 

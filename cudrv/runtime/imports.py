@@ -1,6 +1,7 @@
 """Other libraries' memory as device arrays: `asarray`, `from_pointer`, and the imports that last for one call."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
@@ -43,7 +44,10 @@ def refusals(value: object) -> Iterator[None]:
 
 
 def _array(memory: Memory, context: ContextCore, peer: Peer | None, home: StreamCore | None) -> ArrayCore:
-    loan = borrow_memory(context, memory.owner, peer, None if home is None else home._timeline)
+    nbytes = math.prod(memory.shape) * memory.dtype.itemsize
+    loan = borrow_memory(
+        context, memory.owner, min(nbytes, context.device.total_memory), peer, None if home is None else home._timeline
+    )
     array = wrap(memory.ptr, memory.shape, memory.strides, memory.dtype, context, loan.record, loan)
     return array._view(0, array.shape, array.strides, array.dtype, readonly=True) if memory.readonly else array
 

@@ -1,5 +1,6 @@
 """Replaying a graph, and the two ends of its capture: compiled, so that no signal can leave a capture open."""
 
+cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
@@ -96,6 +97,8 @@ cdef class GraphCore:
             self.uses[i] = Use(<PyObject*>record, written[record])
         self.count, self.title, self.guarded, self._executable = len(self.records), title, guarded, executable
 
+    # As a plain method descriptor, which the interpreter calls directly.
+    @cython.binding(False)
     def launch(self, stream=None):
         """Queue a replay. It is ordered against other work on its arrays as one operation."""
         if unlikely(self._executable is None):

@@ -1,5 +1,6 @@
 """`cudrv.capture`, and replays."""
 
+import ctypes
 import gc
 import signal
 import threading
@@ -12,8 +13,11 @@ from cuda.bindings import driver
 import cudrv
 import guests
 from cudrv import sim
+from cudrv._api import cufft
+from cudrv._hot import fft_plan
 from cudrv.driver import capture as captures
 from cudrv.driver import gate
+from cudrv.fft.cache import cache_of
 from support import KERNELS, SLOW_MS, in_threads, noise, python_frames, without_waits
 
 N = 16
@@ -395,3 +399,49 @@ def test_threads_capture_replay_and_run_one_fused_plan_at_once():
             np.testing.assert_allclose(y.to_host(), (index + 1) * VALUES, atol=1e-4)
 
     in_threads(4, work)
+
+
+def test_capture_and_another_thread_do_not_set_one_plans_stream_at_once():
+    x, plan = cudrv.to_device(VALUES), cudrv.fft.plan(N, "f4", kind="r2c")
+    kind = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_void_p)
+    set_stream = kind(cufft.function_address("cufftSetStream"))
+
+    @kind
+    def set_stream_and_linger(handle, stream):
+        status = set_stream(handle, stream)
+        time.sleep(0.1)
+        return status
+
+    def work(captures):
+        out = cudrv.zeros(N // 2 + 1, "c8")
+        with cudrv.capture() if captures else cudrv.lease() as graph:
+            plan.execute(x, out)
+        early = out.to_host()
+        if captures:
+            graph.launch()
+        return early.any(), out.to_host()
+
+    replaced = {"cufftSetStream": ctypes.cast(set_stream_and_linger, ctypes.c_void_p).value}
+    fft_plan.bind(lambda name: replaced.get(name) or cufft.function_address(name), cufft.raise_status)
+    try:
+        ran_at_once, results = zip(*in_threads(2, work), strict=True)
+    finally:
+        fft_plan.bind(cufft.function_address, cufft.raise_status)
+    assert ran_at_once == (True, False)
+    np.testing.assert_allclose(results, [SPECTRUM] * 2, atol=1e-4)
+
+
+def test_replay_keeps_out_of_a_fused_filter_that_has_filled_its_table():
+    x, response = cudrv.to_device(noise(N, "c8")), cudrv.full(N, 2, "c8")
+    cudrv.fft.clear_cache()
+    cudrv.fft.apply_filter(x, response, fuse=True)
+    (plan,) = (plan for _, plan in cache_of(x.context).plans() if plan.arrays)
+    with cudrv.capture() as graph:
+        y = cudrv.fft.apply_filter(x, response, fuse=True)
+    replay = threading.Thread(target=graph.launch)
+    with plan.table_lock:
+        replay.start()
+        replay.join(0.2)
+        assert replay.is_alive()
+    replay.join()
+    np.testing.assert_allclose(y.to_host(), 2 * x.to_host(), atol=1e-4)

@@ -258,3 +258,12 @@ def test_each_call_as_a_threads_first_act_leaves_its_context_as_it_was(common, r
         handle = {"none": 0, "primary": cudrv.context(0).handle, "foreign": foreign}[kind]
         for act in acts:
             assert in_threads(1, lambda _, act=act: first_act(act, handle)) == [(handle, 0)], act
+
+
+def test_borrowed_stream_follows_any_number_of_readers(common, raw):
+    x, streams = cudrv.to_device(VALUES), [cudrv.Stream() for _ in range(150)]
+    seen = [cudrv.zeros(N, "f4") for _ in streams]
+    for stream, target in zip(streams, seen, strict=True):
+        common.kernel("axpy")(1.0, x, target, N, threads=N, stream=stream)
+    x.fill(7, stream=offering(raw.stream()))
+    np.testing.assert_array_equal([target.to_host() for target in seen], [VALUES] * len(seen))

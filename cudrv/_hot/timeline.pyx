@@ -28,7 +28,7 @@ cdef enum:
     NOT_READY = 600
     CAPTURE_IMPLICIT = 906
     MAX_MARKS = 16
-    MAX_FOLLOWED = 64
+    FOLLOWED_STEP = 64
 
 # The address of each live timeline by its serial number: a weak reference whose end runs no Python code.
 cdef dict addresses = {}
@@ -213,9 +213,11 @@ cdef class Timeline:
 
     cdef int note_followed(self, Timeline other, uint64_t ticket) except -1:
         if not self.is_after(other, ticket):
-            # Waits forget these, and a borrowed stream may never get one.
-            if self.borrowed and len(self.followed) >= MAX_FOLLOWED:
-                self.followed.clear()
+            # Waits forget these, and a borrowed stream may never get one. Only dead streams can go without that.
+            if other.serial not in self.followed and len(self.followed) % FOLLOWED_STEP == FOLLOWED_STEP - 1:
+                for serial in list(self.followed):
+                    if serial not in addresses:
+                        self.followed.pop(serial, None)
             self.followed[other.serial] = ticket
         return 0
 

@@ -69,6 +69,9 @@ cdef class ArrayCore:
         view.readonly = self.readonly or readonly
         return view
 
+    def _read_only(self, *, owner=None):
+        return self._view(0, self.shape, self.strides, self.dtype, readonly=True, owner=owner)
+
     def _untracked(self):
         cdef ArrayCore view = self._view(0, self.shape, self.strides, self.dtype)
         if type(self._record) is not UntrackedRecord:

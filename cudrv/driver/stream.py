@@ -145,9 +145,12 @@ def _context_of(handle: int, device: object) -> ContextCore:
     return resolve_context(ContextHandle(driver.query("cuStreamGetCtx", handle)))
 
 
-def stream_by_handle(handle: int, fallback: ContextCore | None) -> StreamCore:
-    """For use during a call by whoever gave the handle. `fallback` says whose default stream is meant."""
-    return stream_at(_context_of(handle, fallback), handle)
+def peer_stream(handle: int, context: ContextCore) -> StreamCore:
+    """The stream to order with, where another library names `handle` for an array of `context`."""
+    # The legacy stream is in order with every thread's own default stream.
+    if handle <= driver.PER_THREAD_STREAM:
+        return context.default_stream
+    return stream_at(_context_of(handle, context), handle)
 
 
 def _named(stream: Any, fallback: ContextCore | None) -> StreamCore:
@@ -156,7 +159,8 @@ def _named(stream: Any, fallback: ContextCore | None) -> StreamCore:
             f"stream must be a cudrv.Stream or None, or have __cuda_stream__, got {type(stream).__name__}. "
             "Stream.from_handle borrows a raw handle."
         )
-    return stream_by_handle(_handle_of(stream), fallback)
+    handle = _handle_of(stream)
+    return stream_at(_context_of(handle, fallback), handle)
 
 
 set_stream_source(_named)

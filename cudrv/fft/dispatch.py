@@ -18,7 +18,7 @@ from cudrv.fft.planner import Operands, Planner
 from cudrv.runtime.array import DeviceArray
 from cudrv.runtime.creation import to_device
 from cudrv.runtime.imports import Imports
-from cudrv.runtime.mirrored import Mirrored, device_side, on_device, stream_for
+from cudrv.runtime.mirrored import Mirrored, device_side, first_context, on_device, stream_for
 
 __all__ = ["check_arrays", "on_the_device", "transform"]
 
@@ -41,7 +41,7 @@ def on_the_device(run: Callable[..., DeviceArray], out: Any, inputs: Sequence[An
     if not isinstance(out, Mirrored):
         return result
     # A write to it would go unseen by the mirror.
-    return result._view(0, result.shape, result.strides, result.dtype, readonly=True)
+    return result._read_only()
 
 
 def _unusual(request: tuple[Any, ...], x: Any, out: Any, factor: Any, stream: StreamCore | None) -> ArrayCore:
@@ -49,8 +49,8 @@ def _unusual(request: tuple[Any, ...], x: Any, out: Any, factor: Any, stream: St
     own_x, own_out, own_factor = imports.take(x), imports.take(out), imports.take(factor)
     if own_x is not x or own_out is not out or own_factor is not factor:
         return transform(request, own_x, own_out, own_factor, imports.stream)
-    first = next((array for array in (x, out, factor) if isinstance(array, ArrayCore)), None)
-    chosen = stream_for((x, out, factor), stream) if first is None else stream_in(first.context, stream)
+    first = first_context((x, out, factor))
+    chosen = stream_for((x, out, factor), stream) if first is None else stream_in(first, stream)
     check_arrays(chosen, out, **{"the response or window": factor})
     if isinstance(x, ArrayCore) and isinstance(out, ArrayCore | None) and isinstance(factor, ArrayCore | None):
         return _first(request, x, out, factor, chosen)

@@ -14,7 +14,7 @@ from cudrv.errors import CaptureError
 from cudrv.runtime import routes
 from cudrv.runtime.ends import End, as_end, check_match
 from cudrv.runtime.imports import Imports
-from cudrv.runtime.mirrored import Mirrored, copy_mirrored, device_side, on_device, stream_for
+from cudrv.runtime.mirrored import Mirrored, copy_mirrored, device_side, first_context, on_device, stream_for
 
 
 class Foreign(Protocol):
@@ -64,8 +64,7 @@ def _ends(dst: Target, src: Source, stream: StreamCore | None) -> tuple[Any, Any
     check_match(target, source)
     if imports.stream is None:
         return target, source, None
-    first = next((end.context for end in (target, source) if isinstance(end, ArrayCore)), None)
-    return target, source, resolve_stream(imports.stream, first)
+    return target, source, resolve_stream(imports.stream, first_context((target, source)))
 
 
 def _enqueue(target: Any, source: Any, stream: StreamCore | None, *, waits: bool) -> StreamCore:

@@ -10,7 +10,7 @@ from cudrv._hot.array import ArrayCore, MirrorCore, pinned_memory_of
 from cudrv._hot.foreign import is_foreign
 from cudrv.errors import ArgumentError
 from cudrv.runtime.imports import ImportRefusedError, Imports
-from cudrv.runtime.mirrored import device_side, on_device, stream_for
+from cudrv.runtime.mirrored import device_side, first_context, on_device, stream_for
 
 _Keywords = dict[str, Any]
 
@@ -52,7 +52,7 @@ def _launch_imported(
                 refuse(place, error.reason)
 
     replace(imports.take)
-    first = next((operand.context for operand in operands if isinstance(operand, ArrayCore)), None)
+    first = first_context(operands)
     replace(lambda operand: imports.take_pinned(operand, first))
     for place in places:
         if not isinstance(operand := operands[place], ArrayCore):

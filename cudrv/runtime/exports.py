@@ -11,7 +11,7 @@ from cudrv._hot.loans import Export
 from cudrv._hot.order import touch
 from cudrv._hot.selection import StreamCore, resolve_stream, stream_in
 from cudrv.driver.barrier import whole_context
-from cudrv.driver.stream import checked_stream_handle, stream_by_handle
+from cudrv.driver.stream import checked_stream_handle, peer_stream
 from cudrv.memory.shared import settle
 from cudrv.runtime import strided
 from cudrv.runtime.libraries import stream_keeper
@@ -46,8 +46,7 @@ def _consumer(array: ArrayCore, stream: Any) -> StreamCore | None:
     handle = driver.LEGACY_STREAM if stream is None else checked_stream_handle(stream)
     if handle == 0:
         raise ValueError("DLPack forbids stream 0 as ambiguous: 1 is the legacy stream, and 2 the per-thread one")
-    # The legacy stream is in order with every thread's own default stream.
-    return array.context.default_stream if handle <= driver.PER_THREAD_STREAM else stream_by_handle(handle, None)
+    return peer_stream(handle, array.context)
 
 
 def _export(array: ArrayCore, consumer: StreamCore | None) -> Export:

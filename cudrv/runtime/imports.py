@@ -49,7 +49,7 @@ def _array(memory: Memory, context: ContextCore, peer: Peer | None, home: Stream
         context, memory.owner, min(nbytes, context.device.total_memory), peer, None if home is None else home._timeline
     )
     array = wrap(memory.ptr, memory.shape, memory.strides, memory.dtype, context, loan.record, loan)
-    return array._view(0, array.shape, array.strides, array.dtype, readonly=True) if memory.readonly else array
+    return array._read_only() if memory.readonly else array
 
 
 def _offered(offer: Offer) -> ArrayCore:

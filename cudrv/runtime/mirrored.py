@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from cudrv._hot.array import ArrayCore, MirrorCore, empty
 from cudrv._hot.element import element_of
-from cudrv._hot.selection import StreamCore, resolve_stream, stream_in
+from cudrv._hot.selection import ContextCore, StreamCore, resolve_stream, stream_in
 from cudrv.driver.capture import Capture, outside, refuse_in_capture
 from cudrv.errors import CaptureError, OutOfMemoryError
 from cudrv.runtime import routes
@@ -65,7 +65,7 @@ class Mirrored(MirrorCore):
         """The current values as a read-only device array. After a later write, ask again."""
         with on_device([self], [], stream_for([self], None)):
             array = device_side(self)
-        return cast("DeviceArray", array._view(0, array.shape, array.strides, array.dtype, readonly=True))
+        return cast("DeviceArray", array._read_only())
 
     @contextlib.contextmanager
     def edit(self) -> Iterator[HostArray]:
@@ -126,11 +126,15 @@ class Mirrored(MirrorCore):
         return f"<cudrv.Mirrored {self.shape} {self.dtype}, current on {self._location}>"
 
 
+def first_context(operands: Iterable[object]) -> ContextCore | None:
+    """That of the first device array."""
+    return next((operand.context for operand in operands if isinstance(operand, ArrayCore)), None)
+
+
 def stream_for(operands: Sequence[object], stream: StreamCore | None) -> StreamCore:
     """The stream of a call: by default that of its first device array, else of its first mirror's device side."""
     sides = (operand._device for operand in operands if isinstance(operand, Mirrored))
-    first = next((array for array in (*operands, *sides) if isinstance(array, ArrayCore)), None)
-    return resolve_stream(stream, None if first is None else first.context)
+    return resolve_stream(stream, first_context((*operands, *sides)))
 
 
 def _mirrors(operands: Iterable[object]) -> list[Mirrored]:

@@ -36,7 +36,7 @@ def restore(version: int, kind: str, state: _State) -> object:
 
 def _restore_array(state: _State) -> DeviceArray:
     array = to_device(state["values"])
-    return array._view(0, array.shape, array.strides, array.dtype, readonly=state["readonly"])
+    return array._read_only() if state["readonly"] else array
 
 
 def _program_state(program: Program) -> _State:

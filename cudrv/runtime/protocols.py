@@ -15,7 +15,7 @@ from cudrv._hot.native import Current
 from cudrv._hot.selection import ContextCore, StreamCore, resolve_context, selected_context, stream_in
 from cudrv.driver.capture import outside
 from cudrv.driver.device import ContextHandle
-from cudrv.driver.stream import checked_stream_handle, stream_by_handle
+from cudrv.driver.stream import checked_stream_handle, peer_stream
 from cudrv.runtime.libraries import speaks_dlpack
 from cudrv.runtime.views import Dims, packed_strides
 
@@ -129,10 +129,7 @@ def _read_interface(value: Any) -> Offer | None:
         raise TypeError("its __cuda_array_interface__ names stream 0, which the protocol forbids as ambiguous")
     if handle is None:
         return Offer(memory, context)
-    handle = checked_stream_handle(handle)
-    # The legacy stream is in order with every thread's own default stream.
-    busy = context.default_stream if handle <= driver.PER_THREAD_STREAM else stream_by_handle(handle, context)
-    return Offer(memory, context, busy=busy)
+    return Offer(memory, context, busy=peer_stream(checked_stream_handle(handle), context))
 
 
 def context_on(index: int, stream: StreamCore | None) -> ContextCore:

@@ -45,7 +45,7 @@ class Tables:
                 storage = self._storage.get(key)
                 if storage is None:
                     storage = self._storage[key] = self._build(build)
-                table = storage._view(0, storage.shape, storage.strides, storage.dtype, readonly=True, owner=storage)
+                table = storage._read_only(owner=storage)
                 self._kept[key] = table
             return table
         finally:

@@ -77,6 +77,17 @@ def test_per_thread_stream_orders_the_work_of_all_threads(common):
     assert counter.to_host()[0] == 40
 
 
+def test_thread_ends_only_once_its_own_default_stream_is_idle(common):
+    stream, x, y = cudrv.Stream.from_handle(2), cudrv.to_device(VALUES), cudrv.zeros(N, "f4")
+
+    def work(_):
+        common.kernel("slow_copy")(x, y, N, SLOW_MS, threads=N, stream=stream)
+        return stream.record()
+
+    (event,) = in_threads(1, work)
+    assert event.done()
+
+
 def test_stream_may_be_destroyed_as_soon_as_a_call_returns(common):
     x, results = cudrv.to_device(VALUES), []
     for _ in range(4):

@@ -36,12 +36,19 @@ cdef uint64_t last_serial = 0
 # The serial numbers of cudrv's own streams, by their handles.
 cdef dict serials = {}
 cdef object capture_on = None
+cdef object per_thread_watcher = None
 
 
 def set_capture_source(source):
     """`source(timeline)` gives the state of the capture that a stream is in."""
     global capture_on
     capture_on = source
+
+
+def set_per_thread_watcher(watcher):
+    """`watcher(context)` is called on a thread that queues work on its own default stream."""
+    global per_thread_watcher
+    per_thread_watcher = watcher
 
 
 cdef Timeline timeline_numbered(object serial):
@@ -408,6 +415,9 @@ cdef int wait_for_event(Timeline timeline, Owned event, bint all_threads=False) 
         return 0
     # Every thread's own default stream follows the legacy one.
     cdef void* stream = <void*>LEGACY if all_threads and <uintptr_t>timeline.stream == PER_THREAD else timeline.stream
+    # All work on such a stream starts with a wait.
+    if <uintptr_t>stream == PER_THREAD:
+        per_thread_watcher(<uintptr_t>timeline.context)
     cdef int status, pushed = enter_context(timeline.context)
     with nogil:
         status = driver.cuStreamWaitEvent(stream, event.pointer, 0)

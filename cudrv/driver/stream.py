@@ -9,7 +9,8 @@ from cudrv._api import driver
 from cudrv._hot.borrowed import stream_at
 from cudrv._hot.native import Owned
 from cudrv._hot.selection import ContextCore, StreamCore, resolve_context, set_stream_source
-from cudrv._hot.timeline import Timeline, own_timeline
+from cudrv._hot.timeline import Timeline, own_timeline, set_per_thread_watcher
+from cudrv.driver import per_thread
 from cudrv.driver.device import ContextHandle, Device, checked_handle
 from cudrv.driver.event import Event
 from cudrv.errors import CaptureError
@@ -164,3 +165,4 @@ def _named(stream: Any, fallback: ContextCore | None) -> StreamCore:
 
 
 set_stream_source(_named)
+set_per_thread_watcher(per_thread.note_use)

@@ -31,7 +31,7 @@ from cudrv.runtime.imports import asarray, from_pointer
 from cudrv.runtime.kernel import Kernel
 from cudrv.runtime.leases import Lease, lease, run
 from cudrv.runtime.mirrored import Mirrored
-from cudrv.runtime.module import Module, compile, compile_file
+from cudrv.runtime.module import Module, compile, compile_file, load
 from cudrv.runtime.pinned import pinned_empty
 from cudrv.settings import Settings, configure
 
@@ -103,6 +103,7 @@ __all__ = [
     "from_pointer",
     "full",
     "lease",
+    "load",
     "memcpy",
     "memcpy_async",
     "pinned_empty",

@@ -32,6 +32,10 @@ class Settings:
     """Device memory that each context's cached FFT plans may keep. None is 1 GiB, or the newest plan if larger."""
     debug: bool = False
     """Wait after each launch, so that a fault names its kernel, and compile with line information."""
+    cache_dir: str | None = None
+    """The folder of compiled kernels. None is `cudrv` in the user's cache folder."""
+    cache_bytes: int = 1 << 30
+    """The most that the folder holds. 0 turns the disk cache off."""
 
 
 def _count(value: Any, least: int) -> int:
@@ -59,6 +63,13 @@ def _host_size(value: Any) -> int:
     return size
 
 
+def _folder(value: Any) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or not path or "\0" in path:
+        raise ValueError(f"expected the path of a folder, got {value!r}")
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def _allocator_kind(value: Any) -> str:
     if not isinstance(value, str) or value not in ("pool", "arena", "direct"):
         raise ValueError(f'expected "pool", "arena" or "direct", got {value!r}')
@@ -82,6 +93,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "copy_threads": lambda value: _count(value, 1),
     "plan_cache_bytes": _device_size,
     "debug": _flag,
+    "cache_dir": _folder,
+    "cache_bytes": _host_size,
 }
 
 _lock = threading.RLock()
@@ -135,6 +148,11 @@ def _announce(current: Settings) -> None:
     _current = current
     for listener in _listeners:
         listener(current)
+
+
+def watch(listener: Callable[[Settings], None]) -> None:
+    """Call `listener` whenever the settings are made or changed. This does not make them."""
+    _listeners.append(listener)
 
 
 def follow(listener: Callable[[Settings], None]) -> None:

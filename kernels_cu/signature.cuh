@@ -122,4 +122,9 @@ template <class... _Parameters>
 struct __cudrv_describe<void (*)(_Parameters...) noexcept> : __cudrv_describe<void (*)(_Parameters...)> {};
 #endif
 
+// Stands in for a kernel that may not exist. cudrv/compiler/unit.py says how.
+#define __CUDRV_ABSENT(_Name) \
+  namespace __cudrv_absent { static __device__ char _Name; } using namespace __cudrv_absent;
+template <> struct __cudrv_describe<char*> { typedef __cudrv_list<> __type; };
+
 #pragma nv_diagnostic pop

@@ -1,18 +1,25 @@
 """One suite for a GPU and for the simulator, which it uses where there is no GPU."""
 
+import atexit
 import gc
 import os
+import shutil
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cudrv
 from cudrv import sim
+from cudrv._api import nvrtc
 from guests import Raw
 from support import KERNELS, real_gpu_present
 
 # JAX would take three quarters of the card.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The tests and their child processes share a cache that is not the user's.
+os.environ["CUDRV_CACHE_DIR"] = tempfile.mkdtemp(prefix="cudrv-tests-")
+atexit.register(shutil.rmtree, os.environ["CUDRV_CACHE_DIR"], ignore_errors=True)
 
 if not real_gpu_present():
     sim.install(devices=2, memory="2GiB")
@@ -59,6 +66,22 @@ def configure():
     before = cudrv.configure()
     yield cudrv.configure
     cudrv.configure(**vars(before))
+
+
+@pytest.fixture
+def empty_cache(configure, tmp_path, monkeypatch):
+    """A disk cache of the test's own, for its child processes too. The folder is not made yet."""
+    monkeypatch.setenv("CUDRV_CACHE_DIR", str(tmp_path / "cache"))
+    configure(cache_dir=tmp_path / "cache")
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compilations(empty_cache, monkeypatch):
+    """Gains an item at each run of NVRTC."""
+    runs, compile_once = [], nvrtc.compile
+    monkeypatch.setattr(nvrtc, "compile", lambda *args: runs.append(args) or compile_once(*args))
+    return runs
 
 
 @pytest.fixture

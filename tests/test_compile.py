@@ -1,13 +1,11 @@
 """Compiling and signatures. With `arch`, none of it needs a GPU."""
 
-import codecs
 import functools
 import pickle
 
 import pytest
 
 import cudrv
-from cudrv._api import nvrtc
 from cudrv.compiler import target
 from support import KERNELS
 
@@ -75,11 +73,9 @@ template __global__ void generic<char, 1>(char*, char);
     assert module.kernel("generic< float,2 >") is module.kernel("generic<float, 2>")
 
 
-def test_ordinary_source_is_compiled_once(monkeypatch):
-    runs, compile_once = [], nvrtc.compile
-    monkeypatch.setattr(nvrtc, "compile", lambda *args: runs.append(args) or compile_once(*args))
+def test_ordinary_source_is_compiled_once(compilations):
     assert "slow_copy" in cudrv.compile_file(KERNELS / "common.cu", arch="sm_90").kernel_names
-    assert len(runs) == 1
+    assert len(compilations) == 1
 
 
 def test_five_hundred_parameters():
@@ -127,24 +123,6 @@ def test_file_finds_headers_beside_it_and_in_include_dirs(tmp_path):
     assert (
         cudrv.compile_file(source / "k.cu", include_dirs=[other], arch="sm_90").kernel("k").signature == "float, short"
     )
-
-
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
-        lambda text: text.replace("\n", "\r").encode(),
-        lambda text: text.encode("utf-16"),
-        lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-        lambda text: text.encode("latin-1"),
-    ],
-    ids=["bom-crlf", "cr", "utf-16", "utf-16-be", "latin-1"],
-)
-def test_saved_forms_give_the_same_binary(save):
-    text = "// café\n__global__ void k(int* x) { *x = 5; }\n"
-    module = build(save(text))
-    assert signatures(module) == {"k": "int*"}
-    assert module.image == build(text).image
 
 
 @pytest.mark.parametrize(

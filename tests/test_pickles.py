@@ -112,6 +112,12 @@ def test_stored_pickle_of_each_format_opens_whole(version):
     module.variable("offset", "f4").fill(1)
     kernel(array, np.array(2, "f4").tobytes(), grid=1, block=4)
     np.testing.assert_array_equal(array.to_host(), np.array([[1, 7], [13, 19]], "f4"), strict=True)
+    if version >= 2:
+        # A linked kernel, by the macro that names it, and a loaded one with a declared signature.
+        x = cudrv.zeros(2, "i4")
+        module.kernel("NAME")(x, grid=1, block=1)
+        stored["loaded"](x[1:], 9, grid=1, block=1)
+        assert x.to_host().tolist() == [4, 9]
 
 
 def test_pickle_from_a_later_release_says_so():

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 
 import pytest
 
@@ -42,7 +43,8 @@ def test_unknown_setting_lists_the_real_ones():
 
 def test_none_restores_the_default_and_leaves_the_rest(configure):
     configure(plan_cache_size=2, max_leases=3)
-    assert configure(plan_cache_size=None) == cudrv.Settings(memory_limit=None, max_leases=3, plan_cache_size=16)
+    expected = cudrv.Settings(max_leases=3, plan_cache_size=16, cache_dir=os.environ["CUDRV_CACHE_DIR"])
+    assert configure(plan_cache_size=None) == expected
 
 
 def test_settings_are_frozen():

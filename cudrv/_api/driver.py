@@ -14,7 +14,7 @@ DISABLE_TIMING = 2
 LOWEST_ADDRESS = 4096
 NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
-_OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 2, 3, 600
+_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 1, 2, 3, 600
 # After one of these, the context is lost.
 _STICKY = frozenset({214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
 _FORKED = (
@@ -31,6 +31,8 @@ _CURES = {
     803: f"The NVIDIA driver's library and kernel module do not match. {_UPDATE}",
     804: f"This GPU does not support the forward-compatible driver. {_UPDATE}",
 }
+
+_Dims = tuple[int, int, int]
 
 _forked = False
 _explain_fault: Callable[[DriverError], DriverError] | None = None
@@ -172,6 +174,47 @@ def _function_attribute(name: str) -> Any:
 def best_block_size(function: int, shared: int) -> int:
     """The block size that gives `function` the highest occupancy."""
     return int(_results("cuOccupancyMaxPotentialBlockSize", function, 0, shared, 0)[1])
+
+
+def parameter_sizes(function: int) -> list[int]:
+    sizes: list[int] = []
+    while True:
+        try:
+            sizes.append(int(_results("cuFuncGetParamInfo", function, len(sizes))[1]))
+        except DriverError as error:
+            # There is no other way to learn their number.
+            if error.code != _INVALID_VALUE:
+                raise
+            return sizes
+
+
+def largest_cluster(function: int, block: _Dims, shared: int) -> int:
+    """In blocks."""
+    return query("cuOccupancyMaxPotentialClusterSize", function, _launch_config((1, 1, 1), block, shared))
+
+
+def resident_clusters(function: int, block: _Dims, shared: int, cluster: _Dims) -> int:
+    attribute, config = _cuda().CUlaunchAttribute(), _launch_config(cluster, block, shared)
+    attribute.id = _cuda().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    shape = attribute.value.clusterDim
+    shape.x, shape.y, shape.z = cluster
+    config.attrs, config.numAttrs = [attribute], 1
+    return query("cuOccupancyMaxActiveClusters", function, config)
+
+
+def _launch_config(grid: _Dims, block: _Dims, shared: int) -> Any:
+    config = _cuda().CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = block
+    config.sharedMemBytes = shared
+    return config
+
+
+def module_kernels(module: int) -> list[str]:
+    """Their symbols."""
+    count = query("cuModuleGetFunctionCount", module)
+    functions = _results("cuModuleEnumerateFunctions", count, module)[0] if count else []
+    return [_results("cuFuncGetName", function)[0].decode() for function in functions]
 
 
 def module_variable(module: int, symbol: str) -> tuple[int, int]:

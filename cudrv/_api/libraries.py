@@ -1,7 +1,9 @@
-"""Finding NVIDIA's libraries and headers."""
+"""Finding NVIDIA's libraries."""
 
+import ctypes
 import functools
 import importlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,11 @@ _TITLES = {
     "cufft": ("cuFFT", "nvidia-cufft"),
     "nvJitLink": ("nvJitLink", "nvidia-nvjitlink"),
 }
+_LINK_MAP = 2
 
 
 def bindings(name: str) -> Any:
-    """The module "driver" or "nvrtc" of `cuda.bindings`."""
+    """The module "driver", "nvrtc" or "nvjitlink" of `cuda.bindings`."""
     try:
         return importlib.import_module(f"cuda.bindings.{name}")
     except ImportError as error:
@@ -34,13 +37,25 @@ def load(name: str) -> str:
         raise UnavailableError(f"{title} could not be loaded. {INSTALL}, which brings {package}.") from error
 
 
-@functools.cache
-def header_folders() -> tuple[str, ...]:
-    """The folders of the CUDA runtime's and CCCL's headers, as far as they are installed."""
-    from cuda import pathfinder
+def loaded_path(*sonames: str) -> str:
+    """The real path of the first of these libraries that the process has loaded, or "". It loads nothing."""
+    system = _system()
+    for soname in sonames:
+        if handle := system.dlopen(soname.encode(), os.RTLD_LAZY | os.RTLD_NOLOAD):
+            # The second field of a `link_map` is the library's path.
+            fields = ctypes.POINTER(ctypes.c_char_p)()
+            failed = system.dlinfo(ctypes.c_void_p(handle), _LINK_MAP, ctypes.byref(fields))
+            path = soname if failed else os.path.realpath(os.fsdecode(fields[1]))
+            system.dlclose(ctypes.c_void_p(handle))
+            return path
+    return ""
 
-    found = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
-    return tuple(dict.fromkeys(str(folder) for folder in found if folder))
+
+@functools.cache
+def _system() -> ctypes.CDLL:
+    system = ctypes.CDLL(None)
+    system.dlopen.restype = ctypes.c_void_p
+    return system
 
 
 def file_at(address: int) -> str | None:

@@ -8,7 +8,7 @@ from cudrv._hot.order cimport Use
 from cudrv._hot.peek cimport float_value, is_child, is_float, likely, small_int, unlikely
 
 cdef enum:
-    POINTER, SIGNED, UNSIGNED, REAL, BFLOAT, COMPLEX, STRUCT
+    POINTER, SIGNED, UNSIGNED, REAL, BFLOAT, COMPLEX, STRUCT, RAW
 
 cdef enum:
     NO_FAULT, WRONG_DTYPE, STRIDED, READ_ONLY, MISALIGNED, NOT_WHOLE

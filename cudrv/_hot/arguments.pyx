@@ -26,9 +26,12 @@ from cudrv.errors import ArgumentError
 cdef extern from "Python.h":
     int PyFloat_Pack2(double value, char* target, int little_endian) except -1
 
+cdef enum:
+    TENSOR_MAP_BYTES = 128
+
 cdef dict FORMS = {
     "pointer": POINTER, "signed": SIGNED, "unsigned": UNSIGNED,
-    "real": REAL, "bfloat": BFLOAT, "complex": COMPLEX, "struct": STRUCT,
+    "real": REAL, "bfloat": BFLOAT, "complex": COMPLEX, "struct": STRUCT, "raw": RAW,
 }
 
 cdef object ndarray = numpy.ndarray
@@ -40,6 +43,7 @@ cdef object driver_pointer = None
 cdef tuple REALS = (float, int, numpy.floating, numpy.integer, numpy.bool_)
 cdef tuple COMPLEXES = (complex, numpy.complexfloating)
 cdef tuple RAW_STRUCTS = (bytes, bytearray, ctypes.Structure, ctypes.Union, ctypes.Array)
+cdef tuple SIZED_SCALARS = (numpy.number, numpy.bool_, ctypes._SimpleCData)
 
 
 def set_pointer_type(kind):
@@ -137,6 +141,10 @@ cdef str pack_real(Rule* rule, object value, char* target):
     return None
 
 
+cdef bint is_tensor_map(object value) except -1:
+    return type(value).__name__.startswith("CUtensorMap") and type(value).__module__.startswith("cuda.bindings")
+
+
 cdef str pack_struct(Rule* rule, object value, char* target):
     cdef Py_buffer view
     if isinstance(value, numpy_void) or (isinstance(value, ndarray) and value.size == 1 and value.dtype.kind == "V"):
@@ -146,6 +154,8 @@ cdef str pack_struct(Rule* rule, object value, char* target):
         kind = "record"
     elif isinstance(value, RAW_STRUCTS):
         kind = None
+    elif is_tensor_map(value):
+        value, kind = (<char*><uintptr_t>value.getPtr())[:TENSOR_MAP_BYTES], "CUtensorMap"
     else:
         return describe(value)
     PyObject_GetBuffer(value, &view, PyBUF_STRIDES)
@@ -239,6 +249,20 @@ cdef str pack_pointer(Rule* rule, object value, address_t* target, Packed* packe
     return None
 
 
+cdef str pack_raw(Rule* rule, object value, char* target, Packed* packed):
+    """For a parameter of which only the size is known."""
+    if isinstance(value, SIZED_SCALARS):
+        data = value.tobytes() if isinstance(value, numpy.generic) else bytes(value)
+        if len(data) != rule.size:
+            return f"a {type(value).__name__} of {len(data)} bytes"
+        return pack_struct(rule, data, target)
+    if isinstance(value, RAW_STRUCTS + (numpy_void,)) or is_tensor_map(value):
+        return pack_struct(rule, value, target)
+    if rule.size != sizeof(address_t) or isinstance(value, numbers.Number):
+        return describe(value)
+    return pack_pointer(rule, value, <address_t*>target, packed)
+
+
 @cython.final
 cdef class Packer:
     """The rules of one kernel's parameters. `title` names the kernel and its signature in errors."""
@@ -279,6 +303,8 @@ cdef class Packer:
             got = pack_integer(rule, value, target)
         elif rule.form == STRUCT:
             got = pack_struct(rule, value, target)
+        elif rule.form == RAW:
+            got = pack_raw(rule, value, target, packed)
         else:
             got = pack_real(rule, value, target)
         return 0 if got is None else self.refuse(index, got)

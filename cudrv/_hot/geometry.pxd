@@ -14,8 +14,10 @@ cdef struct Dims:
     long long x, y, z
 
 
-cdef bint choose_any(str title, PyObject* threads, PyObject* grid_given, PyObject* block_given, long long best_size,
-                     long long max_threads, Dims* grid, Dims* block) except -1
+cdef int parse_any_dims(str keyword, object value, long long least, Dims* dims) except -1
+cdef int check_grid(object limits, const Dims* grid) except -1
+cdef bint choose_any(object limits, PyObject* threads, PyObject* grid_given, PyObject* block_given,
+                     long long best_size, long long max_threads, Dims* grid, Dims* block) except -1
 
 
 cdef inline long long row_size(long long threads, long long size) noexcept:
@@ -28,7 +30,7 @@ cdef inline long long blocks(unsigned long long threads, unsigned long long bloc
     return threads > 0 if threads <= block else (threads - 1) // block + 1
 
 
-cdef inline bint choose_geometry(PyObject* title, PyObject* threads, PyObject* grid_given, PyObject* block_given,
+cdef inline bint choose_geometry(PyObject* limits, PyObject* threads, PyObject* grid_given, PyObject* block_given,
                                  long long best_size, long long max_threads, Dims* grid, Dims* block) except -1:
     """From a launch's keywords, which are NULL where not given. False for an empty grid."""
     cdef long long count
@@ -45,4 +47,4 @@ cdef inline bint choose_geometry(PyObject* title, PyObject* threads, PyObject* g
         if threads != NULL and grid_given == NULL and small_int(threads, &count) and count > 0:
             grid.x = blocks(count, block.x)
             return True
-    return choose_any(<str>title, threads, grid_given, block_given, best_size, max_threads, grid, block)
+    return choose_any(<object>limits, threads, grid_given, block_given, best_size, max_threads, grid, block)

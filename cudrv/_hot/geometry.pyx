@@ -50,16 +50,13 @@ cdef void spread_block(const Dims* threads, long long size, Dims* block) noexcep
     block.x = power_of_two(threads.x, size // (block.y * block.z))
 
 
-cdef int refuse_size(str title, const Dims* grid, const Dims* block, long long max_threads) except -1:
-    if not block_fits(block, max_threads):
+cdef int check_grid(object limits, const Dims* grid) except -1:
+    if grid.x > MAX_GRID_X or grid.y > MAX_GRID_YZ or grid.z > MAX_GRID_YZ:
         raise ValueError(
-            f"{title}: a block of {(block.x, block.y, block.z)} passes this kernel's limit of {max_threads} threads, "
-            f"at most {MAX_BLOCK_Z} of them along z"
+            f"{limits.title}: a grid of {(grid.x, grid.y, grid.z)} blocks passes the limit of "
+            f"({MAX_GRID_X}, {MAX_GRID_YZ}, {MAX_GRID_YZ})"
         )
-    raise ValueError(
-        f"{title}: a grid of {(grid.x, grid.y, grid.z)} blocks passes the limit of "
-        f"({MAX_GRID_X}, {MAX_GRID_YZ}, {MAX_GRID_YZ})"
-    )
+    return 0
 
 
 cdef inline int parse_dims(str keyword, PyObject* value, long long least, Dims* dims) except -1:
@@ -89,12 +86,8 @@ cdef inline bint block_fits(const Dims* block, long long max_threads) noexcept:
     return block.x * block.y * block.z <= max_threads
 
 
-cdef inline bint grid_fits(const Dims* grid) noexcept:
-    return grid.x <= MAX_GRID_X and grid.y <= MAX_GRID_YZ and grid.z <= MAX_GRID_YZ
-
-
-cdef bint choose_any(str title, PyObject* threads, PyObject* grid_given, PyObject* block_given, long long best_size,
-                     long long max_threads, Dims* grid, Dims* block) except -1:
+cdef bint choose_any(object limits, PyObject* threads, PyObject* grid_given, PyObject* block_given,
+                     long long best_size, long long max_threads, Dims* grid, Dims* block) except -1:
     cdef Dims wanted
     if block_given != NULL:
         parse_dims("block", block_given, 1, block)
@@ -106,7 +99,11 @@ cdef bint choose_any(str title, PyObject* threads, PyObject* grid_given, PyObjec
     elif threads == NULL and grid_given != NULL and block_given != NULL:
         parse_dims("grid", grid_given, 0, grid)
     else:
-        raise TypeError(f"{title}: give either threads= (with block=, if you wish) or both grid= and block=")
-    if not block_fits(block, max_threads) or not grid_fits(grid):
-        refuse_size(title, grid, block, max_threads)
+        raise TypeError(f"{limits.title}: give either threads= (with block=, if you wish) or both grid= and block=")
+    if not block_fits(block, max_threads):
+        raise ValueError(
+            f"{limits.title}: a block of {(block.x, block.y, block.z)} passes this kernel's limit of {max_threads} "
+            f"threads, at most {MAX_BLOCK_Z} of them along z{limits.why_few_threads()}"
+        )
+    check_grid(limits, grid)
     return grid.x != 0 and grid.y != 0 and grid.z != 0

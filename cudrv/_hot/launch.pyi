@@ -12,9 +12,8 @@ def set_launchers(mirrored: _Launcher, imported: _Launcher) -> None: ...
 
 class Function:
     handle: int
-    def __init__(
-        self, handle: int, context: ContextCore, image: object, max_threads: int, fit: Callable[[int], int]
-    ) -> None: ...
+    limits: Any
+    def __init__(self, context: ContextCore, limits: object) -> None: ...
 
 class KernelCore:
     _packer: Packer
@@ -27,6 +26,8 @@ class KernelCore:
         threads: _Dims | None = None,
         shared: SupportsIndex = 0,
         stream: StreamCore | None = None,
+        cluster: _Dims | None = None,
+        cooperative: bool = False,
         reads: Iterable[object] = (),
         writes: Iterable[object] = (),
     ) -> None: ...

@@ -11,8 +11,9 @@ import sys
 
 import numpy
 
-from cudrv._hot.arguments cimport GLANCED, MIRRORED, POINTER, TO_IMPORT, Packed, Packer, pack, use
+from cudrv._hot.arguments cimport GLANCED, MIRRORED, POINTER, RAW, TO_IMPORT, Packed, Packer, pack, use
 from cudrv._hot.array cimport ArrayCore, MirrorCore
+from cudrv._hot.extended cimport Extended, configure
 from cudrv._hot.foreign cimport Library, current_handle, is_foreign, stream_or_default
 from cudrv._hot.geometry cimport Dims, choose_geometry
 from cudrv._hot.history cimport note_launch
@@ -45,13 +46,14 @@ cdef extern from "Python.h":
 ctypedef object (*Vectorcall)(PyObject*, PyObject**, size_t, PyObject*)
 
 cdef enum:
-    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, KEYWORD_COUNT
+    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, CLUSTER, COOPERATIVE, KEYWORD_COUNT
 
 cdef enum:
     STACK_WORDS = 256
 
 cdef tuple KEYWORDS = tuple([
-    sys.intern(word) for word in ("threads", "grid", "block", "stream", "shared", "reads", "writes")
+    sys.intern(word)
+    for word in ("threads", "grid", "block", "stream", "shared", "reads", "writes", "cluster", "cooperative")
 ])
 cdef object ndarray = numpy.ndarray
 cdef object launch_mirrored = None
@@ -69,37 +71,36 @@ def set_launchers(mirrored, imported):
 
 @cython.final
 cdef class Function:
-    """A kernel as loaded into one context.
-
-    `fit(shared)` readies it for that much dynamic shared memory, and returns its best block size there.
-    """
+    """A kernel as loaded into one context, from its `driver.limits.Limits`."""
 
     cdef void* pointer
     cdef readonly object handle
     cdef ContextCore context
-    cdef object image
+    cdef readonly object limits
     cdef ModuleRecord record
     cdef long long max_threads
-    cdef object fit
+    cdef uintptr_t needs_cluster
     cdef dict block_sizes
+    cdef dict most_blocks
     cdef Py_ssize_t last_shared
     cdef long long last_block_size
 
-    def __cinit__(self, handle, ContextCore context not None, image, long long max_threads, fit):
-        self.pointer = as_pointer(handle)
-        self.handle = handle
+    def __cinit__(self, ContextCore context not None, limits):
+        self.pointer = as_pointer(limits.handle)
+        self.handle = limits.handle
         self.context = context
-        self.image = image
-        self.record = <ModuleRecord?>image.record
-        self.max_threads = max_threads
-        self.fit = fit
+        self.limits = limits
+        self.record = <ModuleRecord?>limits.image.record
+        self.max_threads = limits.max_threads
+        self.needs_cluster = limits.needs_cluster
         self.block_sizes = {}
+        self.most_blocks = {}
         self.last_shared = -1
 
     cdef int use_shared(self, Py_ssize_t shared) except -1:
         size = self.block_sizes.get(shared)
         if size is None:
-            size = self.block_sizes[shared] = self.fit(shared)
+            size = self.block_sizes[shared] = self.limits.fit(shared)
         self.last_shared, self.last_block_size = shared, size
         return 0
 
@@ -235,7 +236,7 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     if unlikely(shared != function.last_shared):
         function.use_shared(shared)
     if not choose_geometry(
-        <PyObject*>packer.title, options[THREADS], options[GRID], options[BLOCK], function.last_block_size,
+        <PyObject*>function.limits, options[THREADS], options[GRID], options[BLOCK], function.last_block_size,
         function.max_threads, &grid, &block,
     ):
         return 0
@@ -243,6 +244,8 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     # The stamp keeps the module loaded until this launch is done.
     use(&packed, <PyObject*>function.record, function.record.launches_write)
     cdef Timeline timeline = stream._timeline
+    if unlikely(<uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster):
+        return launch_extended(function, packer, options, &packed, timeline, &grid, &block, shared)
     cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
     # A launch blocks once the stream's queue is full.
     with nogil:
@@ -253,6 +256,22 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         )
     end(timeline, pushed)
     check("cuLaunchKernel", status)
+    return note_launch(timeline, packer.title, pushed)
+
+
+cdef int launch_extended(Function function, Packer packer, PyObject** options, Packed* packed, Timeline timeline,
+                         Dims* grid, Dims* block, Py_ssize_t shared) except -1:
+    cdef Extended extended
+    configure(
+        &extended, function.limits, function.most_blocks, grid, block, shared, options[CLUSTER], options[COOPERATIVE],
+        options[THREADS] != NULL,
+    )
+    extended.config.stream = timeline.stream
+    cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
+    with nogil:
+        status = driver.cuLaunchKernelEx(&extended.config, function.pointer, packed.pointers, NULL)
+    end(timeline, pushed)
+    check("cuLaunchKernelEx", status)
     return note_launch(timeline, packer.title, pushed)
 
 
@@ -279,6 +298,8 @@ cdef int divert(object launcher, KernelCore kernel, PyObject** arguments, PyObje
     cdef Py_ssize_t i
     keywords = {KEYWORDS[i]: <object>options[i] for i in range(KEYWORD_COUNT) if options[i] != NULL}
     keywords.update(reads=reads or (), writes=writes or ())
-    written = [packer.rules[i].writes if packer.rules[i].form == POINTER else None for i in range(packer.count)]
+    written = [
+        packer.rules[i].writes if packer.rules[i].form in (POINTER, RAW) else None for i in range(packer.count)
+    ]
     launcher(kernel, [<object>arguments[i] for i in range(packer.count)], written, keywords)
     return 0

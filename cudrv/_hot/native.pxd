@@ -33,6 +33,7 @@ cdef struct Driver:
     int (*cuMemsetD32Async)(address_t, unsigned, size_t, void*) noexcept nogil
     int (*cuLaunchKernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                           void*, void**, void**) noexcept nogil
+    int (*cuLaunchKernelEx)(const void*, void*, void**, void**) noexcept nogil
 
 cdef Driver driver
 

@@ -33,6 +33,7 @@ def bind(address_of, on_error):
     (<void**>&found.cuMemsetD16Async)[0] = as_pointer(address_of("cuMemsetD16Async"))
     (<void**>&found.cuMemsetD32Async)[0] = as_pointer(address_of("cuMemsetD32Async"))
     (<void**>&found.cuLaunchKernel)[0] = as_pointer(address_of("cuLaunchKernel"))
+    (<void**>&found.cuLaunchKernelEx)[0] = as_pointer(address_of("cuLaunchKernelEx"))
     raise_status = on_error
     (&driver)[0] = found
 

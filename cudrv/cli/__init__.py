@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cudrv
-from cudrv.cli import demo, info
+from cudrv.cli import cache, compile, demo, info
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,8 +16,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("info", help="show the devices and libraries, or what is missing")
     demo_parser = commands.add_parser("demo", help="find a signal's strongest frequencies on the GPU")
     demo_parser.add_argument("file", nargs="?", type=Path, metavar="FILE.wav", help="by default, three made-up tones")
+    compile.add_arguments(
+        commands.add_parser("compile", help="compile .cu files into the cache, and list their kernels")
+    )
+    cache.add_arguments(commands.add_parser("cache", help="show or clear the disk cache"))
     arguments = parser.parse_args(argv)
     try:
+        if arguments.command == "compile":
+            return compile.run(arguments)
+        if arguments.command == "cache":
+            return cache.run(arguments)
         return info.run() if arguments.command == "info" else demo.run(arguments.file)
     except (cudrv.Error, OSError, ValueError) as error:
         print(f"cudrv: {error}", file=sys.stderr)

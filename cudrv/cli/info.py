@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cudrv
 from cudrv._api import cufft, driver, libraries, nvrtc
+from cudrv.compiler import cache, toolchain
 from cudrv.driver.device import visible_devices
 from cudrv.errors import UnavailableError
 from cudrv.sizes import format_size
@@ -25,7 +26,7 @@ def _package(name: str) -> str:
 
 
 def _headers() -> str:
-    if folders := libraries.header_folders():
+    if folders := toolchain.loaded().header_folders:
         return ", ".join(folders)
     raise UnavailableError(f"Kernels cannot include CUDA's headers. {libraries.INSTALL}.")
 
@@ -61,6 +62,7 @@ def run() -> int:
     _show("NVRTC", lambda: f"{_dotted(nvrtc.version())}  {nvrtc.path()}")
     _show("cuFFT", lambda: f"{_dotted(cufft.version())}  {cufft.path()}")
     _show("headers", _headers)
+    _show("cache", cache.folder)
     _show("devices", lambda: str(visible_devices()))
     for index in range(cudrv.device_count()):
         _show(f"device {index}", functools.partial(_device, index))

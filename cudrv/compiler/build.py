@@ -2,76 +2,66 @@
 
 import collections
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from cudrv._api import libraries, nvrtc
-from cudrv.compiler import names, signature
+from cudrv._api import nvrtc
+from cudrv.compiler import images, names
+from cudrv.compiler.binary import Binary, Entry
 from cudrv.compiler.recipe import Recipe
-from cudrv.compiler.shipped import shipped_source
+from cudrv.compiler.shield import shielded
+from cudrv.compiler.unit import Unit, nvrtc_options
 from cudrv.errors import CompileError
 
-_HELPER = "__cudrv_signature.cuh"
+_RELOCATABLE, _LTO = "--relocatable-device-code=true", "--dlink-time-opt"
 
 
-class Entry(NamedTuple):
-    """One kernel of a binary."""
-
-    name: str
-    symbol: str
-    parameters: tuple[signature.Parameter, ...]
-
-
-class Variable(NamedTuple):
-    """A `__constant__` or `__device__` variable of a binary."""
-
-    name: str
-    symbol: str
-    constant: bool
-
-
-class Binary(NamedTuple):
-    """A cubin, or NUL-terminated PTX."""
-
-    image: bytes
-    log: str
-    entries: tuple[Entry, ...]
-    overloaded: frozenset[str]
-    """Names that several kernels share, so that none of them has an entry."""
-    variables: tuple[Variable, ...]
-
-
-def build(recipe: Recipe, arch: str) -> Binary:
+def build(recipe: Recipe, arch: str, sealed: bool = False) -> Binary:
     """Compile once where the kernels' names can be read off the source, and again where they cannot."""
-    guessed = names.guess(recipe.source)
-    asked = guessed
-    try:
-        output = _compile(recipe, arch, asked)
-    except CompileError as error:
-        # That is where NVRTC logs bad name expressions. The source's own errors come again, without that noise.
-        if not guessed or "__nv_name_map" not in error.log:
-            raise
-        asked = []
-        output = _compile(recipe, arch, asked)
+    flags = [*_link_flags(recipe), *nvrtc_options(recipe.options, arch, sealed)]
+    parts = [recipe, *(recipe._replace(name=name, source=text, instances=()) for name, text in recipe.sources()[1:])]
+    units = [Unit(shielded(part) if sealed else part, flags) for part in parts]
+    image, log, contents = _image(recipe, arch, units)
 
-    described = {output.lowered[f"&{name}"] for name in (*asked, *recipe.instances)}
-    symbols = [symbol for symbol in names.entries(output.ptx) if symbol not in described]
-    missed = collections.Counter(name for symbol in symbols if (name := _name_of(symbol, guessed)))
+    described = {entry.symbol for unit in units for entry in unit.entries()}
+    guessed = [name for unit in units for name in unit.guessed]
+    left = {symbol: _name_of(symbol, guessed) for symbol in contents.kernels if symbol not in described}
+    missed = collections.Counter(filter(None, left.values()))
     overloaded = frozenset(name for name, count in missed.items() if count > 1)
     if more := [name for name in missed if name not in overloaded]:
-        asked = [*asked, *more]
-        output = _compile(recipe, arch, asked)
+        for unit in units:
+            unit.ask(more, may_be_absent=bool(recipe.pieces))
+        image, log, contents = _image(recipe, arch, units)
 
-    entries = tuple(
-        Entry(name, output.lowered[f"&{name}"], signature.parse(output.lowered[signature.expression(name)]))
-        for name in dict.fromkeys((*asked, *recipe.instances))
-    )
-    if arch.startswith("sm_") and not output.cubin:
+    entries = {entry.name: entry for unit in units for entry in unit.entries() if entry.symbol in contents.kernels}
+    described = {entry.symbol for entry in entries.values()}
+    for symbol in contents.kernels:
+        if symbol not in described and (name := _name_of(symbol, guessed)) and name not in overloaded:
+            name = symbol if name in entries else name
+            entries[name] = Entry(name, symbol, None)
+    return Binary(image, log, tuple(entries.values()), overloaded, contents.variables)
+
+
+def _link_flags(recipe: Recipe) -> list[str]:
+    if not recipe.pieces:
+        return []
+    from cudrv.compiler import link
+
+    return [_RELOCATABLE, _LTO] if link.optimises(recipe) else [_RELOCATABLE]
+
+
+def _image(recipe: Recipe, arch: str, units: Sequence[Unit]) -> tuple[bytes, str, images.Contents]:
+    if recipe.pieces:
+        from cudrv.compiler import link
+
+        outputs = [(unit.name, unit.output) for unit in units]
+        pieces = [
+            (name, *((images.LTO_IR, out.lto_ir) if out.lto_ir else (images.PTX, out.ptx))) for name, out in outputs
+        ]
+        image, log = link.join(recipe, arch, pieces)
+        return image, "\n".join(filter(None, [*(out.log for _, out in outputs), log])), images.contents(image)
+    output = units[0].output
+    if not (output.cubin if arch.startswith("sm_") else output.ptx):
         raise CompileError(f"{recipe.name} gave no machine code with the options {recipe.options}", output.log)
-    variables = tuple(
-        Variable(names.from_symbol(symbol) or symbol, symbol, constant)
-        for symbol, constant in names.variables(output.ptx).items()
-    )
-    return Binary(output.cubin or output.ptx, output.log, entries, overloaded, variables)
+    return output.cubin or output.ptx, output.log, images.contents(output.ptx)
 
 
 def _name_of(symbol: str, guessed: Sequence[str]) -> str | None:
@@ -84,23 +74,5 @@ def _name_of(symbol: str, guessed: Sequence[str]) -> str | None:
 
 def build_lto_ir(recipe: Recipe, arch: str) -> bytes:
     """Compile device functions for a linker to inline."""
-    options = ["--dlink-time-opt", "--relocatable-device-code=true", *_options(recipe, arch)]
-    return nvrtc.compile(recipe.source, recipe.name, options, recipe.headers, ()).lto_ir
-
-
-def _options(recipe: Recipe, arch: str) -> list[str]:
-    return [
-        f"--gpu-architecture={arch}",
-        # NVRTC's own cache starts the driver, which would leave a later fork unable to use CUDA.
-        "--no-cache",
-        *recipe.options,
-        *(f"-I{folder}" for folder in libraries.header_folders()),
-    ]
-
-
-def _compile(recipe: Recipe, arch: str, kernels: Sequence[str]) -> nvrtc.Output:
-    options = [f"--pre-include={_HELPER}", *_options(recipe, arch)]
-    headers = {**recipe.headers, _HELPER: shipped_source(signature.HEADER)}
-    wanted = dict.fromkeys((*kernels, *recipe.instances))
-    expressions = [text for name in wanted for text in (f"&{name}", signature.expression(name))]
-    return nvrtc.compile(recipe.source, recipe.name, options, headers, expressions)
+    flags = [_LTO, _RELOCATABLE, *nvrtc_options(recipe.options, arch, sealed=False)]
+    return nvrtc.compile(recipe.source, recipe.name, flags, recipe.headers, ()).lto_ir

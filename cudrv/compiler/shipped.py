@@ -1,11 +1,16 @@
 """The sources of `kernels_cu/`."""
 
 import functools
+import os
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_INSTALLED = os.path.join(_PACKAGE, "kernels_cu")
+# In a checkout it is beside the package.
+FOLDER = _INSTALLED if os.path.isdir(_INSTALLED) else os.path.join(os.path.dirname(_PACKAGE), "kernels_cu")
+STANDARD_HEADERS = os.path.join(FOLDER, "std")
 
 
 @functools.cache
 def shipped_source(name: str) -> bytes:
-    # Here, since it would be a large part of the time that importing cudrv takes.
-    import importlib.resources
-
-    return importlib.resources.files("cudrv.kernels_cu").joinpath(name).read_bytes()
+    with open(os.path.join(FOLDER, name), "rb") as file:
+        return file.read()

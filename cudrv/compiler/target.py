@@ -1,8 +1,9 @@
 """Which architecture to compile for."""
 
-import re
+import os
 
-from cudrv._api import nvrtc
+from cudrv._api import libraries
+from cudrv.compiler import cache, toolchain
 from cudrv.errors import UnavailableError
 
 
@@ -12,13 +13,14 @@ def for_capability(major: int, minor: int) -> str:
     Machine code is preferred because a driver loads it from a newer NVRTC, and refuses that NVRTC's PTX.
     """
     wanted = 10 * major + minor
-    known = nvrtc.architectures()
+    compiler = toolchain.expected()
+    known = compiler.architectures
     if wanted in known:
         return f"sm_{wanted}"
     older = [architecture for architecture in known if architecture < wanted]
     if not older:
         raise UnavailableError(
-            f"NVRTC {'.'.join(map(str, nvrtc.version()))} does not compile for compute capability {major}.{minor}; "
+            f"NVRTC {'.'.join(map(str, compiler.version))} does not compile for compute capability {major}.{minor}; "
             f"its oldest is {min(known) / 10}. For older GPUs, install cudrv with its cu12 extra."
         )
     return f"compute_{max(older)}"
@@ -26,8 +28,33 @@ def for_capability(major: int, minor: int) -> str:
 
 def checked(arch: str) -> str:
     """`arch`, if NVRTC knows it."""
-    match = re.fullmatch(r"(?:sm|compute)_(\d+)[a-z]?", arch) if isinstance(arch, str) else None
-    if not match or int(match[1]) not in nvrtc.architectures():
-        known = ", ".join(f"sm_{architecture}" for architecture in nvrtc.architectures())
-        raise ValueError(f"arch must be one of {known}, or its compute_ form for PTX; got {arch!r}")
+    known = toolchain.expected().architectures
+    kind, _, number = arch.partition("_") if isinstance(arch, str) else ("", "", "")
+    if kind not in ("sm", "compute") or (number[:-1] if number[-1:].islower() else number) not in map(str, known):
+        listed = ", ".join(f"sm_{architecture}" for architecture in known)
+        raise ValueError(f"arch must be one of {listed}, or its compute_ form for PTX; got {arch!r}")
     return arch
+
+
+def common_capability() -> tuple[int, int] | None:
+    """The compute capability that all the machine's GPUs have, found without starting the driver.
+
+    NVML takes longer than a cache hit, so its answer is noted until the machine or its device files change.
+    """
+    try:
+        with open("/proc/sys/kernel/random/boot_id", "rb", 0) as file:
+            machine = [file.read(), os.uname().nodename, *sorted(name for name in os.listdir("/dev") if "nvi" in name)]
+    except OSError:
+        machine = []
+    # Another library may stand in for the driver.
+    name = cache.digest("capability", libraries.loaded_path("libcuda.so.1"), *machine) + cache.NOTE
+    if machine and (note := cache.read(name)):
+        return note[0], note[1]
+    from cudrv._api import nvml
+
+    if len(found := nvml.compute_capabilities()) != 1:
+        return None
+    (capability,) = found
+    if machine:
+        cache.write(name, bytes(capability))
+    return capability

@@ -6,7 +6,8 @@ import operator
 import os
 from typing import NamedTuple, SupportsIndex, SupportsInt, cast
 
-from cudrv._api import driver, nvml
+from cudrv._api import driver, libraries
+from cudrv.compiler.target import common_capability
 from cudrv.driver.profile import Profile
 from cudrv.errors import UnavailableError
 
@@ -91,8 +92,10 @@ def thread_device() -> int:
 def thread_capability() -> tuple[int, int]:
     """The compute capability of `thread_device()`, if possible without starting the driver, which spoils a fork."""
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
-    if first[:1] not in ("", "-") and not driver.is_started() and len(found := nvml.compute_capabilities()) == 1:
-        return next(iter(found))
+    # Asking the bindings would import them, which takes longer than a cache hit.
+    started = driver.is_forked() or (libraries.loaded_path("libcuda.so.1") and driver.is_started())
+    if first[:1] not in ("", "-") and not started and (capability := common_capability()):
+        return capability
     return Device(thread_device()).compute_capability
 
 

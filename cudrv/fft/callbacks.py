@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from cudrv._hot.foreign import is_foreign
 from cudrv.compiler import target
-from cudrv.compiler.build import build_lto_ir
 from cudrv.compiler.recipe import Recipe
 from cudrv.compiler.shipped import shipped_source
 from cudrv.compiler.source import clean, define_lines
@@ -72,6 +71,8 @@ def compile_hook(source: bytes, name: str, device: Device, dtype: DType, stores:
 
 @functools.lru_cache(64)
 def _compiled(source: bytes, name: str, value: str, stores: bool, arch: str) -> bytes:
+    from cudrv.compiler.build import build_lto_ir
+
     macros = define_lines({"CUDRV_CALLBACK": name, "CUDRV_VALUE": value, "CUDRV_STORES": stores})
     headers = {"cufft.h": shipped_source("fft_types.cuh"), "cufftXt.h": b'#include "cufft.h"\n'}
     headers["fft_callback.cuh"] = macros + shipped_source("fft_callback.cuh")

@@ -1,14 +1,18 @@
 """Kernels."""
 
 import functools
+import math
+import operator
+from collections.abc import Sequence
 
 from cudrv._hot.arguments import Packer
 from cudrv._hot.launch import Function, KernelCore, use_vectorcall
 from cudrv._hot.selection import ContextCore, resolve_context
-from cudrv.compiler.build import Entry
-from cudrv.compiler.signature import Passing
+from cudrv.compiler.binary import Entry
+from cudrv.compiler.signature import Kind, Parameter, Passing
+from cudrv.driver.limits import Attributes, Limits
 from cudrv.errors import CompileError
-from cudrv.runtime.parameters import rule_for
+from cudrv.runtime.parameters import raw_rule, rule_for
 from cudrv.runtime.program import Program
 
 
@@ -16,37 +20,90 @@ from cudrv.runtime.program import Program
 class Kernel(KernelCore):
     """A `__global__` function, from `Module.kernel`. Calling it checks the arguments and queues a launch.
 
-    `kernel(*args, grid=None, block=None, threads=None, shared=0, stream=None, reads=(), writes=())`
+    `kernel(*args, grid=None, block=None, threads=None, shared=0, stream=None, cluster=None, cooperative=False,
+    reads=(), writes=())`
 
-    Give `grid` and `block`, or `threads`, which is rounded up to whole blocks. `shared` is dynamic shared memory in
-    bytes. `reads` and `writes` name arrays that the kernel reaches by ways other than its pointer parameters.
+    Give `grid` and `block`, or `threads`, which is rounded up to whole blocks and clusters. `shared` is dynamic shared
+    memory in bytes. `reads` and `writes` name arrays that the kernel reaches by ways other than its pointer parameters.
     """
 
     name: str
     signature: str
-    """The parameter types, such as "float, const float*, float*, int"."""
+    """The parameter types, such as "float, const float*, float*, int"; or their sizes, where only those are known."""
 
-    def __init__(self, entry: Entry, program: Program) -> None:
-        self._program = program
+    def __init__(self, entry: Entry, program: Program, declared: str | None = None) -> None:
+        self._program, self._declared = program, declared
         self.name = entry.name
-        self.signature = ", ".join(map(str, entry.parameters))
+        parameters = entry.parameters
+        if declared is not None:
+            parameters = _declared_parameters(entry, program, declared)
+        if parameters is None:
+            sizes = _parameter_sizes(entry, program)
+            self.signature, rules = _spelt_sizes(sizes), [raw_rule(size) for size in sizes]
+        else:
+            self.signature, rules = ", ".join(map(str, parameters)), [rule_for(parameter) for parameter in parameters]
         title = f"{self.name}({self.signature})"
-        if any(parameter.passing is Passing.REFERENCE for parameter in entry.parameters):
+        if any(parameter.passing is Passing.REFERENCE for parameter in parameters or ()):
             raise CompileError(f"{title} cannot be launched: it takes a reference. Use a pointer or a value.")
-        packer = Packer(title, [rule_for(parameter) for parameter in entry.parameters])
-        super().__init__(packer, functools.partial(_load, entry.symbol, title, program))
+        super().__init__(Packer(title, rules), functools.partial(_load, entry.symbol, title, program))
 
     @property
     def handle(self) -> int:
         """The raw `CUfunction` in `cudrv.context()`. It lives as long as this object."""
         return self._function(resolve_context(None)).handle
 
+    @property
+    def attributes(self) -> Attributes:
+        """Its registers, memory and occupancy in `cudrv.context()`."""
+        limits: Limits = self._function(resolve_context(None)).limits
+        return limits.attributes()
+
+    def resident_blocks(self, block: int | Sequence[int], shared: int = 0) -> int:
+        """How many such blocks the device holds at a time, which is the limit of a cooperative launch."""
+        extents = [operator.index(extent) for extent in (block if isinstance(block, Sequence) else [block])]
+        limits: Limits = self._function(resolve_context(None)).limits
+        if min(extents, default=0) < 1 or operator.index(shared) < 0:
+            raise ValueError(f"block must be at least 1 and shared at least 0, got {block!r} and {shared!r}")
+        if math.prod(extents) > limits.max_threads:
+            return 0
+        return limits.resident_blocks(math.prod(extents), shared)
+
     def __repr__(self) -> str:
         return f"<cudrv.Kernel {self.name}({self.signature})>"
 
 
 def _load(symbol: str, title: str, program: Program, context: ContextCore) -> Function:
-    image = program.image_in(context)
-    handle = image.function(symbol)
-    max_threads = image.attribute(handle, "max_threads_per_block")
-    return Function(handle, context, image, max_threads, functools.partial(image.fit, handle, title))
+    return Function(context, Limits(program.image_in(context), symbol, title))
+
+
+def _parameter_sizes(entry: Entry, program: Program) -> list[int]:
+    return Limits(program.image_in(resolve_context(None)), entry.symbol, entry.name).parameter_sizes()
+
+
+def _spelt_sizes(sizes: Sequence[int]) -> str:
+    return ", ".join(f"{size} bytes" if size != 1 else "1 byte" for size in sizes)
+
+
+def _declared_parameters(entry: Entry, program: Program, declared: str) -> tuple[Parameter, ...]:
+    from cudrv.compiler.foreign import parse_signature
+
+    given = parse_signature(declared)
+    if entry.parameters is not None:
+        real = ", ".join(map(str, entry.parameters))
+        if real != ", ".join(map(str, given)).replace("CUtensorMap", "CUtensorMap_st"):
+            raise ValueError(f"{entry.name} was compiled with the signature ({real}), not ({declared})")
+        return entry.parameters
+    sizes = _parameter_sizes(entry, program)
+    if len(given) != len(sizes):
+        raise ValueError(
+            f"{entry.name} has {len(sizes)} parameters ({_spelt_sizes(sizes)}), and the signature has {len(given)}"
+        )
+    parameters = []
+    for position, (parameter, size) in enumerate(zip(given, sizes, strict=True), 1):
+        is_pointer = parameter.passing is Passing.POINTER
+        if parameter.kind is Kind.STRUCT and not parameter.size:
+            parameter = parameter._replace(size=1 if is_pointer else size)
+        if size != (given_size := 8 if is_pointer else parameter.size):
+            raise ValueError(f"{entry.name}: parameter {position} has {size} bytes, but {parameter} has {given_size}")
+        parameters.append(parameter)
+    return tuple(parameters)

@@ -1,8 +1,8 @@
 """Modules, and the calls that compile them."""
 
 import functools
+import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
 from numpy.typing import DTypeLike
@@ -10,7 +10,9 @@ from numpy.typing import DTypeLike
 from cudrv import settings
 from cudrv._hot.selection import resolve_stream
 from cudrv.compiler import names
-from cudrv.compiler.recipe import Recipe, StrPath
+from cudrv.compiler import source as sources
+from cudrv.compiler.binary import Entry
+from cudrv.compiler.recipe import Recipe, StrPath, absolute
 from cudrv.compiler.shipped import shipped_source
 from cudrv.runtime.kernel import Kernel
 from cudrv.runtime.program import Program
@@ -23,7 +25,7 @@ _LINE_INFO = "--generate-line-info"
 
 
 class Module:
-    """Compiled kernels, from `cudrv.compile`. It belongs to no context, and loads into each on first use."""
+    """Compiled kernels, from `compile` or `load`. It belongs to no context, and loads into each on first use."""
 
     def __init__(self, recipe: Recipe, arch: str | None) -> None:
         self._adopt(Program.compiled(recipe, arch))
@@ -37,7 +39,7 @@ class Module:
     def _adopt(self, program: Program) -> None:
         self.name = program.recipe.name
         self._program = program
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[tuple[str, str | None], Kernel] = {}
 
     @property
     def kernel_names(self) -> tuple[str, ...]:
@@ -54,16 +56,29 @@ class Module:
         """The compiler's warnings."""
         return self._program.first.log
 
-    def kernel(self, name: str) -> Kernel:
-        """The kernel with this C++ name: with its namespace, and for a template as `instances` gave it."""
-        if name in self._kernels:
-            return self._kernels[name]
-        wanted = names.canonical(name)
+    @property
+    def from_cache(self) -> bool:
+        """Whether the binary came from the disk cache, so that nothing was compiled."""
+        return self._program.from_cache
+
+    def kernel(self, name: str, signature: str | None = None) -> Kernel:
+        """The kernel with this C++ name: with its namespace, and for a template as `instances` gave it.
+
+        `signature`, such as "float, const float*, int", gives the types of one that cudrv did not compile.
+        """
+        if (name, signature) not in self._kernels:
+            entry = self._entry(name)
+            if (entry.name, signature) not in self._kernels:
+                self._kernels.setdefault((entry.name, signature), Kernel(entry, self._program, signature))
+            self._kernels[name, signature] = self._kernels[entry.name, signature]
+        return self._kernels[name, signature]
+
+    def _entry(self, name: str) -> Entry:
         binary = self._program.first
+        wanted = names.canonical(name)
         for entry in binary.entries:
-            if wanted in (names.canonical(entry.name), entry.symbol):
-                kernel = self._kernels.setdefault(entry.name, Kernel(entry, self._program))
-                return self._kernels.setdefault(name, kernel)
+            if wanted and wanted in (entry.symbol, entry.alias, names.canonical(entry.name)):
+                return entry
         if wanted in binary.overloaded:
             raise ValueError(f"{self.name} has several kernels named {name!r}; give each a name of its own")
         raise ValueError(
@@ -76,7 +91,7 @@ class Module:
 
         Reads and writes of the array are ordered against the module's launches.
         """
-        variable = find_variable(self.name, self._program.first.variables, name)
+        variable = find_variable(self.name, self._program.first, name)
         stream = resolve_stream(None, None)
         return cast("DeviceArray", variable_array(self._program.image_in(stream.context), variable, dtype, stream))
 
@@ -93,15 +108,18 @@ def compile(
     include_dirs: Iterable[StrPath] = (),
     headers: Mapping[str, str | bytes] | None = None,
     instances: Iterable[str] = (),
+    link: Iterable[StrPath | bytes] = (),
     arch: str | None = None,
 ) -> Module:
     """Compile CUDA C++ with NVRTC.
 
     `name` is the file name in messages. `options` go to NVRTC, `defines` become macros, and `headers` maps include
-    names to their text. `instances` names the template kernels to make, such as "scale<float>". With `arch`, such
-    as "sm_90", no GPU is needed; without it, the module is compiled for each device that it runs on.
+    names to their text. `instances` names the template kernels to make, such as "scale<float>". `link` has more
+    sources, PTX, LTO-IR or cubins to join to this one, as paths, text or bytes. With `arch`, such as "sm_90", no GPU
+    is needed; without it, the module is compiled for each device that it runs on.
     """
-    recipe = Recipe.of(source, name or "source.cu", options, defines or {}, include_dirs, headers or {}, instances)
+    name = name or "source.cu"
+    recipe = Recipe.of(source, name, options, defines or {}, include_dirs, headers or {}, instances, link)
     if settings.configure().debug and not {"-G", "--device-debug", "-lineinfo", _LINE_INFO} & set(recipe.options):
         recipe = recipe._replace(options=(*recipe.options, _LINE_INFO))
     return Module(recipe, arch)
@@ -113,14 +131,22 @@ class _CompileArguments(TypedDict, total=False):
     include_dirs: Iterable[StrPath]
     headers: Mapping[str, str | bytes] | None
     instances: Iterable[str]
+    link: Iterable[StrPath | bytes]
     arch: str | None
 
 
 def compile_file(path: StrPath, *, name: str | None = None, **same: Unpack[_CompileArguments]) -> Module:
     """Compile a file, with the arguments of `compile`. Its quoted includes are looked for beside it first."""
-    file = Path(path).absolute()
+    file = absolute(path)
     # NVRTC looks for quoted includes in the folder of the program's name.
-    return compile(file.read_bytes(), name=str(file.parent / name if name else file), **same)
+    return compile(sources.read(file), name=os.path.join(os.path.dirname(file), name) if name else file, **same)
+
+
+def load(path_or_bytes: StrPath | bytes) -> Module:
+    """A module from a cubin, PTX or a fatbin. `Module.kernel` takes its kernels' types as `signature`."""
+    from cudrv.runtime.loading import program_of
+
+    return Module._of(program_of(path_or_bytes))
 
 
 @functools.cache

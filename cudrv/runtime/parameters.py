@@ -45,6 +45,12 @@ def rule_for(parameter: Parameter) -> Rule:
     return _pointer_rule(parameter) if parameter.passing is Passing.POINTER else _value_rule(parameter)
 
 
+def raw_rule(size: int) -> Rule:
+    """For a parameter with no known type. An array counts as written."""
+    expected = f"a NumPy or ctypes value of {size} bytes" + " or an array" * (size == _POINTER_SIZE)
+    return Rule("raw", size, f"{expected} (signature= gives the kernel's types)", True, mask_of(None))
+
+
 def _components(parameter: Parameter) -> tuple[str, int] | None:
     """The dtype and number of the components of a vector or complex type."""
     if vector := re.fullmatch(_VECTOR, parameter.name):

@@ -10,7 +10,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from cudrv.compiler.build import Binary, Entry, Variable
+from cudrv.compiler.binary import Binary, Entry, Variable
 from cudrv.compiler.recipe import Recipe
 from cudrv.compiler.signature import Kind, Parameter, Passing
 from cudrv.runtime.array import DeviceArray
@@ -20,7 +20,7 @@ from cudrv.runtime.mirrored import Mirrored
 from cudrv.runtime.module import Module
 from cudrv.runtime.program import Program
 
-VERSION = 1
+VERSION = 2
 _MOST_PROGRAMS = 32
 _State = dict[str, Any]
 
@@ -31,7 +31,18 @@ _programs: collections.OrderedDict[bytes, Program] = collections.OrderedDict()
 def restore(version: int, kind: str, state: _State) -> object:
     if version > VERSION:
         raise pickle.UnpicklingError(f"this {kind} was pickled in format {version}, which needs a newer cudrv")
-    return _RESTORERS[kind](state)
+    return _RESTORERS[kind](_from_format_1(kind, state) if version == 1 else state)
+
+
+def _from_format_1(kind: str, state: _State) -> _State:
+    """It had no linked pieces, aliases or declared signatures."""
+    if kind != "program":
+        return {**state, "signature": None}
+    binaries = {
+        arch: {**binary, "kernels": [(*kernel, "") for kernel in binary["kernels"]]}
+        for arch, binary in state["binaries"].items()
+    }
+    return {**state, "pieces": (), "binaries": binaries}
 
 
 def _restore_array(state: _State) -> DeviceArray:
@@ -48,6 +59,7 @@ def _program_state(program: Program) -> _State:
         "options": recipe.options,
         "headers": recipe.headers,
         "instances": recipe.instances,
+        "pieces": recipe.pieces,
         "arch": program.fixed_arch,
         "binaries": {arch: _binary_state(binary) for arch, binary in program.binaries.copy().items()},
     }
@@ -56,7 +68,7 @@ def _program_state(program: Program) -> _State:
 def _restore_program(state: _State) -> Program:
     program = _programs.pop(state["token"], None)
     if program is None:
-        recipe = Recipe(state["name"], state["source"], state["options"], state["headers"], state["instances"])
+        recipe = Recipe(*(state[field] for field in ("name", "source", "options", "headers", "instances", "pieces")))
         binaries = {arch: _restore_binary(binary) for arch, binary in state["binaries"].items()}
         program = Program(recipe, state["arch"], binaries, state["token"])
     program = _programs.setdefault(program.token, program)
@@ -69,17 +81,16 @@ def _binary_state(binary: Binary) -> _State:
     return {
         "image": binary.image,
         "log": binary.log,
-        "kernels": [
-            (
-                entry.name,
-                entry.symbol,
-                [(p.passing.name, p.const, p.kind.name, p.size, p.alignment, p.name) for p in entry.parameters],
-            )
-            for entry in binary.entries
-        ],
+        "kernels": [(name, symbol, _parameters_state(types), alias) for name, symbol, types, alias in binary.entries],
         "overloaded": sorted(binary.overloaded),
         "variables": [(variable.name, variable.symbol, variable.constant) for variable in binary.variables],
     }
+
+
+def _parameters_state(parameters: tuple[Parameter, ...] | None) -> list[tuple[object, ...]] | None:
+    if parameters is None:
+        return None
+    return [(p.passing.name, p.const, p.kind.name, p.size, p.alignment, p.name) for p in parameters]
 
 
 def _restore_binary(state: _State) -> Binary:
@@ -87,8 +98,8 @@ def _restore_binary(state: _State) -> Binary:
         return Parameter(Passing[passing], const, Kind[kind], size, alignment, name)
 
     entries = tuple(
-        Entry(name, symbol, tuple(parameter(*fields) for fields in parameters))
-        for name, symbol, parameters in state["kernels"]
+        Entry(name, symbol, None if parameters is None else tuple(parameter(*fields) for fields in parameters), alias)
+        for name, symbol, parameters, alias in state["kernels"]
     )
     variables = tuple(Variable(*fields) for fields in state["variables"])
     return Binary(state["image"], state["log"], entries, frozenset(state["overloaded"]), variables)
@@ -99,7 +110,7 @@ _RESTORERS: dict[str, Callable[[_State], object]] = {
     "mirror": lambda state: Mirrored(state["values"]),
     "program": _restore_program,
     "module": lambda state: Module._of(state["program"]),
-    "kernel": lambda state: Module._of(state["program"]).kernel(state["name"]),
+    "kernel": lambda state: Module._of(state["program"]).kernel(state["name"], state["signature"]),
 }
 
 
@@ -111,4 +122,6 @@ _register(DeviceArray, "array", lambda array: {"values": array.to_host(), "reado
 _register(Mirrored, "mirror", lambda mirror: {"values": mirror.host().copy()})
 _register(Program, "program", _program_state)
 _register(Module, "module", lambda module: {"program": module._program})
-_register(Kernel, "kernel", lambda kernel: {"program": kernel._program, "name": kernel.name})
+_register(
+    Kernel, "kernel", lambda kernel: {"program": kernel._program, "name": kernel.name, "signature": kernel._declared}
+)

@@ -3,18 +3,24 @@
 import os
 import threading
 
-from cudrv._api import driver, nvrtc
+from cudrv._api import driver
 from cudrv._hot.selection import ContextCore, selected_context
-from cudrv.compiler import target
-from cudrv.compiler.build import Binary, build
+from cudrv.compiler import target, toolchain
+from cudrv.compiler.binary import Binary
+from cudrv.compiler.cached import obtain
 from cudrv.compiler.recipe import Recipe
 from cudrv.driver.device import Device, thread_capability
 from cudrv.driver.image import Image
 from cudrv.errors import CompileError, UnavailableError
 
+LOADED = "loaded"
+"""In place of the architecture, for a binary that cudrv did not compile."""
+
 
 class Program:
     """A recipe's binary for each architecture, and its image in each context."""
+
+    from_cache = False
 
     def __init__(self, recipe: Recipe, fixed_arch: str | None, binaries: dict[str, Binary], token: bytes) -> None:
         self.recipe = recipe
@@ -28,26 +34,31 @@ class Program:
 
     @classmethod
     def compiled(cls, recipe: Recipe, arch: str | None) -> "Program":
-        first_arch = _arch_of_selected_device() if arch is None else target.checked(arch)
-        return cls(recipe, arch, {first_arch: build(recipe, first_arch)}, os.urandom(16))
+        first_arch = arch_of_selected_device() if arch is None else target.checked(arch)
+        # With the headers inside, so that another architecture gets the same text later.
+        recipe, binary, from_cache = obtain(recipe, first_arch)
+        program = cls(recipe, arch, {first_arch: binary}, os.urandom(16))
+        program.from_cache = from_cache
+        return program
+
+    @classmethod
+    def loaded(cls, name: str, binary: Binary) -> "Program":
+        return cls(Recipe(name, b"", (), {}, ()), LOADED, {LOADED: binary}, os.urandom(16))
 
     def image_in(self, context: ContextCore) -> Image:
         # One image per context, or racing threads would each see their own copy of the module's variables.
         with self._lock:
             if context not in self._images:
-                if nvrtc.version()[0] > driver.version()[0]:
-                    raise UnavailableError(
-                        f"The driver supports CUDA {driver.version()[0]}, and cannot load what NVRTC "
-                        f"{nvrtc.version()[0]} compiles. Update it, or install cudrv with its cu12 extra."
-                    )
-                self._images[context] = Image(context, self._binary_for(context.device))
+                if self.fixed_arch != LOADED:
+                    _check_driver()
+                self._images[context] = Image(context, self._binary_for(context.device), self.recipe.name)
             return self._images[context]
 
     def _binary_for(self, device: Device) -> bytes:
         arch = self.fixed_arch or target.for_capability(*device.compute_capability)
         if arch not in self.binaries:
-            binary = build(self.recipe, arch)
-            if binary.entries != self.first.entries:
+            binary = obtain(self.recipe, arch)[1]
+            if not {entry[1:3] for entry in self.first.entries} <= {entry[1:3] for entry in binary.entries}:
                 raise CompileError(
                     f"{self.recipe.name} has other kernels or signatures for device {device.index} ({arch}). "
                     "Compile it again with that device selected."
@@ -56,7 +67,16 @@ class Program:
         return self.binaries[arch].image
 
 
-def _arch_of_selected_device() -> str:
+def _check_driver() -> None:
+    supported, compiler = driver.version()[0], toolchain.expected().version[0]
+    if compiler > supported:
+        raise UnavailableError(
+            f"The driver supports CUDA {supported}, and cannot load what NVRTC {compiler} compiles. Update it, or "
+            "install cudrv with its cu12 extra."
+        )
+
+
+def arch_of_selected_device() -> str:
     context = selected_context()
     try:
         capability = context.device.compute_capability if context else thread_capability()

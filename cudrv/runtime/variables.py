@@ -1,7 +1,5 @@
 """A module's variables as arrays."""
 
-from collections.abc import Sequence
-
 from numpy.typing import DTypeLike
 
 from cudrv._hot.array import ArrayCore, wrap
@@ -9,12 +7,16 @@ from cudrv._hot.element import element_of
 from cudrv._hot.order import touch
 from cudrv._hot.selection import StreamCore
 from cudrv.compiler import names
-from cudrv.compiler.build import Variable
+from cudrv.compiler.binary import FATBIN_MAGIC, Binary, Variable
 from cudrv.driver.capture import outside
 from cudrv.driver.image import Image
 
 
-def find_variable(module: str, variables: Sequence[Variable], name: str) -> Variable:
+def find_variable(module: str, binary: Binary, name: str) -> Variable:
+    variables = binary.variables
+    if not variables and binary.image.startswith(FATBIN_MAGIC):
+        # If it is compressed, only the driver knows, and by their symbols.
+        return Variable(name, name, False)
     for variable in variables:
         if names.canonical(name) in (variable.name, variable.symbol):
             return variable

@@ -1,0 +1,99 @@
+"""`cudrv compile`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import cudrv
+from cudrv.compiler import elf, target
+from cudrv.driver.device import thread_capability
+
+_USUAL_ARCH = "sm_90"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument(
+        "--arch", help=f"such as sm_90, or compute_90 for PTX. By default the GPU's, else {_USUAL_ARCH}"
+    )
+    parser.add_argument("-I", dest="folders", action="append", default=[], metavar="DIR", help="a folder of headers")
+    parser.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro")
+    parser.add_argument("--instance", dest="instances", action="append", default=[], metavar="'k<float>'")
+    parser.add_argument("-o", dest="output", type=Path, metavar="PATH", help="write the binary to this file or folder")
+    parser.add_argument("--json", action="store_true", help="print a JSON list, with an object for each file")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """A file that fails does not stop the others."""
+    arch = arguments.arch or _default_arch()
+    outputs = _outputs(arguments.files, arguments.output, arch)
+    defines = {name: value if sign else None for name, sign, value in (d.partition("=") for d in arguments.defines)}
+    reports = []
+    for file, output in zip(arguments.files, outputs, strict=True):
+        report: dict[str, Any] = {"file": str(file), "arch": arch}
+        try:
+            module = cudrv.compile_file(
+                file, arch=arch, include_dirs=arguments.folders, defines=defines, instances=arguments.instances
+            )
+            if output:
+                output.parent.mkdir(parents=True, exist_ok=True)
+                # PTX is a text file, with no NUL.
+                output.write_bytes(module.image if arch.startswith("sm_") else module.image.rstrip(b"\0"))
+            report.update(from_cache=module.from_cache, log=module.log, kernels=_kernels(module))
+        except (cudrv.CompileError, OSError) as error:
+            report["error"] = str(error)
+        reports.append(report)
+        if message := report.get("error") or report["log"]:
+            print(f"cudrv: {message}", file=sys.stderr)
+        if not arguments.json and "error" not in report:
+            _show(report)
+    if arguments.json:
+        print(json.dumps(reports, indent=2))
+    return int(any("error" in report for report in reports))
+
+
+def _default_arch() -> str:
+    try:
+        capability = thread_capability()
+    except cudrv.UnavailableError:
+        return _USUAL_ARCH
+    return target.for_capability(*capability)
+
+
+def _outputs(files: list[Path], output: Path | None, arch: str) -> list[Path] | list[None]:
+    if output is None:
+        return [None] * len(files)
+    suffix = ".cubin" if arch.startswith("sm_") else ".ptx"
+    paths = [output / (file.stem + suffix) for file in files] if len(files) > 1 or output.is_dir() else [output]
+    if len(set(paths)) < len(paths):
+        raise ValueError(f"two of the files have one name, and would overwrite each other in {output}")
+    if sources := [path for path in paths for file in files if path.exists() and file.exists() and path.samefile(file)]:
+        raise ValueError(f"-o would overwrite the source {sources[0]}")
+    return paths
+
+
+def _kernels(module: cudrv.Module) -> list[dict[str, Any]]:
+    # PTX has no registers yet.
+    used = elf.Cubin(module.image).resources() if module.image.startswith(elf.MAGIC) else {}
+    return [
+        {
+            "name": entry.name,
+            "symbol": entry.symbol,
+            "signature": None if entry.parameters is None else ", ".join(map(str, entry.parameters)),
+            "registers": used[entry.symbol].registers if used else None,
+            "shared_bytes": used[entry.symbol].shared_bytes if used else None,
+        }
+        for entry in module._program.first.entries
+    ]
+
+
+def _show(report: dict[str, Any]) -> None:
+    print(f"{report['file']}: {report['arch']}" + ", from the cache" * report["from_cache"])
+    for kernel in report["kernels"]:
+        types = "?" if kernel["signature"] is None else kernel["signature"]
+        usage = ": {registers} registers, {shared_bytes} bytes of shared memory".format(**kernel)
+        print(f"  {kernel['name']}({types})" + usage * (kernel["registers"] is not None))
+    if not report["kernels"]:
+        print("  no kernels; a template's are made with --instance")

@@ -1,0 +1,138 @@
+"""Adding files to the disk cache, and removing them.
+
+Readers take no lock, since a file appears whole, by a rename. Writers lock a ledger that holds the folder's size, so
+that they need to list the folder only when it is full.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+import time
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cudrv import settings
+from cudrv.compiler import cache
+
+_LEDGER = "cudrv-cache-size"
+_LEDGER_BYTES = 20
+# `cache_dir` may hold other things, which are never touched.
+_OURS = rf"[0-9a-f]{{{2 * cache.DIGEST_BYTES}}}(\{cache.BINARY}|\{cache.NOTE})(\.[0-9a-f]+\.part)?"
+_LOCK_SECONDS = 5.0
+_KEPT_SHARE = 0.9
+
+_warned: set[str] = set()
+
+
+class File(NamedTuple):
+    used: int
+    nbytes: int
+    path: str
+
+
+def files() -> list[File]:
+    """The cache's files, from the one used longest ago."""
+    found = []
+    with contextlib.suppress(FileNotFoundError), os.scandir(cache.folder()) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                if re.fullmatch(_OURS, entry.name) and not entry.is_dir(follow_symlinks=False):
+                    status = entry.stat(follow_symlinks=False)
+                    found.append(File(status.st_mtime_ns, status.st_size, entry.path))
+    return sorted(found)
+
+
+def add(name: str, data: bytes) -> None:
+    """A folder that cannot be written costs one warning, and nothing more."""
+    folder = cache.folder()
+    if len(data) + _LEDGER_BYTES > settings.configure().cache_bytes:
+        return
+    try:
+        if not os.path.isabs(folder):
+            raise FileNotFoundError("this user has no home folder")
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with _ledger() as ledger:
+            _make_room(ledger, len(data))
+            _place(os.path.join(folder, name), data)
+    except OSError as error:
+        if folder not in _warned:
+            _warned.add(folder)
+            message = (
+                f"cudrv cannot keep compiled kernels in {folder} ({error}). Set CUDRV_CACHE_DIR to another folder."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def trim() -> None:
+    with contextlib.suppress(OSError), _ledger() as ledger:
+        _make_room(ledger, 0)
+
+
+def clear() -> None:
+    if os.path.isdir(cache.folder()):
+        with _ledger() as ledger:
+            _record(ledger, _evict(0))
+
+
+@contextlib.contextmanager
+def _ledger() -> Iterator[int]:
+    ledger = os.open(os.path.join(cache.folder(), _LEDGER), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        _lock(ledger)
+        yield ledger
+    finally:
+        # A child that was forked meanwhile would keep the lock past the close.
+        with contextlib.suppress(OSError):
+            fcntl.flock(ledger, fcntl.LOCK_UN)
+        os.close(ledger)
+
+
+def _lock(ledger: int) -> None:
+    """The lock only keeps the size exact. So go on without it where there are no locks, or its holder is stuck."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    with contextlib.suppress(OSError):
+        while time.monotonic() < deadline:
+            try:
+                return fcntl.flock(ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.002)
+
+
+def _make_room(ledger: int, nbytes: int) -> None:
+    room = settings.configure().cache_bytes - _LEDGER_BYTES - nbytes
+    text = os.pread(ledger, _LEDGER_BYTES, 0)
+    used = int(text) if len(text) == _LEDGER_BYTES and text.isdigit() else None
+    if used is None or used > room:
+        used = _evict(room)
+    _record(ledger, used + nbytes)
+
+
+def _record(ledger: int, used: int) -> None:
+    os.pwrite(ledger, b"%0*d" % (_LEDGER_BYTES, used), 0)
+
+
+def _evict(room: int) -> int:
+    """Bring the files' size within `room`, with some to spare, and return it."""
+    found = files()
+    used = sum(file.nbytes for file in found)
+    for file in found if used > room or not room else ():
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(file.path)
+        used -= file.nbytes
+        if room and used <= _KEPT_SHARE * room:
+            break
+    return used
+
+
+def _place(path: str, data: bytes) -> None:
+    part = f"{path}.{os.urandom(8).hex()}.part"
+    try:
+        with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+        os.replace(part, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(part)
+        raise

@@ -1,0 +1,109 @@
+"""Which compiler and headers this process has.
+
+Finding and loading NVRTC takes far longer than a cache hit. So the answer is kept as a note in the cache, which holds
+while the same environment has the same files.
+"""
+
+import functools
+import os
+import site
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cudrv._api import libraries
+from cudrv.compiler import cache, shipped
+
+_SEARCH_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
+_NVRTC_NAMES = ("libnvrtc.so.13", "libnvrtc.so.12")
+_VERSION_HEADERS = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/host_config.h")
+
+
+class Toolchain(NamedTuple):
+    identity: str
+    path: str
+    version: tuple[int, ...]
+    architectures: tuple[int, ...]
+    header_folders: tuple[str, ...]
+
+
+def expected() -> Toolchain:
+    """What `loaded` would give, if possible without loading anything."""
+    if loaded.cache_info().currsize:
+        return loaded()
+    # A copy that another library has loaded is the one used.
+    present = libraries.loaded_path(*_NVRTC_NAMES)
+    for known in (_recalled(""), _recalled(present) if present else None):
+        if known and present in ("", known.path):
+            return known
+    return loaded()
+
+
+@functools.cache
+def loaded() -> Toolchain:
+    from cudrv._api import headers, nvrtc
+
+    present = libraries.loaded_path(*_NVRTC_NAMES)
+    path, version = os.path.realpath(nvrtc.path()), nvrtc.version()
+    folders = headers.folders(path, version)
+    files = [
+        *_listed(os.path.dirname(path), "libnvrtc"),
+        *(os.path.join(folder, header) for folder in folders for header in ("", *_VERSION_HEADERS)),
+        *sorted(os.path.join(top, name) for top, _, names in os.walk(shipped.STANDARD_HEADERS) for name in names),
+        os.path.join(shipped.FOLDER, "signature.cuh"),
+        *(file for file in _listed(os.path.dirname(__file__)) if file.endswith(".py")),
+    ]
+    identity = cache.digest(repr(version), *map(stamp, files))
+    toolchain = Toolchain(identity, path, version, nvrtc.architectures(), folders)
+    # An installation shows in the time of the folder that it went to.
+    watched = [*files, *site.getsitepackages(), site.getusersitepackages(), "/etc/ld.so.cache", "/usr/local/cuda"]
+    numbers = bytes(version), bytes(toolchain.architectures)
+    note = cache.pack([identity, os.fsencode(path), *numbers, _paths(folders), _paths(watched), _state(watched)])
+    if cache.read(name := _note_name(present)) != note:
+        cache.write(name, note)
+    return toolchain
+
+
+@functools.cache
+def _recalled(present: str) -> Toolchain | None:
+    if (note := cache.read(_note_name(present))) is None:
+        return None
+    identity, path, version, architectures, folders, watched, state = cache.unpack(note)
+    if _state(cache.unpack(watched)) != state:
+        return None
+    found = tuple(map(os.fsdecode, cache.unpack(folders)))
+    return Toolchain(identity.decode(), os.fsdecode(path), tuple(version), tuple(architectures), found)
+
+
+def _note_name(present: str) -> str:
+    search = (os.environ.get(variable, "") for variable in _SEARCH_VARIABLES)
+    return cache.digest("toolchain", present, __file__, sys.prefix, sys.version, *search) + cache.NOTE
+
+
+def _listed(folder: str, prefix: str = "") -> list[str]:
+    return sorted(os.path.join(folder, name) for name in os.listdir(folder) if name.startswith(prefix))
+
+
+def _paths(paths: Iterable[str]) -> bytes:
+    return cache.pack(map(os.fsencode, paths))
+
+
+def stamp(path: str) -> str:
+    """Stands for an installed file in a key. It has whole seconds, which is all that a container's image keeps."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{path} {0 if path.endswith('/') else status.st_size} {int(status.st_mtime)}"
+
+
+def _state(paths: Iterable[str | bytes]) -> bytes:
+    """Changes with any change to one of `paths`."""
+    states = []
+    for path in paths:
+        try:
+            status = os.stat(path)
+            states.append(b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except OSError:
+            states.append(b"")
+    return b",".join(states)

@@ -1,0 +1,3 @@
+#pragma once
+// NVRTC has printf built in.
+#include "stddef.h"

@@ -46,8 +46,8 @@ def test_hit(report, tmp_path, path, most_ms):
 
 def from_a_header():
     """Twenty kernels that a macro makes in a header, beside one that is switched off."""
-    lines = [SMALL.read_text().replace("axpy", "axpy_##n").replace("\n", " \\\n")]
-    header = "#define MAKE(n) " + "\n".join([*lines, *(f"MAKE({n})" for n in range(20))])
+    lines = [SMALL.read_text().replace("axpy", "axpy_##id").replace("\n", " \\\n")]
+    header = "#define MAKE(id) " + "\n".join([*lines, *(f"MAKE({n})" for n in range(20))])
     return '#include "made.cuh"\n#if 0\n__global__ void off() {}\n#endif\n', {"made.cuh": header}
 
 

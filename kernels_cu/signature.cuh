@@ -5,6 +5,8 @@
 // size, alignment, the length of its name, and that name's characters. Only structs and enums have a name.
 // cudrv/compiler/signature.py reads the list.
 
+// Constants are enums, because a static member would become a variable of the binary.
+
 // A deprecated parameter type is worth one warning, at the user's own line.
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1215, 1444
@@ -40,8 +42,8 @@ __device__ constexpr int __cudrv_name_length(const char* __name) {
 }
 
 template <class _Type> struct __cudrv_name {
-  static constexpr int __start = __cudrv_name_start(__cudrv_pretty<_Type>());
-  static constexpr int __length = __cudrv_name_length(__cudrv_pretty<_Type>() + __start);
+  enum : int { __start = __cudrv_name_start(__cudrv_pretty<_Type>()) };
+  enum : int { __length = __cudrv_name_length(__cudrv_pretty<_Type>() + __start) };
 };
 
 template <class _Type, int _Left = __cudrv_name<_Type>::__length, int... _Chars>
@@ -57,11 +59,11 @@ enum {
   __cudrv_struct, __cudrv_opaque
 };
 
-template <class _Type> struct __cudrv_kind { static constexpr int __value = __cudrv_struct; };
-template <class _Type> struct __cudrv_kind<_Type*> { static constexpr int __value = __cudrv_address; };
+template <class _Type> struct __cudrv_kind { enum : int { __value = __cudrv_struct }; };
+template <class _Type> struct __cudrv_kind<_Type*> { enum : int { __value = __cudrv_address }; };
 template <class _Type> struct __cudrv_kind<_Type* __restrict__> : __cudrv_kind<_Type*> {};
 #define __CUDRV_KIND(_Type, _Kind) \
-  template <> struct __cudrv_kind<_Type> { static constexpr int __value = _Kind; };
+  template <> struct __cudrv_kind<_Type> { enum : int { __value = _Kind }; };
 #define __CUDRV_INTEGER(_Type) __CUDRV_KIND(signed _Type, __cudrv_signed) __CUDRV_KIND(unsigned _Type, __cudrv_unsigned)
 __CUDRV_KIND(bool, __cudrv_bool)
 __CUDRV_KIND(char, __cudrv_char)

@@ -76,9 +76,9 @@ def test_bad_options_name_their_cause(common, options, error, cause):
 
 
 def test_parameters_of_32_kb(module):
-    values, out = np.arange(8189, dtype="i4") + 5, cudrv.zeros(1, "i8")
+    values, out = np.arange(8188, dtype="i4") + 5, cudrv.zeros(1, "i8")
     module.kernel("pick")(values.tobytes(), out, grid=1, block=1)
-    assert out.to_host()[0] == 5 + 1000 * 8193
+    assert out.to_host()[0] == 5 + 1000 * 8192
     with pytest.raises(cudrv.CompileError, match="32764"):
         cudrv.compile("struct S { char c[32768]; }; __global__ void k(S) {}", arch="sm_90")
 

@@ -9,9 +9,9 @@ __global__ void rotate(int* x, int* y) {
   if (threadIdx.x == 0) y[blockIdx.x] = x[(blockIdx.x + 1) % gridDim.x];
 }
 
-struct Large { int values[8189]; };
+struct Large { int values[8188]; };
 __global__ void pick(const __grid_constant__ Large large, long long* out) {
-  *out = large.values[0] + 1000ll * large.values[8188];
+  *out = large.values[0] + 1000ll * large.values[8187];
 }
 
 struct alignas(64) Aligned { int values[16]; };

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import stat
+import time
 import warnings
 
 import pytest
@@ -84,6 +85,7 @@ def test_constant_two_includes_deep_changes_with_size_and_time_kept(tmp_path):
         ("#include NAME", ['-DNAME="a.h"'], False),
         ('/* note */ #include "a.h"', [], False),
         ('#/* note */include "a.h"', [], False),
+        ('# /* a\n note */ include "a.h"', [], False),
         ('#include /* note */ "a.h"', [], False),
         ('#inc\\\nlude "a.h"', [], False),
         ('#include \\\n "a.h"', [], False),
@@ -267,11 +269,14 @@ def test_200_kernels_stay_under_the_limit_and_the_one_in_use_stays(empty_cache, 
     assert 50 < len(entries(empty_cache)) < 200
 
 
-def test_limit_applies_at_once_and_spares_other_files(empty_cache, configure):
+def test_limit_applies_at_once_and_spares_other_files(empty_cache, configure, monkeypatch):
     def write(thread):
         for index in range(50):
             cache.write(cache.digest(f"{thread} {index}") + cache.BINARY, bytes(1000))
 
+    # Writers that took no turns would now lose each other's counts.
+    record = cache_writes._record
+    monkeypatch.setattr(cache_writes, "_record", lambda *args: time.sleep(0.001) or record(*args))
     configure(cache_bytes=100_000)
     in_threads(4, write)
     assert 80_000 < size_of(empty_cache) <= 100_000

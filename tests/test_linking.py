@@ -119,7 +119,7 @@ def test_objects_and_libraries_of_nvcc(flags, tmp_path):
         ([3], TypeError, "got int"),
     ],
 )
-def test_what_cannot_link_says_why(link, error, cause, arch, capfd):
+def test_what_cannot_link_says_why(link, error, cause, arch):
     with pytest.raises(error, match=cause):
         cudrv.compile(MAIN, link=link, arch=arch)
 

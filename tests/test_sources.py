@@ -5,6 +5,7 @@ import functools
 import math
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,6 +84,18 @@ def test_half_bfloat_and_complex():
         "cuCimagf(cuCmulf(make_cuComplex(1, 2), make_cuComplex(3, 4)))": ((1 + 2j) * (3 + 4j)).imag,
     }
     assert evaluate(prelude, list(expected)) == expected
+
+
+def test_tensor_core_header():
+    if not any(Path(folder, "crt").is_dir() for folder in toolchain.loaded().header_folders):
+        pytest.skip("needs the crt headers, which the extras bring")
+    source = """#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void k(const half* x) {
+  fragment<matrix_a, 16, 16, 16, half, row_major> a;
+  load_matrix_sync(a, x, 16);
+}"""
+    assert build(source).kernel("k").signature == "const __half*"
 
 
 def test_cub_by_its_usual_header():
@@ -276,7 +289,8 @@ def test_kernels_of_macros_headers_and_conditions_take_one_compilation(compilati
 #define END }
 MAKE(float, int, char)
 BEGIN MAKE(short, bool) END
-KERNEL void BOUNDS(64) plain(int) {}
+constexpr __device__ int twice(int n) { return 2 * n; }
+KERNEL void BOUNDS(twice(32)) plain(int) {}
 __global__ void NAME(double) {}
 #ifdef ABSENT
 namespace lib { __global__ void absent() {} }

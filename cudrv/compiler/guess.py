@@ -12,6 +12,7 @@ _NOT_CODE = re.compile(r"""(?m)//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[
 _STATEMENT = re.compile(r"([^;{}]*)([;{}]|\Z)")
 _NAMESPACE = re.compile(r"\bnamespace\b\s*([\w:]*)\s*$")
 _CALLED = re.compile(r"(?<![\w:])((?:\w+::)*[A-Za-z_]\w*)\s*\(")
+_ATTRIBUTE = re.compile(r"\b__\w+__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _MARKS = ("__global__", "namespace")
 _MOST_EXPANDED = 1 << 20
@@ -44,9 +45,9 @@ def _defined(code: str, macros: "_Macros") -> dict[str, bool]:
             del scopes[-1:]
         elif end == "{":
             if "__global__" in head and "template" not in _WORD.findall(head):
-                called = _CALLED.findall(macros.expand(head[head.rindex("__global__") :], macros.with_parameters))
-                for name in [name for name in called if not (name.startswith("__") and name.endswith("__"))][:1]:
-                    found["::".join([*filter(None, scopes), name])] = "" in scopes
+                declaration = macros.expand(head[head.rindex("__global__") :], macros.with_parameters)
+                if called := _CALLED.search(_ATTRIBUTE.sub(" ", declaration)):
+                    found["::".join([*filter(None, scopes), called[1]])] = "" in scopes
             namespace = "namespace" in head and _NAMESPACE.search(head)
             scopes.append(namespace[1] if namespace else None)
     return found

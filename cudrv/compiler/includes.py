@@ -6,7 +6,7 @@ which NVRTC gets the cleaned text from memory. So a new file that shadows a head
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cudrv.compiler import options, source
 from cudrv.compiler.recipe import SOURCE, Recipe, absolute
@@ -15,7 +15,7 @@ from cudrv.errors import CompileError
 # The first group is the name in a plain include. The second is any other way of reaching for a file.
 _REACH = rb"""(?mx) (?: ^[ \t]*\#[ \t]*include | __has_include[ \t]*\( ) [ \t]* ( <[^>\n]+> | "[^"\n]+" )
     | (?: defined[ \t(]* | def[ \t]+ | \#[ \t]*endif[ \t/*!]* ) __has_include
-    | ( (?:^|\*/) [ \t\f\v]* (?:\#|%:|\?\?=) [ \t\f\v]* (?:include|/\*) | __has_include )"""
+    | ( (?: (?:^|\*/) [ \t\f\v]* (?:\#|%:|\?\?=) | \*/ ) [ \t\f\v]* include | __has_include )"""
 _RAW_STRING = rb'(?s)R"([^()\\\s]{0,16})\(.*?\)\1"'
 _NAMED_BY_MACRO = rb"(?m)^[ \t]*#[ \t]*include[ \t]+(\w+)"
 _UNSURE = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b"??/")
@@ -53,6 +53,14 @@ def _shadows(ours: str, theirs: str) -> bool:
     return any(_shadows(os.path.join(ours, name), os.path.join(theirs, name)) for name in names)
 
 
+def _reaches(text: bytes) -> Iterator[re.Match[bytes]]:
+    # The pattern is slow, so it sees only the lines that can match.
+    end = 0
+    while (word := text.find(b"include", end)) >= 0:
+        start, end = text.rfind(b"\n", 0, word) + 1, text.find(b"\n", word) + 1 or len(text)
+        yield from re.compile(_REACH).finditer(text, start, end)
+
+
 class _Walk:
     def __init__(self, recipe: Recipe, folders: list[str]) -> None:
         self.folders = folders
@@ -79,23 +87,21 @@ class _Walk:
         joined = text.replace(b"\\\n", b"")
         if any(word in joined for word in _UNSURE):
             self.sure = False
-        if b"include" not in joined:
-            return text
-        if joined != text and re.findall(_REACH, joined) != re.findall(_REACH, text):
+        reaches = list(_reaches(text))
+        if joined != text and [match[0] for match in _reaches(joined)] != [match[0] for match in reaches]:
             self.sure = False
         strings = [range(*match.span()) for match in re.finditer(_RAW_STRING, text)] if b'R"' in text else []
-
-        def replace(match: re.Match[bytes]) -> bytes:
+        parts, end = [], 0
+        for match in reaches:
             if match[2] or any(match.start() in string for string in strings):
                 self.sure = False
             elif match[1]:
                 spelt = os.fsdecode(match[1][1:-1])
                 found = self.find(spelt, os.path.dirname(name), match[1].startswith(b'"'))
                 if found and found != spelt:
-                    return match[0].removesuffix(match[1]) + b'"%s"' % os.fsencode(found)
-            return match[0]
-
-        return re.sub(_REACH, replace, text)
+                    parts += [text[end : match.start(1)], b'"%s"' % os.fsencode(found)]
+                    end = match.end(1)
+        return b"".join([*parts, text[end:]])
 
     def find(self, spelt: str, beside: str, quoted: bool) -> str | None:
         """The name in `headers` of the header that NVRTC would take, unless it is the toolkit's or missing."""

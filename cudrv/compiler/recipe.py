@@ -56,7 +56,7 @@ class Recipe(NamedTuple):
             _strings("name", name)[0],
             macros + clean(source, name),
             (*(option for option in options if option not in _DROPPED), *(f"-I{folder}" for folder in folders)),
-            {header: clean(text, header) for header, text in headers.items()},
+            {os.fsdecode(header): clean(text, header) for header, text in headers.items()},
             _strings("instances", instances),
             pieces,
         )

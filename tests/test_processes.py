@@ -39,8 +39,11 @@ def lines_of(script):
 
 def test_import_loads_no_driver_and_no_other_library():
     script = """
-import sys, threading, cudrv
-print([name for name in ("cuda", "torch", "cupy", "jax", "asyncio", "ml_dtypes") if name in sys.modules])
+import sys, threading
+before = set(sys.modules)  # CUDA 12's bindings import the bare `cuda` package as Python starts
+import cudrv
+added = {name.partition(".")[0] for name in sys.modules.keys() - before}
+print(sorted(added & {"cuda", "torch", "cupy", "jax", "asyncio", "ml_dtypes"}))
 print([name for name in ("libcuda.", "libnvrtc", "libcufft", "libnvidia-ml") if name in open("/proc/self/maps").read()])
 print(threading.active_count())
 """

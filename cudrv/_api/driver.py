@@ -60,6 +60,9 @@ def is_started() -> bool:
     """Whether anyone in this process has started the driver. Asking does not start it."""
     if _forked or _cuda.cache_info().currsize:
         return True
+    # That saves importing the bindings, which takes longer than a cache hit.
+    if not libraries.loaded_path("libcuda.so.1"):
+        return False
     try:
         return bool(libraries.bindings("driver").cuCtxGetCurrent()[0] != _NOT_INITIALIZED)
     except RuntimeError:

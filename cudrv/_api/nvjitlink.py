@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from cudrv._api import libraries
-from cudrv.errors import CompileError
+from cudrv._api import libraries, nvrtc
+from cudrv.errors import CompileError, UnavailableError
 
 
 @functools.cache
@@ -23,6 +23,13 @@ def version() -> tuple[int, int]:
     if ask := getattr(ctypes.CDLL(path()), "nvJitLinkVersion", None):
         ask(ctypes.byref(major), ctypes.byref(minor))
     return (major.value, minor.value) if major.value else (12, 0)
+
+
+def check_version(what: str) -> None:
+    """Raise if it is too old to link `what`, which NVRTC makes."""
+    if version() < nvrtc.version():
+        linker, compiler = (".".join(map(str, number)) for number in (version(), nvrtc.version()))
+        raise UnavailableError(f"nvJitLink {linker} cannot link {what} NVRTC {compiler} makes. {libraries.INSTALL}.")
 
 
 def link(title: str, pieces: Sequence[tuple[str, str, bytes]], options: Sequence[str]) -> tuple[bytes, str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import cudrv
 from cudrv.compiler import elf, target
+from cudrv.compiler.signature import spelt
 from cudrv.driver.device import thread_capability
 
 _USUAL_ARCH = "sm_90"
@@ -81,7 +82,7 @@ def _kernels(module: cudrv.Module) -> list[dict[str, Any]]:
         {
             "name": entry.name,
             "symbol": entry.symbol,
-            "signature": None if entry.parameters is None else ", ".join(map(str, entry.parameters)),
+            "signature": None if entry.parameters is None else spelt(entry.parameters),
             "registers": used[entry.symbol].registers if used else None,
             "shared_bytes": used[entry.symbol].shared_bytes if used else None,
         }

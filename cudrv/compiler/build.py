@@ -14,7 +14,7 @@ from cudrv.errors import CompileError
 _RELOCATABLE, _LTO = "--relocatable-device-code=true", "--dlink-time-opt"
 
 
-def build(recipe: Recipe, arch: str, sealed: bool = False) -> Binary:
+def build(recipe: Recipe, arch: str, sealed: bool) -> Binary:
     """Compile once where the kernels' names can be read off the source, and again where they cannot."""
     flags = [*_link_flags(recipe), *nvrtc_options(recipe.options, arch, sealed)]
     parts = [recipe, *(recipe._replace(name=name, source=text, instances=()) for name, text in recipe.sources()[1:])]
@@ -23,8 +23,8 @@ def build(recipe: Recipe, arch: str, sealed: bool = False) -> Binary:
 
     described = {entry.symbol for unit in units for entry in unit.entries()}
     guessed = [name for unit in units for name in unit.guessed]
-    left = {symbol: _name_of(symbol, guessed) for symbol in contents.kernels if symbol not in described}
-    missed = collections.Counter(filter(None, left.values()))
+    left = (symbol for symbol in contents.kernels if symbol not in described)
+    missed = collections.Counter(name for symbol in left if (name := _name_of(symbol, guessed)))
     overloaded = frozenset(name for name, count in missed.items() if count > 1)
     if more := [name for name in missed if name not in overloaded]:
         for unit in units:

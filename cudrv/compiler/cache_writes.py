@@ -73,7 +73,9 @@ def trim() -> None:
 def clear() -> None:
     if os.path.isdir(cache.folder()):
         with _ledger() as ledger:
-            _record(ledger, _evict(0))
+            for file in files():
+                _remove(file)
+            _record(ledger, 0)
 
 
 @contextlib.contextmanager
@@ -117,13 +119,18 @@ def _evict(room: int) -> int:
     """Bring the files' size within `room`, with some to spare, and return it."""
     found = files()
     used = sum(file.nbytes for file in found)
-    for file in found if used > room or not room else ():
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(file.path)
-        used -= file.nbytes
-        if room and used <= _KEPT_SHARE * room:
-            break
+    if used > room:
+        for file in found:
+            _remove(file)
+            used -= file.nbytes
+            if used <= _KEPT_SHARE * room:
+                break
     return used
+
+
+def _remove(file: File) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(file.path)
 
 
 def _place(path: str, data: bytes) -> None:

@@ -7,14 +7,13 @@ from cudrv.compiler.binary import Binary
 from cudrv.compiler.recipe import Recipe
 from cudrv.errors import CompileError
 
-_DEBUG_OPTIONS = ("G", "device-debug", "lineinfo", "generate-line-info")
-
 
 def obtain(given: Recipe, arch: str) -> tuple[Recipe, Binary, bool]:
     """The recipe with its headers inside, its binary, and whether that came from the cache."""
     expected = toolchain.expected()
     recipe, sure = includes.gather(given, expected.header_folders)
-    if sure and (found := cache.read(_name(recipe, arch, expected))) is not None:
+    name = _name(recipe, arch, expected) if sure else None
+    if name and (found := cache.read(name)) is not None:
         return recipe, binary.from_bytes(found), True
     if toolchain.loaded() != expected:
         return obtain(given, arch)
@@ -29,8 +28,8 @@ def obtain(given: Recipe, arch: str) -> tuple[Recipe, Binary, bool]:
             raise
         return recipe, build(recipe, arch, sealed=False), False
     # NVRTC would have read a header that appeared meanwhile.
-    if sure and includes.gather(recipe, expected.header_folders) == (recipe, True):
-        cache.write(_name(recipe, arch, expected), binary.to_bytes(built))
+    if name and includes.gather(recipe, expected.header_folders) == (recipe, True):
+        cache.write(name, binary.to_bytes(built))
     return recipe, built, False
 
 
@@ -41,7 +40,7 @@ def _name(recipe: Recipe, arch: str, compiler: toolchain.Toolchain) -> str:
 
         linker = linker_identity()
     # Debug information has full paths.
-    place = os.path.abspath(recipe.name) if options.has(recipe.options, *_DEBUG_OPTIONS) else ""
+    place = os.path.abspath(recipe.name) if options.has(recipe.options, *options.DEBUG, *options.LINE_INFO) else ""
     headers = map(cache.pack, sorted(recipe.headers.items()))
     pieces = map(cache.pack, recipe.pieces)
     lists = cache.pack(recipe.options), cache.pack(recipe.instances), cache.pack(headers), cache.pack(pieces)

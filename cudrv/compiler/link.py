@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from cudrv._api import nvjitlink, nvrtc
-from cudrv._api.libraries import INSTALL
+from cudrv._api import nvjitlink
 from cudrv.compiler import images, options, source, toolchain
 from cudrv.compiler.recipe import SOURCE, Piece, Recipe, StrPath, absolute
-from cudrv.errors import CompileError, UnavailableError
+from cudrv.errors import CompileError
 
 # With link-time optimisation it is the linker that makes the code, so it needs these too.
 _CODE_OPTIONS = ("maxrregcount", "ftz", "prec-div", "prec-sqrt", "fmad")
@@ -49,14 +48,12 @@ def linker_identity() -> str:
 
 def optimises(recipe: Recipe) -> bool:
     """Whether sources go to the linker as LTO-IR, so that it can inline across them. Debug code cannot."""
-    return not options.has(recipe.options, "G", "device-debug")
+    return not options.has(recipe.options, *options.DEBUG)
 
 
 def join(recipe: Recipe, arch: str, compiled: Sequence[Piece]) -> tuple[bytes, str]:
     """The image and the linker's warnings, from the recipe's `compiled` sources and its other pieces."""
-    if nvjitlink.version() < nvrtc.version():
-        linker, compiler = (".".join(map(str, number)) for number in (nvjitlink.version(), nvrtc.version()))
-        raise UnavailableError(f"nvJitLink {linker} cannot link what NVRTC {compiler} makes. {INSTALL}.")
+    nvjitlink.check_version("what")
     pieces = [*compiled, *(piece for piece in recipe.pieces if piece[1] != SOURCE)]
     flags = [f"-arch={arch.replace('compute_', 'sm_')}", "-no-cache", *_linker_options(recipe.options)]
     if any(kind == images.LTO_IR for _, kind, _ in pieces):
@@ -76,12 +73,11 @@ def join(recipe: Recipe, arch: str, compiled: Sequence[Piece]) -> tuple[bytes, s
 
 def _linker_options(given: Sequence[str]) -> list[str]:
     values = dict(_FAST_MATH) if options.has(given, "use_fast_math") else {}
-    for option in given:
-        name, _, value = option.lstrip("-").replace(" ", "=").partition("=")
+    for name, value in map(options.split, given):
         if name in _CODE_OPTIONS and value:
             values[name.replace("fmad", "fma")] = {"true": "1", "false": "0"}.get(value, value)
         elif name in ("Xptxas", "ptxas-options") and value:
             values[f"Xptxas={value.partition('=')[0]}"] = value.partition("=")[2]
     flags = [f"-{name}={value}" if value else f"-{name}" for name, value in values.items()]
-    flags += ["-lineinfo"] * options.has(given, "lineinfo", "generate-line-info")
-    return flags + ["-g"] * options.has(given, "G", "device-debug")
+    flags += ["-lineinfo"] * options.has(given, *options.LINE_INFO)
+    return flags + ["-g"] * options.has(given, *options.DEBUG)

@@ -1,9 +1,10 @@
-"""What NVRTC's options mean for the files that it reads."""
+"""Reading NVRTC's options."""
 
 from collections.abc import Iterable, Iterator
 
 FOLDER, PRE_INCLUDE = "--include-path", "--pre-include"
 _SHORT = {"-I": FOLDER, "-include": PRE_INCLUDE}
+DEBUG, LINE_INFO = ("G", "device-debug"), ("lineinfo", "generate-line-info")
 
 # Options that have NVRTC read and write no file, by their names without dashes.
 _PURE = """
@@ -30,13 +31,19 @@ def normalised(options: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield "", option
 
 
+def split(option: str) -> tuple[str, str]:
+    """Its name, without dashes, and its value."""
+    name, _, value = option.lstrip("-").replace(" ", "=").partition("=")
+    return name, value
+
+
 def is_pure(option: str) -> bool:
     """Whether an option that names no folder or header is known to involve no file."""
     if not option.startswith("-") or option.startswith(("-D", "-U")):
         return "__has_include" not in option
-    name, _, value = option.lstrip("-").replace(" ", "=").partition("=")
+    name, value = split(option)
     return name in _PURE.split() and "-optf" not in value and "-options-file" not in value
 
 
 def has(options: Iterable[str], *names: str) -> bool:
-    return any(option.lstrip("-").partition("=")[0] in names for option in options)
+    return any(split(option)[0] in names for option in options)

@@ -3,6 +3,7 @@
 import enum
 import itertools
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 HEADER = "signature.cuh"
@@ -57,6 +58,10 @@ class Parameter(NamedTuple):
         if self.kind is Kind.UNSIGNED:
             return f"unsigned {_INTEGERS[self.size]}"
         return _PLAIN[self.kind]
+
+
+def spelt(parameters: Iterable[Parameter]) -> str:
+    return ", ".join(map(str, parameters))
 
 
 def expression(kernel: str) -> str:

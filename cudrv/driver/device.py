@@ -6,7 +6,7 @@ import operator
 import os
 from typing import NamedTuple, SupportsIndex, SupportsInt, cast
 
-from cudrv._api import driver, libraries
+from cudrv._api import driver
 from cudrv.compiler.target import common_capability
 from cudrv.driver.profile import Profile
 from cudrv.errors import UnavailableError
@@ -92,9 +92,7 @@ def thread_device() -> int:
 def thread_capability() -> tuple[int, int]:
     """The compute capability of `thread_device()`, if possible without starting the driver, which spoils a fork."""
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
-    # Asking the bindings would import them, which takes longer than a cache hit.
-    started = driver.is_forked() or (libraries.loaded_path("libcuda.so.1") and driver.is_started())
-    if first[:1] not in ("", "-") and not started and (capability := common_capability()):
+    if first[:1] not in ("", "-") and not driver.is_started() and (capability := common_capability()):
         return capability
     return Device(thread_device()).compute_capability
 

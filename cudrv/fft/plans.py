@@ -5,7 +5,7 @@ import math
 import threading
 from typing import NamedTuple
 
-from cudrv._api import cufft, nvjitlink, nvrtc
+from cudrv._api import cufft, nvjitlink
 from cudrv._api.libraries import INSTALL
 from cudrv._hot import fft_plan
 from cudrv._hot.array import ArrayCore, empty
@@ -95,9 +95,7 @@ def _check_hooks(key: PlanKey) -> None:
     installed = f"cuFFT {'.'.join(map(str, version))}"
     if version < (11, 3):
         raise UnavailableError(f"{installed} has no LTO callbacks: they need 11.3 or later. {INSTALL}.")
-    if nvjitlink.version() < nvrtc.version():
-        linker, compiler = (".".join(map(str, number)) for number in (nvjitlink.version(), nvrtc.version()))
-        raise UnavailableError(f"nvJitLink {linker} cannot link the callbacks that NVRTC {compiler} makes. {INSTALL}.")
+    nvjitlink.check_version("the callbacks that")
     length = key.lengths[-1]
     for hook in key.hooks:
         shortest = {"float32": 8192, "float64": 4096}.get(hook.dtype, math.inf)

@@ -9,7 +9,7 @@ from cudrv._hot.arguments import Packer
 from cudrv._hot.launch import Function, KernelCore, use_vectorcall
 from cudrv._hot.selection import ContextCore, resolve_context
 from cudrv.compiler.binary import Entry
-from cudrv.compiler.signature import Kind, Parameter, Passing
+from cudrv.compiler.signature import Kind, Parameter, Passing, spelt
 from cudrv.driver.limits import Attributes, Limits
 from cudrv.errors import CompileError
 from cudrv.runtime.parameters import raw_rule, rule_for
@@ -41,7 +41,7 @@ class Kernel(KernelCore):
             sizes = _parameter_sizes(entry, program)
             self.signature, rules = _spelt_sizes(sizes), [raw_rule(size) for size in sizes]
         else:
-            self.signature, rules = ", ".join(map(str, parameters)), [rule_for(parameter) for parameter in parameters]
+            self.signature, rules = spelt(parameters), [rule_for(parameter) for parameter in parameters]
         title = f"{self.name}({self.signature})"
         if any(parameter.passing is Passing.REFERENCE for parameter in parameters or ()):
             raise CompileError(f"{title} cannot be launched: it takes a reference. Use a pointer or a value.")
@@ -89,8 +89,8 @@ def _declared_parameters(entry: Entry, program: Program, declared: str) -> tuple
 
     given = parse_signature(declared)
     if entry.parameters is not None:
-        real = ", ".join(map(str, entry.parameters))
-        if real != ", ".join(map(str, given)).replace("CUtensorMap", "CUtensorMap_st"):
+        real = spelt(entry.parameters)
+        if real != spelt(given).replace("CUtensorMap", "CUtensorMap_st"):
             raise ValueError(f"{entry.name} was compiled with the signature ({real}), not ({declared})")
         return entry.parameters
     sizes = _parameter_sizes(entry, program)

@@ -12,6 +12,7 @@ from cudrv._hot.selection import resolve_stream
 from cudrv.compiler import names
 from cudrv.compiler import source as sources
 from cudrv.compiler.binary import Entry
+from cudrv.compiler.options import DEBUG, LINE_INFO, has
 from cudrv.compiler.recipe import Recipe, StrPath, absolute
 from cudrv.compiler.shipped import shipped_source
 from cudrv.runtime.kernel import Kernel
@@ -20,8 +21,6 @@ from cudrv.runtime.variables import find_variable, variable_array
 
 if TYPE_CHECKING:
     from cudrv.runtime.array import DeviceArray
-
-_LINE_INFO = "--generate-line-info"
 
 
 class Module:
@@ -120,8 +119,8 @@ def compile(
     """
     name = name or "source.cu"
     recipe = Recipe.of(source, name, options, defines or {}, include_dirs, headers or {}, instances, link)
-    if settings.configure().debug and not {"-G", "--device-debug", "-lineinfo", _LINE_INFO} & set(recipe.options):
-        recipe = recipe._replace(options=(*recipe.options, _LINE_INFO))
+    if settings.configure().debug and not has(recipe.options, *DEBUG, *LINE_INFO):
+        recipe = recipe._replace(options=(*recipe.options, "--generate-line-info"))
     return Module(recipe, arch)
 
 

@@ -34,7 +34,7 @@ class Program:
 
     @classmethod
     def compiled(cls, recipe: Recipe, arch: str | None) -> "Program":
-        first_arch = arch_of_selected_device() if arch is None else target.checked(arch)
+        first_arch = _arch_of_selected_device() if arch is None else target.checked(arch)
         # With the headers inside, so that another architecture gets the same text later.
         recipe, binary, from_cache = obtain(recipe, first_arch)
         program = cls(recipe, arch, {first_arch: binary}, os.urandom(16))
@@ -76,7 +76,7 @@ def _check_driver() -> None:
         )
 
 
-def arch_of_selected_device() -> str:
+def _arch_of_selected_device() -> str:
     context = selected_context()
     try:
         capability = context.device.compute_capability if context else thread_capability()

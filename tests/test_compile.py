@@ -132,6 +132,7 @@ def test_file_finds_headers_beside_it_and_in_include_dirs(tmp_path):
         ({"source": KERNELS}, TypeError, "compile_file takes a path"),
         ({"options": ["--no-such-option"]}, cudrv.CompileError, "no-such-option"),
         ({"options": ["-DA=1 -DB=2"]}, ValueError, "one option per item"),
+        ({"options": ["-DA=1\t-DB=2"]}, ValueError, "one option per item"),
         ({"options": ["-arch=sm_80"]}, ValueError, "arch="),
         ({"defines": {"1x": 1}}, ValueError, "not a macro name"),
         ({"defines": {"X": "1\n2"}}, ValueError, "one line"),
@@ -150,3 +151,13 @@ def test_gpu_with_no_machine_code_gets_ptx_for_the_nearest_older_one():
     assert b".target sm_90" in build("__global__ void k() {}", arch="compute_90").image
     with pytest.raises(cudrv.UnavailableError, match=r"compute capability 2\.0"):
         target.for_capability(2, 0)
+
+
+def test_device_that_would_get_other_kernels_is_refused():
+    source = "__global__ void k() {}\n#if __CUDA_ARCH__ != 750\n__global__ void more() {}\n#endif"
+    module = build(source, arch="sm_75")
+    module._program.fixed_arch = None
+    if cudrv.context().device.compute_capability == (7, 5):
+        pytest.skip("needs another device")
+    with pytest.raises(cudrv.CompileError, match="other kernels or signatures"):
+        module.kernel("k")(threads=1)

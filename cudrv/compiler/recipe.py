@@ -43,7 +43,7 @@ class Recipe(NamedTuple):
             if option.startswith(("-arch", "--gpu-architecture")):
                 raise ValueError(f"give the architecture as arch=, not as the option {option!r}")
             # NVRTC would take the two for one long macro.
-            if " " in option and re.match(r"-D\S+\s+-[A-Za-z-]", option):
+            if len(option.split()) > 1 and re.match(r"-D\S+\s+-[A-Za-z-]", option):
                 raise ValueError(f"options takes one option per item, got {option!r}")
         folders = [absolute(folder) for folder in _strings("include_dirs", include_dirs)]
         macros = define_lines(defines)

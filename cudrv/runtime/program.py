@@ -58,13 +58,18 @@ class Program:
         arch = self.fixed_arch or target.for_capability(*device.compute_capability)
         if arch not in self.binaries:
             binary = obtain(self.recipe, arch)[1]
-            if not {entry[1:3] for entry in self.first.entries} <= {entry[1:3] for entry in binary.entries}:
+            if _kernels(binary) != _kernels(self.first):
                 raise CompileError(
                     f"{self.recipe.name} has other kernels or signatures for device {device.index} ({arch}). "
                     "Compile it again with that device selected."
                 )
             self.binaries[arch] = binary
         return self.binaries[arch].image
+
+
+def _kernels(binary: Binary) -> set[tuple[str, object]]:
+    # An older pickle may have them in another order, and a macro's name for one.
+    return {(entry.symbol, entry.parameters) for entry in binary.entries}
 
 
 def _check_driver() -> None:

@@ -41,7 +41,10 @@ simulator = [
 setup(
     packages=[*find_packages(include=["cudrv", "cudrv.*"]), "cudrv.kernels_cu"],
     package_dir={"cudrv.kernels_cu": "kernels_cu"},
-    package_data={"": ["*.pyi", "py.typed"], "cudrv.kernels_cu": ["*.cu", "*.cuh", "std/*", "std/cub/*"]},
+    package_data={
+        "": ["*.pyi", "py.typed"],
+        "cudrv.kernels_cu": ["*.cu", "*.cuh", "std/*", "std/cub/*", "include/cudrv/*"],
+    },
     ext_modules=[*cythonize(hot, build_dir="build/cython", compiler_directives=DIRECTIVES), *simulator],
     options={"build_ext": {"parallel": True}},
 )

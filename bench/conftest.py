@@ -41,7 +41,7 @@ class Result:
             if name in self.targets:
                 line += f"   target {self.targets[name]:5.3f}x: {'met' if ratio <= self.targets[name] else 'MISSED'}"
             yield line
-        yield from (f"  {name:<38}not installed" for name in self.targets if name not in self.seconds)
+        yield from (f"  {name:<38}not available here" for name in self.targets if name not in self.seconds)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +126,20 @@ def empty_caches(peers: dict[str, ModuleType]) -> Iterator[None]:
         cupy.get_default_memory_pool().free_all_blocks()
 
 
+@pytest.fixture(scope="session")
+def repeated() -> Callable[[Callable[[], object]], Burst]:
+    """Makes a burst of an action, for work that is long beside a Python call."""
+
+    def repeated(action: Callable[[], object]) -> Burst:
+        def burst(calls: int) -> None:
+            for _ in range(calls):
+                action()
+
+        return burst
+
+    return repeated
+
+
 @pytest.fixture
 def report(benchmark: Any) -> Callable[..., None]:
     """Run `measure()` once. It returns the amounts by name, and whether they meet `target`."""
@@ -140,7 +154,10 @@ def report(benchmark: Any) -> Callable[..., None]:
 
 @pytest.fixture
 def race(benchmark: Any) -> Callable[..., None]:
-    """Time `burst(calls)` of each contender, in a new order each round. With `wait`, the GPU's time is included."""
+    """Time `burst(calls)` of each contender, in a new order each round. With `wait`, the GPU's time is included.
+
+    `recorded` has the seconds of programs that cannot run here. They were taken on an H200, and count only there.
+    """
 
     def race(
         title: str,
@@ -150,6 +167,7 @@ def race(benchmark: Any) -> Callable[..., None]:
         calls: int = 200,
         rounds: int = 301,
         wait: bool = False,
+        recorded: Mapping[str, float] | None = None,
     ) -> None:
         synchronize = cudrv.context().synchronize
         times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -169,6 +187,8 @@ def race(benchmark: Any) -> Callable[..., None]:
         gc.collect()
         benchmark.pedantic(one_round, rounds=rounds)
         seconds = {name: statistics.median(samples) for name, samples in times.items()}
+        if recorded and "H200" in cudrv.Device(0).name:
+            seconds |= recorded
         benchmark.extra_info.update(title=title, seconds_per_call=seconds, targets=dict(targets))
         _results.append(Result(title, seconds, targets))
 

@@ -37,16 +37,8 @@ def values(shape, dtype):
     return parts.view(dtype)[..., 0]
 
 
-def repeated(action):
-    def burst(calls):
-        for _ in range(calls):
-            action()
-
-    return burst
-
-
 @pytest.fixture
-def run(race):
+def run(race, repeated):
     def run(title, actions, target, nbytes):
         calls, rounds = (5, 15) if nbytes > 16 << 20 else (50, 41)
         targets = {name: target for name in actions if name in ("torch", "cupy")}

@@ -49,7 +49,8 @@ def loaded() -> Toolchain:
     files = [
         *_listed(os.path.dirname(path), "libnvrtc"),
         *(os.path.join(folder, header) for folder in folders for header in ("", *_VERSION_HEADERS)),
-        *sorted(os.path.join(top, name) for top, _, names in os.walk(shipped.STANDARD_HEADERS) for name in names),
+        *_under(shipped.STANDARD_HEADERS),
+        *_under(shipped.PUBLIC_HEADERS),
         os.path.join(shipped.FOLDER, "signature.cuh"),
         *(file for file in _listed(os.path.dirname(__file__)) if file.endswith(".py")),
     ]
@@ -82,6 +83,10 @@ def _note_name(present: str) -> str:
 
 def _listed(folder: str, prefix: str = "") -> list[str]:
     return sorted(os.path.join(folder, name) for name in os.listdir(folder) if name.startswith(prefix))
+
+
+def _under(folder: str) -> list[str]:
+    return sorted(os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
 
 
 def _paths(paths: Iterable[str]) -> bytes:

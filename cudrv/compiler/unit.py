@@ -17,7 +17,7 @@ def nvrtc_options(given: Sequence[str], arch: str, sealed: bool) -> list[str]:
     if sealed:
         pairs = options.normalised(given)
         given = [f"{kind}={text}" if kind else text for kind, text in pairs if kind != options.FOLDER]
-    folders = [shipped.STANDARD_HEADERS, *toolchain.loaded().header_folders]
+    folders = [shipped.STANDARD_HEADERS, *toolchain.loaded().header_folders, shipped.PUBLIC_HEADERS]
     # With this option NVRTC takes NVIDIA's own cuda.h.
     if options.has(given, "default-device", "device-as-default-execution-space"):
         folders.append(folders.pop(0))

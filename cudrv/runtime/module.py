@@ -14,7 +14,7 @@ from cudrv.compiler import source as sources
 from cudrv.compiler.binary import Entry
 from cudrv.compiler.options import DEBUG, LINE_INFO, has
 from cudrv.compiler.recipe import Recipe, StrPath, absolute
-from cudrv.compiler.shipped import shipped_source
+from cudrv.compiler.shipped import shipped_headers, shipped_source
 from cudrv.runtime.kernel import Kernel
 from cudrv.runtime.program import Program
 from cudrv.runtime.variables import find_variable, variable_array
@@ -149,7 +149,6 @@ def load(path_or_bytes: StrPath | bytes) -> Module:
 
 
 @functools.cache
-def shipped_module(file: str, *instances: str) -> Module:
+def shipped_module(file: str, *instances: str, **defines: object) -> Module:
     """A module of `kernels_cu/`, compiled on first use."""
-    headers = {name: shipped_source(name) for name in ("layout.cuh", "walk.cuh")}
-    return compile(shipped_source(file), name=file, headers=headers, instances=instances)
+    return compile(shipped_source(file), name=file, headers=shipped_headers(file), instances=instances, defines=defines)

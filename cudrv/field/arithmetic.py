@@ -1,0 +1,102 @@
+"""Launching the kernels of `kernels_cu/field_arithmetic.cu` on arrays of words."""
+
+import functools
+import math
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import cudrv
+from cudrv import DeviceArray
+from cudrv.field.numbers import FieldNumbers
+from cudrv.field.words import output, packed, readable
+from cudrv.runtime.integers import c_type
+from cudrv.runtime.module import shipped_module
+
+# As in the source.
+_BLOCK = 256
+_COMBINED_WORDS, _INVERTED_WORDS = 8 * _BLOCK, 16 * _BLOCK
+_NO_CONSTANT = bytes(16)
+# What one thread adds up, and the fewest neighbouring words that a warp should read.
+_TERMS, _SECTOR = 64, 8
+
+
+class Operand(NamedTuple):
+    """Either `words` on the device or a `constant`. A `single` element stands for all."""
+
+    type: str
+    words: DeviceArray | None
+    single: bool
+    constant: bytes = b""
+
+
+def constant(field: FieldNumbers, words: Sequence[int]) -> Operand:
+    return Operand(field.name, None, True, struct.pack(f"<{len(words)}I", *words).ljust(16, b"\0"))
+
+
+def exponent(value: int) -> Operand:
+    return Operand("Exponent", None, True, value.to_bytes(16, "little"))
+
+
+@functools.cache
+def _kernel(instance: str) -> cudrv.Kernel:
+    return shipped_module("field_arithmetic.cu", instance).kernel(instance)
+
+
+@functools.cache
+def _combiner(operation: str, left: str, left_single: bool, right: str, right_single: bool) -> cudrv.Kernel:
+    kinds = ("Each", "One")
+    return _kernel(f"combine<{operation}, {kinds[left_single]}<{left}>, {kinds[right_single]}<{right}>>")
+
+
+def combine(operation: str, left: Operand, right: Operand, out: DeviceArray, degree: int) -> None:
+    """Queue `out = operation(left, right)`, whose elements have `degree` words. They may overlap in any way."""
+    if not out.size:
+        return
+    kernel = _combiner(operation, left.type, left.single, right.type, right.single)
+    target = output(out)
+    kernel(
+        target,
+        None if left.words is None else readable(left.words, target),
+        None if right.words is None else readable(right.words, target),
+        left.constant or right.constant or _NO_CONSTANT,
+        out.size // degree,
+        grid=-(-out.size // _COMBINED_WORDS),
+        block=_BLOCK,
+    )
+    if target is not out:
+        cudrv.memcpy_async(out, target)
+
+
+def inverse(field: FieldNumbers, words: DeviceArray) -> DeviceArray:
+    out, grid = cudrv.empty(words.shape, np.uint32), -(-words.size // _INVERTED_WORDS)
+    _kernel(f"invert<{field}>")(out, packed(words), words.size // field.degree, grid=grid, block=_BLOCK)
+    return out
+
+
+def total(base: FieldNumbers, words: DeviceArray, axes: range) -> DeviceArray:
+    """The sum over neighbouring axes."""
+    shape = words.shape[: axes.start] + words.shape[axes.stop :]
+    if not words.size:
+        return cudrv.zeros(shape, np.uint32)
+    outer, inner = math.prod(words.shape[: axes.start]), math.prod(words.shape[axes.stop :])
+    terms, words = words.size // (outer * inner), packed(words)
+    while True:
+        least = -(-_SECTOR // inner) if terms > 2 * _SECTOR else 1
+        parts = max(-(-terms // _TERMS), least)
+        out = cudrv.empty(shape if parts == 1 else outer * parts * inner, np.uint32)
+        _kernel(f"add_up<{base}>")(out, words, terms * inner, parts * inner, out.size, threads=out.size, block=_BLOCK)
+        if parts == 1:
+            return out
+        terms, words = parts, out
+
+
+def encode(base: FieldNumbers, values: DeviceArray) -> tuple[DeviceArray, int]:
+    """The words of integers, and the flat index of the first that is no element: their count, if there is none."""
+    with values.context:
+        out, first_bad = cudrv.empty(values.shape, np.uint32), cudrv.full((), values.size, np.uint64)
+        kernel = _kernel(f"encode<{base}, {c_type(values.dtype)}>")
+        kernel(out, packed(values), first_bad, out.size, threads=out.size, block=_BLOCK)
+        return out, int(first_bad.to_host())

@@ -1,0 +1,64 @@
+"""The fields. Their constants are also in `cudrv/field.cuh`."""
+
+from typing import Any
+
+import numpy as np
+
+import cudrv
+from cudrv.field import arithmetic
+from cudrv.field.numbers import FieldNumbers
+from cudrv.field.tensor import Tensor
+from cudrv.runtime.integers import element_at, integers
+
+
+class Field(FieldNumbers):
+    """A prime field, or its extension by a root of `x**4 - nonresidue`. It makes tensors."""
+
+    # Stored pickles name a field by this module and its own name.
+    __module__ = "cudrv.field"
+
+    base: "Field"
+
+    def tensor(self, values: Any) -> Tensor:
+        """A new tensor from host or device integers in 0..p-1. An extension's have a last axis of 4."""
+        array = integers(values, f"the values of a {self} tensor")
+        self._check_last_axis(array.shape)
+        if isinstance(array, np.ndarray) and array.dtype.kind == "O":
+            bad = next(index for index, value in enumerate(array.flat) if not 0 <= value < self.p)
+        else:
+            on_device = array if isinstance(array, cudrv.DeviceArray) else cudrv.to_device(array)
+            raw, bad = arithmetic.encode(self.base, on_device)
+            if bad >= raw.size:
+                return Tensor(self, raw)
+        raise ValueError(f"{self} has the values 0 to {self.p - 1}, got {element_at(array, bad)}")
+
+    def from_raw(self, device_array: Any) -> Tensor:
+        """A tensor over 32-bit words in Montgomery form, cudrv's or another library's. Nothing is copied.
+
+        The words must be below p, which is not checked.
+        """
+        if isinstance(device_array, np.ndarray | list | tuple):
+            raise TypeError("from_raw takes a device array: upload words with cudrv.to_device, or values with tensor")
+        raw = cudrv.asarray(device_array)
+        if raw.dtype not in (np.uint32, np.int32):
+            raise TypeError(f"{self}'s words are uint32, got {raw.dtype}")
+        self._check_last_axis(raw.shape)
+        return Tensor(self, raw if raw.dtype == np.uint32 else raw.view(np.uint32))
+
+    def zeros(self, shape: int | tuple[int, ...]) -> Tensor:
+        """A new tensor of zeros. `shape` counts elements."""
+        extents = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+        return Tensor(self, cudrv.zeros(extents + self._element_shape, np.uint32))
+
+    def _check_last_axis(self, shape: tuple[int, ...]) -> None:
+        if self.degree > 1 and shape[-1:] != self._element_shape:
+            raise ValueError(f"{self} needs a last axis of {self.degree} coefficients, got shape {shape}")
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+KoalaBear = Field("KoalaBear", p=0x7F000001, generator=3, two_adicity=24, root=0x6AC49F88)
+BabyBear = Field("BabyBear", p=0x78000001, generator=31, two_adicity=27, root=0x1A427A41)
+KoalaBear4 = KoalaBear._quartic(nonresidue=3)
+BabyBear4 = BabyBear._quartic(nonresidue=11)

@@ -1,0 +1,47 @@
+"""A field's constants, and its elements on the host."""
+
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+
+class FieldNumbers:
+    """What a field is, apart from its tensors. All but `name`, `degree` and `nonresidue` describe its base."""
+
+    def __init__(self, name: str, *, p: int, generator: int, two_adicity: int, root: int) -> None:
+        self.name, self.p, self.generator, self.two_adicity, self._root = name, p, generator, two_adicity, root
+        self.base = self
+        self.degree = 1
+        self.nonresidue: int | None = None
+        self._element_shape: tuple[int, ...] = ()
+
+    def _quartic(self, nonresidue: int) -> Self:
+        field = type(self)(
+            f"{self.name}4", p=self.p, generator=self.generator, two_adicity=self.two_adicity, root=self._root
+        )
+        field.base, field.degree, field.nonresidue, field._element_shape = self, 4, nonresidue, (4,)
+        return field
+
+    def root_of_unity(self, log_order: int) -> int:
+        """The root of order `2**log_order` that transforms use."""
+        if not 0 <= log_order <= self.two_adicity:
+            raise ValueError(f"{self} has roots of unity of order 2^0 to 2^{self.two_adicity}, not 2^{log_order}")
+        return pow(self._root, 1 << (self.two_adicity - log_order), self.p)
+
+    def _checked(self, value: Any, name: str) -> int:
+        """`value` as an element of the base."""
+        if isinstance(value, np.ndarray) and not value.ndim:
+            value = value[()]
+        if not isinstance(value, int | np.integer):
+            raise TypeError(f"{name} in {self} must be an integer, got {type(value).__name__}")
+        if not 0 <= value < self.p:
+            raise ValueError(f"{name} in {self} must be from 0 to {self.p - 1}, got {value}")
+        return operator.index(value)
+
+    def _word(self, value: int) -> int:
+        """Montgomery form."""
+        return (value << 32) % self.p
+
+    def __repr__(self) -> str:
+        return self.name

@@ -1,0 +1,221 @@
+"""Tensors of field elements."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import NDArray
+
+import cudrv
+from cudrv import DeviceArray
+from cudrv.field import arithmetic
+from cudrv.field.arithmetic import Operand
+
+if TYPE_CHECKING:
+    from cudrv.field.fields import Field
+
+
+class Tensor:
+    """An array of elements of a field, on a GPU. `Field.tensor`, `.from_raw` and `.zeros` make one.
+
+    The other operand of `+`, `-` and `*` is a tensor of the same shape or of none, over the same field, its base or its
+    extension; or an integer in 0..p-1; or, for an extension, four such integers.
+    """
+
+    __slots__ = ("field", "raw")
+    # So that a NumPy scalar on the left leaves the operation to this class.
+    __array_ufunc__ = None
+
+    def __init__(self, field: "Field", raw: DeviceArray) -> None:
+        self.field = field
+        self.raw = raw
+        """The words, in Montgomery form. An extension's have a last axis of 4."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """In elements, so without an extension's last axis."""
+        return self.raw.shape if self.field.degree == 1 else self.raw.shape[:-1]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.raw.size // self.field.degree
+
+    def to_host(self) -> NDArray[np.uint32]:
+        """The integers that `Field.tensor` takes."""
+        base = self.field.base
+        with self.raw.context:
+            values = cudrv.empty(self.raw.shape, np.uint32)
+            # The product with the word 1 divides by 2^32.
+            words, one = Operand(base.name, self.raw, False), arithmetic.constant(base, [1])
+            arithmetic.combine("Multiply", words, one, values, 1)
+            return values.to_host()
+
+    def copy(self) -> "Tensor":
+        """A new, packed tensor with the same elements."""
+        return Tensor(self.field, self.raw.copy())
+
+    def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
+        """A view with another shape, as `DeviceArray.reshape` gives."""
+        extents: Any = shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
+        return Tensor(self.field, self.raw.reshape((*extents, *self.field._element_shape)))
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        """A view, by integers, slices, None and an ellipsis."""
+        if self.field.degree == 1:
+            return Tensor(self.field, self.raw[key])
+        items = key if isinstance(key, tuple) else (key,)
+        # Asked of one coefficient first, so that an error speaks of this tensor's shape.
+        self.raw[..., 0][items]
+        return Tensor(self.field, self.raw[(*items, slice(None))])
+
+    def __setitem__(self, key: Any, value: "Tensor") -> None:
+        """Queue a copy of a tensor of the same field and shape into a view."""
+        target = self[key]
+        check_alike(value, target, "the assigned value")
+        # After `x[key] += y`, Python assigns the view to itself.
+        if (value.raw.ptr, value.raw.strides) != (target.raw.ptr, target.raw.strides):
+            cudrv.memcpy_async(target.raw, value.raw)
+
+    def __add__(self, other: Any) -> "Tensor":
+        return self._combine("Add", other)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self._combine("Subtract", other)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self._combine("Multiply", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __rsub__(self, other: Any) -> "Tensor":
+        return self._combine("Subtract", other, swapped=True)
+
+    def __iadd__(self, other: Any) -> Self:
+        self._combine("Add", other, in_place=True)
+        return self
+
+    def __isub__(self, other: Any) -> Self:
+        self._combine("Subtract", other, in_place=True)
+        return self
+
+    def __imul__(self, other: Any) -> Self:
+        self._combine("Multiply", other, in_place=True)
+        return self
+
+    def __neg__(self) -> "Tensor":
+        return 0 - self
+
+    def __pow__(self, exponent: int) -> "Tensor":
+        """Any integer power. `0 ** 0` is one, and a negative power of zero is zero."""
+        if not isinstance(exponent, int | np.integer):
+            raise TypeError(f"an exponent must be an integer, got {type(exponent).__name__}")
+        exponent = operator.index(exponent)
+        if exponent < 0:
+            return self.inverse() if exponent == -1 else self.inverse() ** -exponent
+        # Kept above 0, so that zero stays zero.
+        reduced = exponent and (exponent - 1) % (self.field.p**self.field.degree - 1) + 1
+        with self.raw.context:
+            out = cudrv.empty(self.raw.shape, np.uint32)
+            arithmetic.combine("Power", self._operand(), arithmetic.exponent(reduced), out, self.field.degree)
+        return Tensor(self.field, out)
+
+    def inverse(self) -> "Tensor":
+        """Each element's inverse. Zero gives zero, so that nothing has to wait for the GPU."""
+        with self.raw.context:
+            return Tensor(self.field, arithmetic.inverse(self.field, self.raw))
+
+    def sum(self, axis: int | Sequence[int] | None = None) -> "Tensor":
+        """The sum over an axis, several, or all."""
+        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        runs: list[range] = []
+        for number in sorted(axes):
+            start = runs.pop().start if runs and runs[-1].stop == number else number
+            runs.append(range(start, number + 1))
+        words = self.raw
+        with words.context:
+            for run in reversed(runs):
+                words = arithmetic.total(self.field.base, words, run)
+        return Tensor(self.field, words) if runs else self.copy()
+
+    def _operand(self, single: bool = False) -> Operand:
+        return Operand(self.field.name, self.raw, single)
+
+    def _scalar(self, value: Any) -> Operand:
+        field = self.field
+        if not (isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim)):
+            return arithmetic.constant(field.base, [field._word(field._checked(value, "a scalar"))])
+        if field.degree == 1 or np.shape(value) != field._element_shape:
+            raise TypeError(f"an array of shape {np.shape(value)} is no scalar of {field}; use {field}.tensor")
+        return arithmetic.constant(field, [field._word(field._checked(part, "a coefficient")) for part in value])
+
+    def _combine(self, operation: str, other: Any, *, swapped: bool = False, in_place: bool = False) -> "Tensor":
+        field, shape = self.field, self.shape
+        if isinstance(other, Tensor):
+            field, shape = self._result_with(other)
+            if in_place and (field is not self.field or shape != self.shape):
+                kind = TypeError if field is not self.field else ValueError
+                raise kind(f"a {self.field} tensor of shape {self.shape} cannot hold a {field} result of shape {shape}")
+            left, right = self._operand(self.shape != shape), other._operand(other.shape != shape)
+        else:
+            left, right = self._operand(), self._scalar(other)
+        if swapped:
+            left, right = right, left
+        with self.raw.context:
+            out = self.raw if in_place else cudrv.empty(shape + field._element_shape, np.uint32)
+            arithmetic.combine(operation, left, right, out, field.degree)
+        return Tensor(field, out)
+
+    def _result_with(self, other: "Tensor") -> tuple["Field", tuple[int, ...]]:
+        if other.field.base is not self.field.base:
+            raise TypeError(f"cannot mix the fields {self.field} and {other.field}")
+        if self.shape and other.shape and self.shape != other.shape:
+            raise ValueError(f"the tensors' shapes must be equal, got {self.shape} and {other.shape}")
+        _check_same_context(self, other)
+        return other.field if self.field.degree == 1 else self.field, self.shape or other.shape
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a tensor has no truth value; look at its .to_host(), or its .size")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Tensor | int):
+            raise TypeError("tensors are not compared on the GPU; compare their .to_host()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("NumPy cannot read a tensor; copy it with .to_host()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.field.from_raw, (self.raw,)
+
+    def __repr__(self) -> str:
+        return f"<cudrv.field.Tensor {self.shape} {self.field} on device {self.raw.context.device.index}>"
+
+
+def check_alike(given: Any, model: Tensor, name: str) -> None:
+    if not isinstance(given, Tensor) or given.field is not model.field:
+        got = f"a {given.field} one" if isinstance(given, Tensor) else type(given).__name__
+        raise TypeError(f"{name} must be a {model.field} tensor, got {got}")
+    if given.shape != model.shape:
+        raise ValueError(f"{name} must have shape {model.shape}, got {given.shape}")
+    _check_same_context(model, given)
+
+
+def _check_same_context(first: Tensor, second: Tensor) -> None:
+    if first.raw.context is not second.raw.context:
+        raise ValueError(f"the tensors must be on one device, got {first.raw.context} and {second.raw.context}")

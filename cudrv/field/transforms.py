@@ -1,0 +1,128 @@
+"""Number-theoretic transforms."""
+
+import functools
+import operator
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+import cudrv
+from cudrv import DeviceArray
+from cudrv.field.fields import Field
+from cudrv.field.passes import Pass, Transform, plan
+from cudrv.field.tensor import Tensor, check_alike
+from cudrv.field.words import output, overlap, readable
+from cudrv.runtime.module import shipped_module
+
+# As in the source.
+_TABLE_BITS = 11
+
+
+def ntt(
+    x: Tensor, *, inverse: bool = False, bit_reversed: bool = False, shift: int = 1, out: Tensor | None = None
+) -> Tensor:
+    """Evaluate the polynomials along the last axis: result k is the sum of `x[j] * (shift * w**k) ** j`.
+
+    `w` is the field's root of unity for that length. With `inverse`, evaluations go back to coefficients.
+    `bit_reversed` is the order of the evaluations, either way. `out` may be `x`.
+    """
+    log_length, shift = _log_length(x), _checked_shift(x.field, shift)
+    if out is not None:
+        check_alike(out, x, "out")
+    transform = Transform(log_length, x.field.degree.bit_length() - 1, bool(inverse), bool(bit_reversed), shift != 1)
+    with x.raw.context:
+        if out is None:
+            out = Tensor(x.field, cudrv.empty(x.raw.shape, np.uint32))
+        _run(x.field.base, transform, shift, x.raw, out.raw)
+    return out
+
+
+def lde(x: Tensor, log_blowup: int, *, shift: int | None = None, bit_reversed: bool = False) -> Tensor:
+    """Extend evaluations along the last axis to a coset that is `2**log_blowup` times as large.
+
+    `x` is in natural order, on the subgroup of its length. `shift` is by default the field's generator, and
+    `bit_reversed` is the order of the result.
+    """
+    log_length, field = _log_length(x), x.field
+    shift = field.generator if shift is None else _checked_shift(field, shift)
+    if not isinstance(log_blowup, int | np.integer):
+        raise TypeError(f"log_blowup must be an integer, got {type(log_blowup).__name__}")
+    log_blowup = operator.index(log_blowup)
+    if not 0 <= log_blowup <= field.two_adicity - log_length:
+        raise ValueError(
+            f"log_blowup must be from 0 to {field.two_adicity - log_length} for a length of 2^{log_length}, since "
+            f"{field}'s longest transform is 2^{field.two_adicity}; got {log_blowup}"
+        )
+    log_length += log_blowup
+    transform = Transform(log_length, field.degree.bit_length() - 1, False, bool(bit_reversed), shift != 1, log_blowup)
+    with x.raw.context:
+        out = cudrv.empty((*x.shape[:-1], 1 << log_length, *field._element_shape), np.uint32)
+        _run(field.base, transform, shift, ntt(x, inverse=True).raw, out)
+    return Tensor(field, out)
+
+
+def _log_length(x: Tensor) -> int:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"x must be a tensor, such as BabyBear.tensor(values), got {type(x).__name__}")
+    if not x.shape:
+        raise ValueError("a 0-d tensor has no axis to transform")
+    length = x.shape[-1]
+    if length.bit_count() != 1:
+        raise ValueError(f"a transform's length must be a power of two, got {length}")
+    if length > 1 << x.field.two_adicity:
+        raise ValueError(f"{x.field}'s longest transform is 2^{x.field.two_adicity}, got 2^{length.bit_length() - 1}")
+    return length.bit_length() - 1
+
+
+def _checked_shift(field: Field, shift: int) -> int:
+    if not (checked := field._checked(shift, "a shift")):
+        raise ValueError("a coset's shift cannot be 0")
+    return checked
+
+
+def _run(base: Field, transform: Transform, shift: int, source: DeviceArray, out: DeviceArray) -> None:
+    target = output(out)
+    if not out.size:
+        return
+    if not transform.log_length:
+        cudrv.memcpy_async(out, source)
+        return
+    context, inverse = source.context, transform.inverse
+    launches = _launches(base, transform, context.device)
+    roots = context.table((__name__, base, inverse), lambda: _roots(base, inverse))
+    squares, source = _squares(base, shift, inverse), readable(source, target)
+    # A first pass that changes the order writes words that other blocks have yet to read.
+    detour = len(launches) > 1 and not transform.bit_reversed and overlap(source, target)
+    written = cudrv.empty(out.shape, np.uint32) if detour else target
+    for kernel, (_, tile_bits, threads, shared) in launches:
+        grid = -(-out.size >> tile_bits)
+        kernel(written, source, roots, out.size, source.size, squares, grid=grid, block=threads, shared=shared)
+        source, written = written, target
+    if target is not out:
+        cudrv.memcpy_async(out, target)
+
+
+@functools.cache
+def _launches(base: Field, transform: Transform, device: cudrv.Device) -> list[tuple[cudrv.Kernel, Pass]]:
+    def kernel(one: Pass) -> cudrv.Kernel:
+        defines = {"FIELD": base.name, "INVERSE": int(transform.inverse), "THREADS": one.threads, "STEPS": one.steps}
+        return shipped_module("ntt.cu", **defines).kernel("ntt_pass")
+
+    return [(kernel(one), one) for one in plan(transform, device.attribute("max_shared_memory_per_block_optin"))]
+
+
+def _roots(base: Field, inverse: bool) -> NDArray[np.uint32]:
+    """Entry i of row r is the product, over the bits t of i, of the roots of order 2^(r + t + 1)."""
+    roots = [pow(base.root_of_unity(order), -1 if inverse else 1, base.p) for order in range(1, base.two_adicity + 1)]
+    factors = np.array([*roots, *[0] * _TABLE_BITS], np.uint64)
+    table = np.full((base.two_adicity, 1), base._word(1), np.uint64)
+    for bit in range(_TABLE_BITS):
+        table = np.hstack([table, table * factors[bit : bit + base.two_adicity, None] % base.p])
+    return table.astype(np.uint32)
+
+
+@functools.lru_cache(256)
+def _squares(base: Field, shift: int, inverse: bool) -> bytes:
+    powers = (pow(shift, (-1 if inverse else 1) << bit, base.p) for bit in range(base.two_adicity))
+    return struct.pack(f"<{base.two_adicity}I", *map(base._word, powers))

@@ -155,7 +155,8 @@ class _Pass:
 
     def _view(self, bits: range, layout: Weights) -> _View:
         others = _ordered([bit for bit in self._tile if bit not in bits], layout)
-        spare = sorted(others[_LANE_BITS:][::-1], key=lambda bit: bits.stop <= bit < self._transform.row_bits)
+        above = range(bits.stop, self._transform.row_bits)
+        spare = sorted(others[_LANE_BITS:], key=lambda bit: (bit in above, -others.index(bit)))
         registers = [*bits, *spare][:_REGISTER_BITS]
         return _View(registers, [bit for bit in others if bit not in registers])
 

@@ -326,7 +326,6 @@ def test_from_the_arena(allocator, configure):
     a, b = values(KoalaBear, (3, 16)), values(KoalaBear, (3, 16), 1)
     np.testing.assert_array_equal(work(KoalaBear.tensor(a), KoalaBear.tensor(b)).to_host(), worked(a, b))
     assert allocator.stats().reserved == 8 << 20
-    cudrv.context()._tables.release_unreferenced()
 
 
 def test_work_runs_on_the_tensors_device(second_device):

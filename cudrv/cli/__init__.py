@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cudrv
-from cudrv.cli import cache, compile, demo, info
+from cudrv.cli import cache, compile, demo, info, mersenne
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,12 +20,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.add_parser("compile", help="compile .cu files into the cache, and list their kernels")
     )
     cache.add_arguments(commands.add_parser("cache", help="show or clear the disk cache"))
+    mersenne.add_arguments(commands.add_parser("mersenne", help="look for factors of a Mersenne number"))
     arguments = parser.parse_args(argv)
     try:
         if arguments.command == "compile":
             return compile.run(arguments)
         if arguments.command == "cache":
             return cache.run(arguments)
+        if arguments.command == "mersenne":
+            return mersenne.run(arguments)
         return info.run() if arguments.command == "info" else demo.run(arguments.file)
     except (cudrv.Error, OSError, ValueError) as error:
         print(f"cudrv: {error}", file=sys.stderr)

@@ -18,6 +18,8 @@ _REGION = (_BANKS << _REGISTER_BITS) + _BANKS
 # A warp's access should cover at least 64 bytes in a row.
 _RUN_BITS = 4
 _SMALLEST_TILE, _LARGEST_TILE = 12, 14
+# A pass waits as long for memory as this many stages take.
+_FREE_STAGES = 8
 
 Weights = Callable[[int], int]
 
@@ -103,7 +105,10 @@ def _sized(transform: Transform, cuts: Sequence[int], tiles: Sequence[int]) -> l
     for stages in spans if transform.inverse else reversed(spans):
         layouts = [transform.target] if sized else [transform.target, transform.source]
         needed = {bit for bit in range(transform.row_bits) for weights in layouts if 0 < weights(bit) < 1 << _RUN_BITS}
-        fitting = [tile for tile in tiles if tile >= len(needed.union(stages))]
+        least = len(needed.union(stages))
+        # One more bit doubles the runs, which pays short of the largest tile.
+        wanted = max(least, min(least + 1, _LARGEST_TILE - 1, tiles[-1]))
+        fitting = [tile for tile in tiles if tile >= wanted]
         if not fitting:
             return []
         sized.append((stages, fitting[0]))
@@ -111,9 +116,10 @@ def _sized(transform: Transform, cuts: Sequence[int], tiles: Sequence[int]) -> l
 
 
 def _cost(sized: Sequence[tuple[range, int]]) -> tuple[int, ...]:
-    """The largest tile leaves a multiprocessor too few blocks to overlap memory with arithmetic."""
-    rounds = sum(-(-len(stages) // _REGISTER_BITS) for stages, _ in sized)
-    return sum(tile == _LARGEST_TILE for _, tile in sized), rounds, max(len(stages) for stages, _ in sized)
+    """Time first. The largest tile leaves a multiprocessor too few blocks to overlap memory with arithmetic."""
+    lengths = [len(stages) for stages, _ in sized]
+    time = sum(max(length, _FREE_STAGES) for length in lengths)
+    return time, sum(tile == _LARGEST_TILE for _, tile in sized), max(lengths)
 
 
 class _Pass:

@@ -1,0 +1,83 @@
+"""The file from which a search resumes."""
+
+import contextlib
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+FORMAT, VERSION = "cudrv mersenne checkpoint", 1
+_LARGEST = 16 << 20
+
+
+class Checkpoint:
+    """JSON with the search, the ranges of k that are done, the factors in them, and a checksum of all that."""
+
+    def __init__(self, path: str | os.PathLike[str], p: int, bit_min: int, bit_max: int, ks: range) -> None:
+        # A link must go on pointing to it.
+        self._path = Path(os.path.realpath(path))
+        self._search = {"exponent": p, "bit_min": bit_min, "bit_max": bit_max, "k_first": ks.start, "k_stop": ks.stop}
+
+    def load(self) -> tuple[list[range], list[int]]:
+        """What is done and found. A missing or empty file stands for a new search."""
+        if not self._path.exists():
+            return [], []
+        if not self._path.is_file():
+            raise ValueError(f"{self._path} cannot be a checkpoint: it is not a regular file")
+        with self._path.open("rb") as file:
+            data = file.read(_LARGEST)
+        if not data:
+            return [], []
+        state = self._parsed(data)
+        if state["search"] != self._search:
+            raise self._refusal(f"is from another search, {_spelt(state['search'])}, not {_spelt(self._search)}")
+        return [range(*ends) for ends in state["done"]], state["factors"]
+
+    def _parsed(self, data: bytes) -> dict[str, Any]:
+        try:
+            state = json.loads(data)
+        except ValueError:
+            state = None
+        if not isinstance(state, dict) or state.get("format") != FORMAT:
+            raise self._refusal("is not a checkpoint, or is damaged")
+        if isinstance(version := state.get("version"), int) and version > VERSION:
+            raise self._refusal(f"is a checkpoint of version {version}, which needs a newer cudrv")
+        if state.pop("crc32", None) != _checksum(state):
+            raise self._refusal("is damaged: its checksum is wrong")
+        return state
+
+    def _refusal(self, reason: str) -> ValueError:
+        return ValueError(f"{self._path} {reason}. It is left as it is; name another file, or remove it.")
+
+    def save(self, done: Iterable[range], factors: Iterable[int]) -> None:
+        """Whenever this is killed, the file is the old one or the new one."""
+        state = {
+            "format": FORMAT,
+            "version": VERSION,
+            "search": self._search,
+            "done": [[ks.start, ks.stop] for ks in done],
+            "factors": sorted(factors),
+        }
+        fresh = self._path.with_name(f".{self._path.name}.{secrets.token_hex(4)}")
+        try:
+            with fresh.open("x", encoding="ascii") as file:
+                file.write(json.dumps(state | {"crc32": _checksum(state)}) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
+            fresh.replace(self._path)
+        except OSError as error:
+            raise type(error)(error.errno, f"cannot write the checkpoint: {error.strerror}", str(self._path)) from None
+        finally:
+            with contextlib.suppress(OSError):
+                fresh.unlink()
+
+
+def _checksum(state: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(state, sort_keys=True, separators=(",", ":")).encode())
+
+
+def _spelt(search: dict[str, int]) -> str:
+    return "M{exponent} from 2^{bit_min} to 2^{bit_max} with k from {k_first} to {k_stop}".format(**search)

@@ -1,0 +1,75 @@
+"""Launching the kernels of `kernels_cu/mersenne_numbers.cu`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import cudrv
+from cudrv import DeviceArray
+from cudrv.mersenne import tables
+from cudrv.runtime.integers import Integers, c_type, element_at, integers
+from cudrv.runtime.module import shipped_module
+
+_SOURCE = "mersenne_numbers.cu"
+_BLOCK = 128
+
+
+def is_prime(n: Any) -> Any:
+    """Whether each integer is a prime, exactly, for any below 2^64.
+
+    A device array gives a `DeviceArray` of bools, and anything else a NumPy one.
+    """
+    given = integers(n, "n")
+    numbers = _on_device(given, "n")
+    with numbers.context:
+        out = cudrv.empty(numbers.shape, bool)
+        _kernel("is_prime", numbers)(out, numbers, out.size, tables.primes(), threads=out.size, block=_BLOCK)
+    return _like(given, out)
+
+
+def order_of_two(q: Any) -> Any:
+    """The least positive e for which each odd q below 2^64 divides 2^e - 1.
+
+    A device array gives a `DeviceArray` of uint64, and anything else a NumPy one.
+    """
+    given = integers(q, "q")
+    numbers = _on_device(given, "q")
+    with numbers.context:
+        out, first_bad = cudrv.empty(numbers.shape, np.uint64), cudrv.full((), numbers.size, np.uint64)
+        arguments = out, numbers, out.size, tables.orders(), tables.primes(), tables.squares(), first_bad
+        _kernel("order_of_two", numbers)(*arguments, threads=out.size, block=_BLOCK)
+        if (bad := int(first_bad.to_host())) < out.size:
+            raise ValueError(f"2 has an order only modulo odd, positive numbers, got {element_at(given, bad)}")
+    return _like(given, out)
+
+
+def small_divisors(exponents: NDArray[np.uint32], stop: int) -> NDArray[np.uint32]:
+    """For sorted odd primes, each Mersenne number's least divisor below `stop`, or else `stop`. The orders reach it."""
+    kernel = shipped_module(_SOURCE).kernel("small_divisors")
+    on_device, smallest = cudrv.to_device(exponents), cudrv.full(len(exponents), stop, np.uint32)
+    for residue in tables.RESIDUES:
+        divisors = tables.primes_in_class(residue)
+        count = min(len(divisors), stop // 8 + 1)
+        kernel(smallest, on_device, len(exponents), divisors, count, stop, tables.orders(), threads=count)
+    return smallest.to_host()
+
+
+def _kernel(name: str, numbers: DeviceArray) -> cudrv.Kernel:
+    instance = f"{name}<{c_type(numbers.dtype)}>"
+    return shipped_module(_SOURCE, instance).kernel(instance)
+
+
+def _on_device(given: Integers, name: str) -> DeviceArray:
+    if isinstance(given, DeviceArray):
+        return given if given.contiguous else given.copy()
+    if given.dtype.kind == "O":
+        if (most := max(given.flat)) >= 1 << 64:
+            raise ValueError(f"{name} must be below 2^64, got {most}")
+        # The kernels treat 0 as they do negative numbers.
+        given = np.where(given < 0, 0, given).astype(np.uint64)
+    return cudrv.to_device(given)
+
+
+def _like(given: Integers, result: DeviceArray) -> Any:
+    return result if isinstance(given, DeviceArray) else result.to_host()[()]

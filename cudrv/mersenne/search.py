@@ -1,0 +1,145 @@
+"""The search for the factors of one Mersenne number."""
+
+import contextlib
+import itertools
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import cudrv
+from cudrv.mersenne import ranges, units
+from cudrv.mersenne.checkpoint import Checkpoint
+from cudrv.mersenne.primes import is_prime
+from cudrv.mersenne.ranges import Covered, first_k, size
+
+# A shorter search would not win back the time that compiling for its exponent takes.
+_SPECIALISED_FROM = 1 << 42
+_SAVE_SECONDS = 1.0
+
+
+class Progress(NamedTuple):
+    """Where a search stands. `done` and `total` count values of k, and `factors` has those found so far."""
+
+    done: int
+    total: int
+    factors: list[int]
+
+
+def find_factors(
+    p: int,
+    bit_min: int,
+    bit_max: int,
+    *,
+    k_range: tuple[int, int] | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> list[int]:
+    """Every prime factor q of 2^p - 1 with 2^bit_min <= q < 2^bit_max, in order.
+
+    p is an odd prime below 2^32, and `bit_max` at most 95. Each factor is q = 2kp + 1, and `k_range=(first, stop)`
+    narrows k. The work runs on every GPU of this machine, or on `executor`. With `checkpoint`, a search that was
+    stopped goes on where it was. `progress` is called on this thread, at the start and after each unit of work.
+    """
+    p, (bit_min, bit_max) = ranges.checked_exponent(p), ranges.checked_bits(bit_min, bit_max)
+    wanted = ranges.window(p, bit_min, bit_max, k_range)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}")
+    # A Dask client has `submit` too, but its futures are of another kind.
+    executor = executor.get_executor() if hasattr(executor, "get_executor") else executor  # type: ignore[union-attr]
+    search = (Factorisation if root_stop(p) < size(wanted) else Search)(p, wanted)
+    file = None if checkpoint is None else Checkpoint(checkpoint, p, bit_min, bit_max, wanted)
+    search.run(executor, file, progress)
+    return search.factors()
+
+
+def root_stop(p: int) -> int:
+    """The first k whose candidate is past the square root of 2^p - 1, or one that is past any search."""
+    return first_k(p, math.isqrt((1 << min(p, 4 * ranges.MOST_BITS)) - 1) + 1)
+
+
+class Search:
+    """Tries each k of `wanted`. A subclass may change `ks`, the ones that need trying, as factors are found."""
+
+    def __init__(self, p: int, wanted: range) -> None:
+        self.p, self.wanted, self.ks = p, wanted, wanted
+        self.found: set[int] = set()
+        self._done = Covered()
+
+    def factors(self) -> list[int]:
+        return sorted(q for q in self.found if q // (2 * self.p) in self.wanted)
+
+    def note(self, hits: Iterable[int]) -> None:
+        self.found.update(q for q in hits if is_prime(confirmed(self.p, q)))
+
+    def run(
+        self,
+        executor: Executor | None = None,
+        file: Checkpoint | None = None,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> None:
+        saved = -math.inf
+
+        def save(now: bool) -> None:
+            nonlocal saved
+            if file and (now or time.monotonic() >= saved + _SAVE_SECONDS):
+                file.save(self._done.ranges, self.found)
+                saved = time.monotonic()
+
+        def tell() -> None:
+            if progress:
+                progress(Progress(size(self.ks) - self._left(), size(self.ks), self.factors()))
+
+        if file:
+            done, factors = file.load()
+            self.note(factors)
+            self._done.ranges = done
+        tell()
+        save(now=True)
+        needed = itertools.takewhile(lambda ks: ks.start < self.ks.stop, units.cut(list(self._done.gaps(self.ks))))
+        try:
+            with contextlib.closing(units.results(self.p, needed, self._left() >= _SPECIALISED_FROM, executor)) as each:
+                for ks, hits in each:
+                    # In this order, an interrupt never leaves a range done without its factors.
+                    self.note(hits)
+                    self._done.add(ks)
+                    tell()
+                    save(now=bool(hits))
+                    if not self._left():
+                        break
+        finally:
+            save(now=True)
+
+    def _left(self) -> int:
+        return sum(map(size, self._done.gaps(self.ks)))
+
+
+class Factorisation(Search):
+    """For a small p, factoring 2^p - 1 whole is the shorter way: it ends once what is left of it is a prime."""
+
+    def __init__(self, p: int, wanted: range) -> None:
+        super().__init__(p, wanted)
+        self._rest = 0
+        self.note([])
+
+    def note(self, hits: Iterable[int]) -> None:
+        super().note(hits)
+        rest = (1 << self.p) - 1
+        for q in self.found:
+            while rest % q == 0:
+                rest //= q
+        if rest != self._rest and is_prime(rest):
+            self.found.add(rest)
+            rest = 1
+        self._rest, self.ks = rest, range(1, first_k(self.p, math.isqrt(rest) + 1))
+
+
+def confirmed(p: int, q: int) -> int:
+    if pow(2, p, q) != 1:
+        raise cudrv.Error(
+            f"a GPU reported {q} as a divisor of 2^{p} - 1, which it is not, so it may miss real ones too"
+        )
+    return q

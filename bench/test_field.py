@@ -39,6 +39,10 @@ def copy_of(nbytes):
     return source.copy
 
 
+def cupy_add(cupy):
+    return cupy.ElementwiseKernel("uint32 a, uint32 b", "uint32 c", f"c = min(a + b, a + b - {KoalaBear.p}u)")
+
+
 @pytest.fixture
 def run(race, repeated):
     def run(title, actions, targets, recorded=None):
@@ -69,11 +73,19 @@ def test_arithmetic(run, peers, left, operation, right):
         COPY: copy_of(x.raw.nbytes + y.raw.nbytes + 4 * WORDS),
     }
     if (cupy := peers.get("cupy")) and (left, operation, right) == (KoalaBear, "add", KoalaBear):
-        add = cupy.ElementwiseKernel("uint32 a, uint32 b", "uint32 c", f"c = min(a + b, a + b - {KoalaBear.p}u)")
-        a, b = cupy.asarray(x.raw.to_host()), cupy.asarray(y.raw.to_host())
+        add, a, b = cupy_add(cupy), cupy.asarray(x.raw.to_host()), cupy.asarray(y.raw.to_host())
         actions["cupy.ElementwiseKernel"] = lambda: add(a, b)
         assert np.array_equal(add(a, b).get(), (x + y).raw.to_host())
     run(f"{left} {operation} {right}, 2^{count.bit_length() - 1} elements", actions, {COPY: 1 / 0.9})
+
+
+def test_host_time(race, repeated, peers):
+    x, y = tensor(KoalaBear, 1024), tensor(KoalaBear, 1024, 1)
+    actions = {"cudrv": lambda: x + y, "cudrv, ntt": lambda: ntt(x)}
+    if cupy := peers.get("cupy"):
+        add, a, b = cupy_add(cupy), cupy.asarray(x.raw.to_host()), cupy.asarray(y.raw.to_host())
+        actions["cupy.ElementwiseKernel"] = lambda: add(a, b)
+    race("KoalaBear add, 1024 elements, host time", {name: repeated(action) for name, action in actions.items()}, {})
 
 
 @pytest.mark.parametrize(("method", "passes"), [("sum", 1), ("inverse", 2)])

@@ -3,6 +3,8 @@
 #include "mersenne_sieve.cuh"
 
 constexpr unsigned CLASSES = 4 * 3 * 5 * 7 * 11, PRIMES_IN_CLASSES = 5, SWEEP_PRIMES = 2048;
+// Only the chips for data centres hold 2048 threads. The more blocks there are, the more test while one sieves.
+constexpr int RESIDENT_BLOCKS = __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ <= 1000 && __CUDA_ARCH__ % 100 == 0 ? 4 : 2;
 
 // `count` values of k, of which the first gives the candidate `low` + 2^64 `high`.
 struct Job {
@@ -91,7 +93,7 @@ __global__ void find_lines(Line* lines, const Job job, const unsigned* primes, u
 }
 
 // One exponent, with a block for each segment of each class of offsets that can hold a factor.
-__global__ void __launch_bounds__(BLOCK, 3)
+__global__ void __launch_bounds__(BLOCK, RESIDENT_BLOCKS)
     search_classes(const Job job, const unsigned short* classes, const Line* __restrict__ lines, unsigned count,
                    const Wide* squares, Wide* hits, unsigned room) {
   __shared__ Sieve sieve;

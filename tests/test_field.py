@@ -114,6 +114,9 @@ def test_powers(field):
         assert_holds(x**exponent, field, power(field, a, int(exponent)))
     for exponent in (1, 3, units):
         assert_holds(x**-exponent, field, power(field, a, exponent * (units - 1)))
+    view = x[...]
+    view **= 2
+    assert_holds(x, field, product(field, a, a))
 
 
 @pytest.mark.parametrize("field", [KoalaBear, BabyBear4], ids=str)

@@ -88,11 +88,11 @@ def test_kernels_that_are_specialised_for_the_exponent(bits, monkeypatch):
 
 
 @hardware
-def test_a_long_search_is_specialised_and_finds_its_factor():
+def test_a_long_search_is_specialised_and_finds_its_factor(monkeypatch):
     p, q = 51612269, 1843219477441396918859201743
-    k, before = q // (2 * p), trial._specialised.cache_info().misses
+    k = q // (2 * p)
+    monkeypatch.delattr(trial, "_general")
     assert find_factors(p, 90, 91, k_range=(k - 2**42, k + 2**30)) == [q]
-    assert trial._specialised.cache_info().misses > before
 
 
 @hardware
@@ -220,7 +220,7 @@ def test_scan_takes_any_collection():
     expected = {2: 3, 11: 23, 23: 47}
     for exponents in ({23, 2, 11}, iter([2, 11, 23]), np.array([2, 11, 23], "i1"), cudrv.to_device([[2, 11, 23]])):
         assert scan(exponents, 8) == expected
-    assert scan([61, 89, 11], 89) == {11: 23, 61: 2**61 - 1, 89: 2**89 - 1}
+    assert scan([61, 89, 11, 127], 89) == {11: 23, 61: 2**61 - 1, 89: 2**89 - 1}
 
 
 def test_scan_goes_on_alone_with_an_exponent_that_has_no_early_factor(monkeypatch):

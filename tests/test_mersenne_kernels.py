@@ -1,13 +1,14 @@
 """The search's arithmetic and sieve, each on its own: a fault in either would only lose a rare factor."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 import sympy
 
 import cudrv
-from cudrv.compiler.shipped import shipped_headers, shipped_source
+from cudrv.compiler.shipped import FOLDER, shipped_headers, shipped_source
 from cudrv.mersenne import trial
 from mersennes import KNOWN
 from support import KERNELS
@@ -113,3 +114,9 @@ def test_the_sieve_of_a_class_removes_exactly_the_multiples(survivors, monkeypat
 def test_the_classes_hold_every_prime_that_can_divide():
     possible = {q % 9240 for q in sympy.sieve.primerange(13, 500_000) if q % 8 in (1, 7)}
     assert set(np.flatnonzero(trial._possible())) == possible
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_120"])
+def test_the_search_compiles_cleanly_for_other_chips(arch):
+    module = cudrv.compile_file(Path(FOLDER, "mersenne_search.cu"), defines={"BITS": 92}, arch=arch)
+    assert (module.log, len(module.kernel_names)) == ("", 3)

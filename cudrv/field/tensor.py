@@ -125,6 +125,10 @@ class Tensor:
             arithmetic.combine("Power", self._operand(), arithmetic.exponent(reduced), out, self.field.degree)
         return Tensor(self.field, out)
 
+    def __ipow__(self, exponent: int) -> Self:
+        self[...] = self**exponent
+        return self
+
     def inverse(self) -> "Tensor":
         """Each element's inverse. Zero gives zero, so that nothing has to wait for the GPU."""
         with self.raw.context:

@@ -1,5 +1,6 @@
 """The smallest factors of many Mersenne numbers."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +11,7 @@ import cudrv
 from cudrv import DeviceArray
 from cudrv.mersenne import numbers, ranges, trial
 from cudrv.mersenne.primes import LAST_ORDER, is_prime
-from cudrv.mersenne.search import Search, confirmed, root_stop
+from cudrv.mersenne.search import Search, confirmed
 from cudrv.runtime.integers import integers
 
 # Up to here exponents share launches, in rounds that grow, since most have a factor early or none at all.
@@ -31,14 +32,14 @@ def scan(exponents: Iterable[int], bit_max: int) -> dict[int, int]:
             smallest = numbers.small_divisors(primes, stop)
             found |= zip(primes[smallest < stop].tolist(), smallest[smallest < stop].tolist(), strict=True)
             primes = primes[smallest == stop]
-        # A prime that nothing divides is its own factor, and only a short search shows that it is one.
-        own = {p: (1 << p) - 1 for p in primes[primes <= bit_max].tolist() if is_prime((1 << p) - 1)}
-        found |= own
-        primes = primes[~np.isin(primes, list(own))]
+        # A Mersenne prime is its own smallest factor, and the search would take long to get there.
+        own = [p for p in primes[primes <= 2 * bit_max].tolist() if is_prime((1 << p) - 1)]
+        found |= {p: (1 << p) - 1 for p in own if p <= bit_max}
+        primes = primes[~np.isin(primes, own)]
         found |= _swept(primes, bit_max)
     for p in primes[primes < (1 << bit_max) // (2 * _SHARED_K)].tolist():
         if p not in found:
-            search = _Smallest(p, range(_SHARED_K, min(root_stop(p), ranges.first_k(p, 1 << bit_max))))
+            search = _Smallest(p, range(_SHARED_K, ranges.first_k(p, 1 << bit_max)))
             search.run()
             if search.found:
                 found[p] = min(search.found)
@@ -82,6 +83,8 @@ def _swept(primes: NDArray[np.uint32], bit_max: int) -> dict[int, int]:
 
 
 class _Smallest(Search):
+    SPECIALISED_FROM = math.inf
+
     def note(self, hits: Iterable[int]) -> None:
         super().note(hits)
         if self.found:

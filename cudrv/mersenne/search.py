@@ -15,8 +15,6 @@ from cudrv.mersenne.checkpoint import Checkpoint
 from cudrv.mersenne.primes import is_prime
 from cudrv.mersenne.ranges import Covered, first_k, size
 
-# A shorter search would not win back the time that compiling for its exponent takes.
-_SPECIALISED_FROM = 1 << 42
 _SAVE_SECONDS = 1.0
 
 
@@ -50,19 +48,22 @@ def find_factors(
         raise TypeError(f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}")
     # A Dask client has `submit` too, but its futures are of another kind.
     executor = executor.get_executor() if hasattr(executor, "get_executor") else executor  # type: ignore[union-attr]
-    search = (Factorisation if root_stop(p) < size(wanted) else Search)(p, wanted)
+    search = (Factorisation if _root_stop(p) < size(wanted) else Search)(p, wanted)
     file = None if checkpoint is None else Checkpoint(checkpoint, p, bit_min, bit_max, wanted)
     search.run(executor, file, progress)
     return search.factors()
 
 
-def root_stop(p: int) -> int:
+def _root_stop(p: int) -> int:
     """The first k whose candidate is past the square root of 2^p - 1, or one that is past any search."""
     return first_k(p, math.isqrt((1 << min(p, 4 * ranges.MOST_BITS)) - 1) + 1)
 
 
 class Search:
     """Tries each k of `wanted`. A subclass may change `ks`, the ones that need trying, as factors are found."""
+
+    # A shorter search would not win back the time that compiling for its exponent takes.
+    SPECIALISED_FROM: float = 1 << 42
 
     def __init__(self, p: int, wanted: range) -> None:
         self.p, self.wanted, self.ks = p, wanted, wanted
@@ -100,9 +101,10 @@ class Search:
         tell()
         save(now=True)
         needed = itertools.takewhile(lambda ks: ks.start < self.ks.stop, units.cut(list(self._done.gaps(self.ks))))
+        specialised = self._left() >= self.SPECIALISED_FROM
         try:
-            with contextlib.closing(units.results(self.p, needed, self._left() >= _SPECIALISED_FROM, executor)) as each:
-                for ks, hits in each:
+            with contextlib.closing(units.results(self.p, needed, specialised, executor)) as results:
+                for ks, hits in results:
                     # In this order, an interrupt never leaves a range done without its factors.
                     self.note(hits)
                     self._done.add(ks)

@@ -15,7 +15,7 @@ from cudrv.runtime.module import shipped_module
 # As in the source.
 JOB = np.dtype([("low", "u8"), ("count", "u8"), ("high", "u4"), ("p", "u4")])
 CLASSES, SEGMENT = 4620, 1 << 18
-_BLOCK, _SIEVE_PRIMES = 512, 1 << 18
+_BLOCK, _SIEVE_PRIMES = 512, 1 << 17
 # For each number of limbs, the most bits with four to spare and with one.
 _WIDTHS = (28, 31, 60, 63, 92, 95)
 # Below this many k, the classes' segments are too short to fill their blocks.

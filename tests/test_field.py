@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cudrv
+from cudrv import sim
 from cudrv.field import INCLUDE_DIR, BabyBear, BabyBear4, KoalaBear, KoalaBear4, lde, ntt
 from fields import BASES, EXTENSIONS, FIELDS, PUBLISHED, evaluations, lifted, power, product, values
 from support import KERNELS, SLOW_MS, in_threads, layouts, python
@@ -178,7 +179,9 @@ def test_strided_operands_and_targets(data):
 
 
 def test_overlapping_operands_give_their_old_values():
-    host, p = values(BabyBear, 9000).astype(object), BabyBear.p
+    # More than runs at once, or every thread would load before any stores.
+    count = 300_000 if sim.installed() else 1 << 23
+    host, p = values(BabyBear, count).astype("u8"), BabyBear.p
     x = BabyBear.tensor(host)
     x[4:] += x[:-4]
     host[4:] = (host[4:] + host[:-4]) % p
@@ -189,8 +192,8 @@ def test_overlapping_operands_give_their_old_values():
     x *= x
     host = host * host % p
     extension = BabyBear4.from_raw(x.raw.reshape(-1, 4))
-    extension *= x[:2250]
-    assert extension.to_host().tolist() == (host.reshape(-1, 4) * host[:2250, None] % p).tolist()
+    extension *= x[: count // 4]
+    np.testing.assert_array_equal(extension.to_host(), host.reshape(-1, 4) * host[: count // 4, None] % p)
 
 
 def test_views_count_elements():

@@ -9,7 +9,7 @@ import sympy
 import cudrv
 from cudrv import sim
 from cudrv.field import BabyBear, BabyBear4, KoalaBear, KoalaBear4, lde, ntt, passes, transforms
-from fields import BASES, EXTENSIONS, FIELDS, PUBLISHED, evaluations, powers, reversal, reversed_rows, values
+from fields import BASES, EXTENSIONS, FIELDS, PUBLISHED, evaluations, powers, reversed_rows, values
 
 FORMS = list(itertools.product([False, True], [1, 1234567]))
 SMALL = range(17)
@@ -172,10 +172,11 @@ def test_strided_unaligned_and_overlapping_arrays():
     host[:, 1::2] = evaluations(BabyBear, host.T[1::2]).T
     np.testing.assert_array_equal(whole.to_host(), host)
 
-    host = values(BabyBear, (1 << 15) + 9)
+    # More than runs at once, or every thread would load before any stores.
+    host = values(BabyBear, 9 + (1 << 20 if sim.installed() else 1 << 23) + (1 << 14))
     whole = BabyBear.tensor(host)
-    ntt(whole[1:-8], bit_reversed=True, out=whole[6:-3])
-    host[6:-3] = evaluations(BabyBear, host[1:-8])[reversal(1 << 15)]
+    ntt(whole[1:-8].reshape(-1, 2), out=whole[6:-3].reshape(-1, 2))
+    host[6:-3] = evaluations(BabyBear, host[1:-8].reshape(-1, 2)).ravel()
     np.testing.assert_array_equal(whole.to_host(), host)
 
 

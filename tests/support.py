@@ -2,10 +2,14 @@
 
 import contextlib
 import ctypes
+import gc
 import os
+import resource
+import signal
 import subprocess
 import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +56,52 @@ def in_threads(count, work):
 
     with ThreadPoolExecutor(count) as pool:
         return list(pool.map(start, range(count)))
+
+
+@contextlib.contextmanager
+def collecting_often():
+    gc.freeze()
+    before = gc.get_threshold()
+    gc.set_threshold(1, 1, 1)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+        gc.collect()
+        gc.unfreeze()
+
+
+def interruptions(action):
+    """Yields 100 times, each after Ctrl-C has stopped a loop of `action()` at another moment."""
+
+    def interrupt(number, frame):
+        # The simulator's own Python is no place for it, since a driver is never interrupted.
+        if any("cudrv/sim/" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+            signal.setitimer(signal.ITIMER_REAL, 1e-5)
+        else:
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        for step in range(100):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + step * 7e-6)
+                while True:
+                    action()
+            yield
+    finally:
+        signal.signal(signal.SIGALRM, before)
+
+
+def host_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def device_bytes():
+    """What the driver reports as used, by all processes."""
+    context = cudrv.context()
+    with context._gate.passage():
+        return context.device.total_memory - driver.free_memory()
 
 
 def noise(shape, dtype, seed=0):

@@ -1,20 +1,15 @@
 """The pool kind's own behaviour. What all kinds share is in test_allocator_kinds.py."""
 
 import itertools
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cuda.bindings import driver
 
 import cudrv
-from support import SLOW_MS, MiB
-
-
-def free_on_device():
-    driver.cuCtxPushCurrent(cudrv.context().handle)
-    free = driver.cuMemGetInfo()[1]
-    driver.cuCtxPopCurrent()
-    return free
+from guests import call
+from support import SLOW_MS, MiB, device_bytes
 
 
 def figures(allocator):
@@ -89,11 +84,38 @@ def test_full_device_gives_figures_and_stays_usable(allocator):
     assert cudrv.full(3, 1, "i4").to_host().tolist() == [1, 1, 1]
 
 
+@pytest.mark.simulator("it fills the device")
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+@pytest.mark.parametrize("need", ["array", "arena", "plan"])
+def test_another_librarys_cache_gives_way_only_to_a_full_device(allocator, configure, monkeypatch, library, need):
+    hoard = [call("cuMemAlloc", cudrv.context().device.total_memory - device_bytes() - 8 * MiB)]
+
+    def free():
+        call("cuMemFree", hoard.pop())
+
+    cuda, pool = SimpleNamespace(empty_cache=free), SimpleNamespace(free_all_blocks=free)
+    monkeypatch.setitem(sys.modules, library, SimpleNamespace(cuda=cuda, get_default_memory_pool=lambda: pool))
+    configure(memory_limit=MiB // 2)
+    with pytest.raises(cudrv.OutOfMemoryError, match="would pass"):
+        [cudrv.empty(MiB // 2, "u1") for _ in range(2)]
+    configure(memory_limit=None)
+    with cudrv.capture(), pytest.raises(cudrv.OutOfMemoryError, match="does not fit"):
+        cudrv.empty(64 * MiB, "u1")
+    assert hoard
+    if need == "array":
+        cudrv.empty(64 * MiB, "u1")
+    elif need == "arena":
+        configure(allocator="arena", arena_bytes=64 * MiB)
+    else:
+        cudrv.fft.plan(1_000_003, "c8")
+    assert not hoard
+
+
 def test_trim_gives_memory_back_to_the_device(allocator):
     cudrv.empty(512 * MiB, "u1")
-    before = free_on_device()
+    before = device_bytes()
     allocator.trim()
-    assert free_on_device() - before >= 480 * MiB
+    assert before - device_bytes() >= 480 * MiB
 
 
 def test_trim_waits_for_the_last_use_of_a_block(allocator, common):
@@ -127,9 +149,9 @@ def test_cache_is_bounded_by_what_was_live_and_the_host_does_not_wait(allocator,
         assert allocator.stats().reserved <= (160 + 256 + 1) * MiB
     assert not stream.done()
     assert (out.to_host() == 1).all()
-    before = free_on_device()
+    before = device_bytes()
     allocator.trim()
-    assert free_on_device() - before >= 150 * MiB
+    assert before - device_bytes() >= 150 * MiB
 
 
 def test_surplus_that_another_stream_still_uses_is_neither_freed_nor_waited_for(allocator, common):

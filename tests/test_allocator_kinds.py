@@ -8,7 +8,7 @@ import pytest
 from cuda.bindings import driver
 
 import cudrv
-from support import SLOW_MS, MiB, in_threads, noise, relative_error
+from support import SLOW_MS, MiB, collecting_often, in_threads, noise, relative_error
 
 LIMIT = 256 * MiB
 
@@ -135,15 +135,8 @@ def test_collection_may_run_anywhere_with_finalizers_that_allocate(each, configu
         for size in np.random.default_rng(index).integers(1, 32 << 10, 20):
             Garbage(size)
 
-    gc.freeze()
-    before = gc.get_threshold()
-    gc.set_threshold(1, 1, 1)
-    try:
+    with collecting_often():
         in_threads(4, work)
-    finally:
-        gc.set_threshold(*before)
-        gc.collect()
-        gc.unfreeze()
     assert len(finalized) == 80
     assert each.stats().live == 0
 

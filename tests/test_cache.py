@@ -7,6 +7,7 @@ import shutil
 import stat
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -248,6 +249,54 @@ def test_cache_is_private_and_in_the_users_cache_folder(tmp_path):
         assert len(entries(tmp_path / folder)) == 1
         assert stat.S_IMODE((tmp_path / folder).stat().st_mode) == 0o700
         assert {stat.S_IMODE(file.stat().st_mode) for file in (tmp_path / folder).iterdir()} == {0o600}
+
+
+def test_writers_that_are_killed_leave_nothing_that_loads_wrongly(empty_cache, configure):
+    """32 processes keep replacing four entries in a folder with room for about three."""
+    assert [stored(build(KERNEL, defines={"VALUE": value})) for value in range(1, 5)] == [1, 2, 3, 4]
+    script = f"""
+import itertools, os, pathlib, signal, time
+from cudrv.compiler import cache_writes
+
+files = [(path.name, path.read_bytes()) for path in pathlib.Path({str(empty_cache)!r}).glob("*.bin")]
+children = []
+for index in range(32):
+    if not (child := os.fork()):
+        signal.alarm(60)
+        for name, data in itertools.cycle(files[index % 4 :] + files[: index % 4]):
+            cache_writes.add(name, data)
+    children.append(child)
+for child in children:
+    time.sleep(0.03)
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+"""
+    limit = 7 * entries(empty_cache)[0].stat().st_size // 2
+    with ThreadPoolExecutor(1) as pool:
+        writers = pool.submit(python, "-c", script, gpu=False, env={"CUDRV_CACHE_BYTES": str(limit)})
+        while not writers.done():
+            assert [stored(build(KERNEL, defines={"VALUE": value})) for value in range(1, 5)] == [1, 2, 3, 4]
+        writers.result()
+    assert [stored(build(KERNEL, defines={"VALUE": value})) for value in range(1, 5)] == [1, 2, 3, 4]
+    assert build(KERNEL, defines={"VALUE": 4}).from_cache
+    cache_writes.clear()
+    assert not list(empty_cache.glob("*.part"))
+
+
+def test_disk_that_fills_up_in_a_write_costs_a_warning_and_leaves_no_piece(empty_cache):
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); "
+    result = python("-B", "-c", limited + PRINT_HIT, gpu=False)
+    assert (result.stdout, result.stderr.count("cannot keep compiled kernels")) == ("False\n", 1)
+    assert not [*entries(empty_cache), *empty_cache.glob("*.part")]
+    assert [python("-c", PRINT_HIT, gpu=False).stdout.strip() for _ in range(2)] == ["False", "True"]
+
+
+def test_one_source_in_two_current_folders_gets_the_header_of_each(tmp_path, monkeypatch):
+    for value in (11, 22, 11):
+        (tmp_path / str(value)).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / str(value))
+        (tmp_path / str(value) / "a.h").write_text(f"#define VALUE {value}")
+        assert stored(build(f'#include "a.h"\n{KERNEL}')) == value
 
 
 def test_unwritable_folder_costs_one_warning(tmp_path, configure):

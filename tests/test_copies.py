@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import itertools
 import weakref
@@ -73,6 +74,21 @@ def test_to_device_is_done_with_its_source_on_return(common):
     device = cudrv.to_device(source)
     source[:] = 0
     assert (device.to_host() == 1).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_kernel_on_another_stream_never_sees_a_blocking_copy_unfinished(common, kind):
+    """The driver's own blocking copies may return before the data has landed. Only a raw pointer would show that."""
+    rounds, n = 50 if sim.installed() else 10_000, 4096
+    source, stream = make(kind, np.zeros(n, "u4")), cudrv.Stream()
+    x, total, expected = cudrv.zeros(n, "u4"), cudrv.zeros(32, "u4"), 0
+    for value in range(rounds):
+        cudrv.memcpy(source, np.full(n, value, "u4"))
+        cudrv.memcpy(x, source)
+        common.kernel("mix")(total, ctypes.c_void_p(x[-32:].ptr), 0, 32, threads=32, stream=stream)
+        stream.synchronize()
+        expected = (31 * expected + value) % 2**32
+    assert (total.to_host() == expected).all()
 
 
 def test_to_host_fills_out():

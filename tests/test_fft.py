@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import cudrv
 from cudrv import sim
+from guests import Interfaced
 from support import SLOW_MS, layouts, noise, python_frames, relative_error, widened
 
 INPUTS = {"fft": ("c8", "c16"), "ifft": ("c8", "c16"), "rfft": ("f4", "f8"), "irfft": ("c8", "c16")}
@@ -220,6 +221,23 @@ def test_route_is_not_reused_for_arrays_that_lie_otherwise():
     for keywords in ({"n": 2.0, "axis": 0}, {"n": 2, "axis": 0.0}):
         with pytest.raises(TypeError, match="integer"):
             cudrv.fft.fft(device, out=cudrv.empty(2, "c8"), **keywords)
+
+
+@pytest.mark.parametrize(("name", "dtype"), CASES)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_stride_of_zero(raw, name, dtype, axis):
+    row = noise(12, dtype)
+    broadcast = Interfaced(raw.memory(row), (5, 12), dtype, strides=(0, 1))
+    check(name, cudrv.asarray(broadcast), np.broadcast_to(row, (5, 12)), axis=axis)
+
+
+@pytest.mark.parametrize("n", [1, 7, 15, 131])
+def test_real_transforms_of_odd_length_in_place(n):
+    host, spectrum = noise((3, n), "f4"), cudrv.empty((3, n // 2 + 1), "c8")
+    signal = spectrum.view("f4")[:, :n]
+    cudrv.memcpy(signal, host)
+    assert relative_error(cudrv.fft.rfft(signal, out=spectrum).to_host(), np.fft.rfft(widened(host))) < 2e-6
+    assert relative_error(cudrv.fft.irfft(spectrum, n, out=signal).to_host(), host) < 2e-6
 
 
 def test_overlapping_frames():

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import signal
 import threading
 import time
 
@@ -18,7 +17,7 @@ from cudrv._hot import fft_plan
 from cudrv.driver import capture as captures
 from cudrv.driver import gate
 from cudrv.fft.cache import cache_of
-from support import KERNELS, SLOW_MS, in_threads, noise, python_frames, without_waits
+from support import KERNELS, SLOW_MS, in_threads, interruptions, noise, python_frames, without_waits
 
 N = 16
 VALUES = noise(N, "f4")
@@ -267,31 +266,13 @@ def test_exception_ends_the_capture_cleanly(common, allocator, error):
 def test_interrupt_at_any_moment_leaves_no_capture_open(common):
     counter, context = cudrv.zeros(1, "i4"), cudrv.context()
 
-    def capture_until_interrupted(seconds):
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        while True:
-            with cudrv.capture():
-                pass
+    def capture():
+        with cudrv.capture():
+            pass
 
-    def interrupt(number, frame):
-        # The simulator's own Python is no place for it, since a driver is never interrupted.
-        stack = [frame]
-        while stack[-1].f_back:
-            stack.append(stack[-1].f_back)
-        if any("cudrv/sim/" in each.f_code.co_filename for each in stack):
-            signal.setitimer(signal.ITIMER_REAL, 1e-5)
-        else:
-            raise KeyboardInterrupt
-
-    before = signal.signal(signal.SIGALRM, interrupt)
-    try:
-        for step in range(100):
-            with pytest.raises(KeyboardInterrupt):
-                capture_until_interrupted(1e-4 + step * 7e-6)
-            assert not context._gate.captures
-            assert cudrv.current_stream() is context.default_stream
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    for _ in interruptions(capture):
+        assert not context._gate.captures
+        assert cudrv.current_stream() is context.default_stream
     context.synchronize()
     assert counter.to_host()[0] == 0
 

@@ -6,9 +6,10 @@ import time
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 
 import cudrv
-from support import SLOW_MS, in_threads, noise, relative_error
+from support import SLOW_MS, in_threads, interruptions, noise, relative_error
 
 
 def wait_until(condition):
@@ -110,6 +111,24 @@ def test_error_inside_and_interrupt_while_waiting_free_the_slot(configure):
         pass
     signal.signal(signal.SIGUSR1, previous)
     assert (limiter.active, limiter.waiting) == (0, 0)
+
+
+def test_interrupt_at_any_moment_leaves_the_slots_and_the_threads_context_as_they_were(common):
+    counter, context, before = cudrv.zeros(1, "i4"), cudrv.context(), driver.cuCtxGetCurrent()
+
+    def work():
+        with cudrv.lease():
+            common.kernel("increment")(counter, threads=1)
+            cudrv.Stream().record().done()
+            context.allocator.trim()
+
+    for _ in interruptions(work):
+        assert context._limiter.active == 0
+        assert cudrv.current_stream() is context.default_stream
+        assert driver.cuCtxGetCurrent() == before
+    count = counter.to_host()[0]
+    work()
+    assert counter.to_host()[0] == count + 1
 
 
 def test_raising_max_leases_admits_a_waiter_at_once(configure):

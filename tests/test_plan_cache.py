@@ -9,7 +9,7 @@ import pytest
 import cudrv
 from cudrv import fft, sim
 from cudrv._api import cufft, driver
-from support import SLOW_MS, MiB, in_threads, noise, relative_error
+from support import SLOW_MS, MiB, collecting_often, in_threads, noise, relative_error
 
 PLAIN_LOAD = "__device__ float2 load(void* x, size_t i, void*, void*) { return ((float2*)x)[i]; }"
 
@@ -244,15 +244,43 @@ def test_work_area_comes_from_the_allocator_for_each_execution(allocator, config
         fft.fft(x, out=x)
 
 
-def test_streams_share_a_cache_of_one_while_a_thread_evicts(configure):
+@pytest.mark.parametrize("sharers", [4, 16])
+def test_streams_share_a_cache_of_one_while_a_thread_evicts(configure, sharers):
     configure(plan_cache_size=1)
 
     def work(index):
         errors = []
         with cudrv.Stream():
             for repeat in range(12):
-                host = noise((3, 1009) if index < 4 else 8 + repeat, "c8", seed=100 * index + repeat)
+                host = noise((3, 1009) if index < sharers else 8 + repeat, "c8", seed=100 * index + repeat)
                 errors.append(relative_error(fft.fft(host).to_host(), np.fft.fft(host.astype("c16"))))
         return max(errors)
 
-    assert max(in_threads(5, work)) < 2e-6
+    assert max(in_threads(sharers + 1, work)) < 2e-6
+
+
+def test_collection_may_run_inside_the_cache_with_finalizers_that_use_it(configure):
+    configure(plan_cache_size=2)
+    host, errors = noise(64, "c8"), []
+
+    def transform(length):
+        errors.append(relative_error(fft.fft(host[:length]).to_host(), np.fft.fft(host[:length].astype("c16"))))
+
+    class Garbage:
+        def __init__(self, length):
+            self.length, self.cycle = length, self
+
+        def __del__(self):
+            fft.clear_cache()
+            fft.plan(self.length, "c8")
+
+    def work(index):
+        for length in range(2 + index, 42, 4):
+            Garbage(length)
+            transform(length)
+
+    with collecting_often():
+        in_threads(4, work)
+    assert len(errors) == 40
+    assert max(errors) < 2e-6
+    assert fft.cache_stats().plans <= 2

@@ -449,6 +449,15 @@ def test_torch_source_shares_pytorchs_cache(torch, allocator):
         allocator.set_source(None)
 
 
+def test_their_caches_give_way_when_the_device_is_full(torch, cupy, allocator):
+    size = torch.cuda.mem_get_info()[0] * 3 // 5
+    for hoard in (lambda: torch.empty(size, dtype=torch.uint8, device="cuda"), lambda: cupy.empty(size, "u1")):
+        hoard()
+        assert torch.cuda.mem_get_info()[0] < size
+        assert cudrv.full(size, 7, "u1")[-1].to_host() == 7
+        allocator.trim()
+
+
 def test_exit_with_exports_in_their_hands_is_silent(torch, cupy):
     script = f"""
 import cudrv, cupy, torch

@@ -12,6 +12,7 @@ from cudrv._hot.array import ArrayCore, empty
 from cudrv._hot.order import Record
 from cudrv._hot.selection import stream_in
 from cudrv.errors import CufftError, OutOfMemoryError, UnavailableError
+from cudrv.memory import neighbours
 from cudrv.runtime.context import Context
 
 _ALLOC_FAILED = 2
@@ -121,6 +122,7 @@ def make_plan(context: Context, key: PlanKey) -> CufftPlan:
         if error.code not in (_ALLOC_FAILED, _INTERNAL_ERROR):
             raise _explained(error, key) from None
     context.allocator._reclaim()
+    neighbours.empty_caches(context)
     try:
         return _create(context, key)
     except CufftError as error:

@@ -10,6 +10,7 @@ from cudrv._hot.block import Block
 from cudrv._hot.loans import finish_loans
 from cudrv._hot.selection import ContextCore
 from cudrv.errors import CaptureError, OutOfMemoryError
+from cudrv.memory import neighbours
 from cudrv.memory.lock import reclaiming
 from cudrv.memory.pinned import PinnedPool
 from cudrv.memory.shared import settle
@@ -166,6 +167,9 @@ class Allocator:
             raise ValueError("an arena cannot be empty; raise arena_bytes or memory_limit")
         try:
             with self._context._gate.passage():
+                with contextlib.suppress(MemoryError):
+                    return Block(self._stock.source.allocate(size), size)
+                neighbours.empty_caches(self._context)
                 return Block(self._stock.source.allocate(size), size)
         except MemoryError as error:
             raise OutOfMemoryError(
@@ -210,7 +214,8 @@ class Allocator:
     def _refill(self, nbytes: int) -> Block:
         self._stock.clear_suspicion()
         settle(self._context, everything=False)
-        if self._lists.block_size(nbytes) <= min(self._lists.limit, self._context.device.total_memory):
+        size = self._lists.block_size(nbytes)
+        if size <= min(self._lists.limit, self._context.device.total_memory):
             self._bound_cache(nbytes)
             if block := self._new_block(nbytes):
                 return block
@@ -219,6 +224,10 @@ class Allocator:
                     return block
                 for release in (self._release_first, self._release_all):
                     release()
+                    if block := self._new_block_after_trim(nbytes):
+                        return block
+                if self._mode.kind != "arena" and self._stock.live + size <= self._lists.limit:
+                    neighbours.empty_caches(self._context)
                     if block := self._new_block_after_trim(nbytes):
                         return block
         raise shortage(self._context, self._stock, nbytes)

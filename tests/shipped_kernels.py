@@ -1,0 +1,95 @@
+"""Runs every kernel of `kernels_cu/` on arrays of odd sizes, for a memory checker to watch. It prints their names.
+
+CUDRV_ALLOCATOR=direct compute-sanitizer --tool memcheck python tests/shipped_kernels.py
+"""
+
+import numpy as np
+import sympy
+
+import cudrv
+import fields
+from cudrv import mersenne, sim
+from cudrv.cli import demo
+from cudrv.field import BabyBear, KoalaBear4, lde, ntt
+from cudrv.mersenne import trial
+from support import noise, relative_error, widened
+
+
+def copies():
+    for dtype, shape in [("u1", (67, 131)), ("f4", (1031, 3)), ("c16", (35, 67))]:
+        host = noise(shape, dtype)
+        x = cudrv.to_device(host)
+        assert np.array_equal(x.T.copy().to_host(), host.T)
+        x[::-2, 1:].fill(7)
+        host[::-2, 1:] = 7
+        assert np.array_equal(x[::-1, ::2].copy().to_host(), host[::-1, ::2])
+
+
+def transforms():
+    for name, dtype, shape, keywords in [
+        ("ifft", "c8", (3, 20), {}),
+        ("ifft", "c8", (5, 7, 9), {"axis": 1, "n": 11}),
+        ("rfft", "i2", (3, 15), {}),
+        ("irfft2", "c16", (3, 5, 7), {}),
+    ]:
+        host = noise(shape, dtype)
+        found = getattr(cudrv.fft, name)(host, **keywords).to_host()
+        assert relative_error(found, getattr(np.fft, name)(widened(host), **keywords)) < 1e-5
+    host, response = noise((3, 64), "c8"), noise(64, "c8", 1)
+    for fuse in (False, True):
+        found = cudrv.fft.apply_filter(host, response, fuse=fuse).to_host()
+        assert relative_error(found, np.fft.ifft(np.fft.fft(widened(host)) * response)) < 1e-5
+    assert demo.analyse(noise((700, 1), "f4"), 333)[1] < 1e-5
+
+
+def arithmetic():
+    for field in (BabyBear, KoalaBear4):
+        host = fields.values(field, (2052,))[1:]
+        x = field.tensor(cudrv.to_device(fields.values(field, (2052,))))[1:]
+        lifted = fields.lifted(field, host)
+        assert np.array_equal(fields.lifted(field, (x * x).to_host()), fields.product(field, lifted, lifted))
+        assert np.array_equal((x * x * x.inverse()).to_host(), host)
+        assert np.array_equal(x.sum().to_host(), host.astype("u8").sum(axis=0) % field.p)
+
+
+def number_theoretic_transforms():
+    """Part of a block, and one, two and three passes."""
+    cases = [(BabyBear, 3, 3), (KoalaBear4, 3, 9), (BabyBear, 1, 15), (BabyBear, 1, 24)]
+    for field, rows, log_length in cases[: 2 if sim.installed() else None]:
+        host = fields.values(field, (rows, 1 << log_length))
+        x = field.tensor(host)
+        for order in (False, True):
+            evaluations = ntt(x, bit_reversed=order, shift=5)
+            assert np.array_equal(ntt(evaluations, inverse=True, bit_reversed=order, shift=5).to_host(), host)
+        if log_length < 24:
+            assert np.array_equal(lde(x, 1, shift=1).to_host()[:, ::2], host)
+
+
+def mersenne_numbers():
+    numbers = list(range(2**32 - 101, 2**32 + 30, 2))
+    assert mersenne.is_prime(numbers).tolist() == [sympy.isprime(n) for n in numbers]
+    assert mersenne.order_of_two(numbers).tolist() == [sympy.n_order(2, n) for n in numbers]
+    assert mersenne.scan([11, 37, 59, 67], 28) == {11: 23, 37: 223, 59: 179951, 67: 193707721}
+    # A search takes the classes only for ranges that a checker would need hours for.
+    trial._CLASSES_FROM = 1
+    for p, q in [(100523, 265722819270463), (51612269, 1843219477441396918859201743)][: 1 if sim.installed() else None]:
+        k = q // (2 * p)
+        assert mersenne.find_factors(p, 1, 95, k_range=(k - 5000, k + 9001)) == [q]
+
+
+def main():
+    names, kernel = set(), cudrv.Module.kernel
+
+    def noted(module, name):
+        names.add(name.partition("<")[0])
+        return kernel(module, name)
+
+    cudrv.Module.kernel = noted
+    for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers):
+        part()
+    cudrv.context().synchronize()
+    print("ran:", *sorted(names))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""After a kernel faults. Each case has a process of its own, since the context is then lost."""
+"""After a kernel faults, or a context is reset. Each case has a process of its own, since the context is then lost."""
 
 import json
 
@@ -75,6 +75,43 @@ print(json.dumps(failures))
     assert [each and (each[0], "earlier fault" in each[2], message in each[2], each[3]) for each in later] == [
         (name, True, True, message)
     ] * len(later)
+
+
+@pytest.mark.parametrize("revived", [False, True])
+def test_every_call_says_that_other_code_has_reset_the_context(revived):
+    """The driver crashes on some of the dead handles, and takes others for those of the next context."""
+    failures = outcome(f"""
+from cuda.bindings import driver
+signal, exposed, mirror = cudrv.zeros(8, "c8"), cudrv.Stream(), cudrv.Mirrored(np.zeros(1, "i4"))
+exposed.handle, cudrv.fft.fft(signal), cudrv.pinned_empty(1, "u1"), cudrv.run(lambda held: None), cudrv.zeros(1, "i4")
+before(x, threads=1, stream=stream)
+event, plan = stream.record(), cudrv.fft.plan(8, "c8")
+with cudrv.capture() as graph:
+    before(x, threads=1)
+x.context.synchronize()
+driver.cuDevicePrimaryCtxReset(0)
+if {revived}:
+    driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
+    driver.cuMemAlloc(1 << 20)
+calls = [
+    x.to_host, x.copy, event.done, event.synchronize, stream.synchronize, stream.record, exposed.done, graph.launch,
+    x.context.synchronize, x.context.allocator.trim, cudrv.Stream, cudrv.capture().__enter__,
+    lambda: before(x, threads=1), lambda: before(x, threads=1, stream=stream), lambda: before(mirror, threads=1),
+    lambda: before(x, threads=1, stream=exposed), lambda: before(x, threads=1, shared=60000),
+    lambda: stream.wait(event),
+    lambda: before(x, threads=1, cooperative=True), lambda: cudrv.zeros(1, "i4"), lambda: cudrv.zeros(1 << 22, "i4"),
+    lambda: cudrv.pinned_empty(1, "u1"), lambda: cudrv.fft.fft(signal), lambda: cudrv.fft.plan(12, "c8"),
+    lambda: plan.execute(signal), lambda: cudrv.run(lambda held: None), lambda: cudrv.to_device(np.ones(1 << 20)),
+    lambda: cudrv.compile("__global__ void k() {{}}").kernel("k").handle,
+]
+failures = [failure(call) for call in calls]
+del graph, plan, event, stream, mirror
+gc.collect()
+print(json.dumps([*failures, failure(cudrv.fft.clear_cache)]))
+""")
+    assert [each and (each[0], "other code has reset" in each[2]) for each in failures] == [
+        ("CUDA_ERROR_CONTEXT_IS_DESTROYED", True)
+    ] * len(failures)
 
 
 def test_debug_names_the_kernel():

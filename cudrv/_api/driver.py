@@ -14,12 +14,16 @@ DISABLE_TIMING = 2
 LOWEST_ADDRESS = 4096
 NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
-_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY = 1, 2, 3, 600
+_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY, _DESTROYED = 1, 2, 3, 600, 709
 # After one of these, the context is lost.
 _STICKY = frozenset({214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
 _FORKED = (
     "CUDA cannot be used in a process that was forked after its parent had started the driver. Start workers with "
     'the "spawn" or "forkserver" method, or fork before the first use of a GPU.'
+)
+_RESET = (
+    "other code has reset or destroyed the context, as cudaDeviceReset does, and with it cudrv's arrays, streams and "
+    "modules there. Leave that call out, or restart the process"
 )
 _ABI_VERSION = 12000
 _UPDATE = "Update the NVIDIA driver, and reboot if it has just been updated."
@@ -97,7 +101,7 @@ def raise_status(call: str, code: int) -> NoReturn:
     except ValueError:
         raise DriverError(call, "an unknown status", code) from None
     text = cuda.cuGetErrorString(status)[1] or b""
-    error = DriverError(call, status.name, code, text.decode(errors="replace"))
+    error = DriverError(call, status.name, code, _RESET if code == _DESTROYED else text.decode(errors="replace"))
     raise _explain_fault(error) if _explain_fault and code in _STICKY else error
 
 

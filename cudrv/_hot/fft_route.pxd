@@ -7,6 +7,8 @@ from cudrv._hot.selection cimport StreamCore
 cdef class Route:
     cdef tuple steps
     cdef tuple executions
+    # The execution from the input to the output, where that is the only step.
+    cdef object alone
     cdef tuple offsets
     cdef Py_ssize_t temporary_bytes
     cdef Py_ssize_t shape[MAX_DIMS]

@@ -73,6 +73,9 @@ cdef class Route:
             raise ValueError(f"an array has at most {MAX_DIMS} axes, and the result would have {len(shape)}")
         self.steps = tuple(steps)
         self.executions = tuple([step for step in self.steps if type(step) is Execution])
+        cdef Execution only = self.executions[0] if len(self.steps) == len(self.executions) == 1 else None
+        if only is not None and only.target == OUTPUT_SLOT and only.source == INPUT_SLOT and only.refill is None:
+            self.alone = only
         offsets = [0]
         for size in sizes:
             offsets.append(offsets[-1] + -(-size // SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT)
@@ -114,6 +117,9 @@ cdef class Route:
             nbytes = self.scratch_bytes(plans)
             if nbytes:
                 scratch = allocate_result(&nbytes, 1, BYTE, stream)
+        if self.alone is not None:
+            (<Execution>self.alone).run(plans[0], out, x, scratch, self.temporary_bytes, stream)
+            return out
         cdef list slots = [x, out, factor]
         for offset in self.offsets:
             slots.append(anchor_at(scratch, offset))

@@ -6,9 +6,11 @@ ctypedef unsigned long long address_t
 
 cdef enum:
     RELAXED_CAPTURE = 2
+    CONTEXT_IS_DESTROYED = 709
 
 cdef struct Driver:
     int (*cuCtxGetCurrent)(void**) noexcept nogil
+    int (*cuCtxGetId)(void*, unsigned long long*) noexcept nogil
     int (*cuCtxPushCurrent)(void*) noexcept nogil
     int (*cuCtxPopCurrent)(void**) noexcept nogil
     int (*cuEventRecord)(void*, void*) noexcept nogil
@@ -35,7 +37,14 @@ cdef struct Driver:
                           void*, void**, void**) noexcept nogil
     int (*cuLaunchKernelEx)(const void*, void*, void**, void**) noexcept nogil
 
+# A primary context as cudrv first met it. A reset keeps its handle, and changes its id.
+cdef struct Primary:
+    void* context
+    unsigned long long id
+    Primary* next
+
 cdef Driver driver
+cdef Primary* primaries
 
 cdef int fail(const char* call, int status) except -1
 cdef int push_context(void* context) except -1
@@ -66,9 +75,22 @@ cdef inline bint is_capturing(void* stream) except -1:
     return status != 0
 
 
+cdef inline int check_not_reset(void* context) except -1:
+    """A reset destroys every handle of a context, and the driver would crash on some of them."""
+    cdef Primary* primary = primaries
+    cdef unsigned long long id
+    while primary != NULL and primary.context != context:
+        primary = primary.next
+    if primary == NULL:
+        return 0
+    check("cuCtxGetId", driver.cuCtxGetId(context, &id))
+    return check("cuCtxGetId", CONTEXT_IS_DESTROYED if id != primary.id else 0)
+
+
 cdef inline int enter_context(void* context) except -1:
     """Make `context` current. The result goes to `leave_context`."""
     cdef void* current
+    check_not_reset(context)
     get_context(&current)
     return 0 if current == context else push_context(context)
 

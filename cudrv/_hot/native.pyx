@@ -1,6 +1,7 @@
 """The driver's functions as C pointers, the thread's current context, and handles that queue their own release."""
 
 cimport cython
+from cpython.mem cimport PyMem_Malloc
 
 cdef object raise_status = None
 
@@ -10,6 +11,7 @@ def bind(address_of, on_error):
     global raise_status
     cdef Driver found
     (<void**>&found.cuCtxGetCurrent)[0] = as_pointer(address_of("cuCtxGetCurrent"))
+    (<void**>&found.cuCtxGetId)[0] = as_pointer(address_of("cuCtxGetId"))
     (<void**>&found.cuCtxPushCurrent)[0] = as_pointer(address_of("cuCtxPushCurrent"))
     (<void**>&found.cuCtxPopCurrent)[0] = as_pointer(address_of("cuCtxPopCurrent"))
     (<void**>&found.cuEventRecord)[0] = as_pointer(address_of("cuEventRecord"))
@@ -36,6 +38,21 @@ def bind(address_of, on_error):
     (<void**>&found.cuLaunchKernelEx)[0] = as_pointer(address_of("cuLaunchKernelEx"))
     raise_status = on_error
     (&driver)[0] = found
+
+
+def watch_primary(context, unsigned long long id):
+    """From now on, refuse to use this primary context once it has been reset."""
+    global primaries
+    cdef void* pointer = as_pointer(context)
+    cdef Primary* primary = <Primary*>PyMem_Malloc(sizeof(Primary))
+    if primary == NULL:
+        raise MemoryError()
+    primary[0] = Primary(pointer, id, primaries)
+    primaries = primary
+
+
+def refuse_if_reset(context):
+    check_not_reset(as_pointer(context))
 
 
 cdef int not_initialized() noexcept nogil:

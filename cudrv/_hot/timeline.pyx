@@ -20,7 +20,16 @@ from cpython.pythread cimport (
 )
 from libc.stdint cimport uintptr_t
 
-from cudrv._hot.native cimport RELAXED_CAPTURE, as_pointer, check, driver, enter_context, is_capturing, leave_context
+from cudrv._hot.native cimport (
+    RELAXED_CAPTURE,
+    as_pointer,
+    check,
+    check_not_reset,
+    driver,
+    enter_context,
+    is_capturing,
+    leave_context,
+)
 
 from cudrv.errors import CaptureError
 
@@ -129,6 +138,7 @@ cdef class Timeline:
             return None
         if self.barrier is not None:
             return self.barrier.capture()
+        check_not_reset(self.context)
         if <uintptr_t>self.stream != PER_THREAD and not is_capturing(self.stream):
             return None
         pushed = enter_context(self.context)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from cudrv._hot.array import HostMemory
 from cudrv._hot.block import Block
+from cudrv._hot.native import refuse_if_reset
 from cudrv.driver.gate import Gate
 from cudrv.errors import OutOfMemoryError
 from cudrv.memory.lock import reclaiming
@@ -17,6 +18,7 @@ class PinnedPool:
     """One context's pinned memory. A block is handed out again only once it is idle, since the host writes at once."""
 
     def __init__(self, gate: Gate) -> None:
+        self._context = gate.context
         self._stock = Stock(gate, PinnedSource(), self._refill)
         self.before_trim: list[Callable[[], None]] = []
 
@@ -29,6 +31,8 @@ class PinnedPool:
         return self._stock.live + self._stock.lists.block_size(nbytes) <= self._stock.lists.limit
 
     def allocate(self, nbytes: int) -> HostMemory:
+        # A cached block needs no driver call, and would by then be unmapped.
+        refuse_if_reset(self._context)
         return HostMemory(self._stock.lists.allocate_idle(max(nbytes, 1)), nbytes)
 
     def set_limit(self, limit: int | None) -> None:

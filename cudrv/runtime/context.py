@@ -121,7 +121,9 @@ def _primary_gate(device: Device) -> Gate:
 @functools.cache
 def _primary_context(device: Device) -> Context:
     """Kept even if the settings then fail to apply, as an arena can: a Context is never collected."""
-    return Context(_primary_gate(device), device)
+    gate = _primary_gate(device)
+    native.watch_primary(gate.context, driver.query("cuCtxGetId", gate.context))
+    return Context(gate, device)
 
 
 def _open(device: int | Device | ContextHandle | None) -> selection.ContextCore:

@@ -69,6 +69,7 @@ class Context:
         self.device = device
         self.handle = 0
         self.alive = True
+        self.lives = 0
         self.legacy = Stream(f"the legacy stream of device {device.index}", self, blocking=True)
         self.per_thread: dict[int, Stream] = {}
         self.all_work, self.blocking_work = Frontier(), Frontier()

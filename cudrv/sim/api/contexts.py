@@ -29,6 +29,7 @@ def _tear_down(machine: Machine, context: Context) -> None:
             machine.memory.free(allocation)
     machine.handles = {h: item for h, item in machine.handles.items() if getattr(item, "context", None) is not context}
     context.alive, context.fault, context.fault_seen = False, None, False
+    context.lives += 1
 
 
 @serves("cuDevicePrimaryCtxRetain")
@@ -48,6 +49,12 @@ def _release(thread: Thread, ordinal: Int) -> None:
     device.retains -= 1
     if device.primary and not device.retains:
         _tear_down(thread.machine, device.primary)
+
+
+@serves("cuDevicePrimaryCtxReset")
+def _reset(thread: Thread, ordinal: Int) -> None:
+    if primary := thread.machine.device(ordinal).primary:
+        _tear_down(thread.machine, primary)
 
 
 @serves("cuDevicePrimaryCtxGetState")
@@ -128,7 +135,8 @@ def _current_device(thread: Thread, out: Pointer) -> None:
 def _identity(thread: Thread, handle: Pointer, out: Pointer) -> None:
     context = _named(thread, handle)
     require(context.alive, Status.CONTEXT_IS_DESTROYED)
-    store("Q", out, context.handle)
+    # Handles lie further apart than a context has lives.
+    store("Q", out, context.handle + context.lives)
 
 
 @serves("cuCtxSynchronize", since=13000)

@@ -19,11 +19,12 @@ bench: $(INSTALLED)
 	@$(BIN)/python -m pytest bench
 
 lint: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet ruff mypy cython-lint
+	$(BIN)/python -m pip install --quiet ruff mypy cython-lint import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint cudrv/_hot/*.pyx cudrv/_hot/*.pxd
 	$(BIN)/mypy --strict cudrv
+	$(BIN)/lint-imports --no-cache --no-logo
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -15,8 +15,11 @@ class _StatusError(Error):
     def __init__(self, call: str, name: str, code: int, detail: str = "") -> None:
         super().__init__(f"{call} failed with {name} ({code})" + (f": {detail}" if detail else ""))
         self.call = call
+        """The C function that failed."""
         self.name = name
+        """The status, such as "CUDA_ERROR_INVALID_VALUE"."""
         self.code = code
+        """The status as a number."""
         self._detail = detail
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -25,11 +28,11 @@ class _StatusError(Error):
 
 
 class DriverError(_StatusError):
-    """A CUDA driver call failed: `call` is the function, `name` and `code` its status."""
+    """A CUDA driver call failed."""
 
 
 class CufftError(_StatusError):
-    """A cuFFT call failed: `call` is the function, `name` and `code` its status."""
+    """A cuFFT call failed."""
 
 
 class OutOfMemoryError(Error, MemoryError):
@@ -37,11 +40,12 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class CompileError(Error):
-    """A source did not compile. `log` is the compiler's whole output."""
+    """A source did not compile or link."""
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)
         self.log = log
+        """The compiler's whole output."""
 
 
 class ArgumentError(Error, TypeError):

@@ -4,29 +4,40 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.order import Record
 from cudrv._hot.pool import Allocation
-from cudrv._hot.selection import ContextCore, StreamCore
+from cudrv._hot.selection import ContextCore
 
 class ArrayCore:
     ptr: int
+    """The address of the first element."""
     size: int
+    """The number of elements."""
     ndim: int
+    """The number of axes."""
     contiguous: bool
+    """Whether it is C-contiguous, as a kernel needs."""
     readonly: bool
+    """Whether writes are refused."""
     context: Any
     _record: Record
     _export: object
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
     @property
-    def strides(self) -> tuple[int, ...]: ...
+    def strides(self) -> tuple[int, ...]:
+        """The step along each axis, in bytes."""
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The type of an element."""
     @property
-    def itemsize(self) -> int: ...
+    def itemsize(self) -> int:
+        """The bytes of an element."""
     @property
-    def nbytes(self) -> int: ...
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
     def _view(
         self,
         offset: int,
@@ -48,7 +59,7 @@ class HostMemory:
 
 def set_array_type(subclass: type[ArrayCore]) -> None: ...
 def empty(
-    shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, *, stream: StreamCore | None = None
+    shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, *, stream: AnyStream = None
 ) -> ArrayCore: ...
 def wrap(
     ptr: int,

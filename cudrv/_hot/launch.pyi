@@ -1,8 +1,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.arguments import Packer
-from cudrv._hot.selection import ContextCore, StreamCore
+from cudrv._hot.selection import ContextCore
 
 _Dims: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _K = TypeVar("_K", bound=KernelCore)
@@ -25,7 +26,7 @@ class KernelCore:
         block: _Dims | None = None,
         threads: _Dims | None = None,
         shared: SupportsIndex = 0,
-        stream: StreamCore | None = None,
+        stream: AnyStream = None,
         cluster: _Dims | None = None,
         cooperative: bool = False,
         reads: Iterable[object] = (),

@@ -17,10 +17,13 @@ class Device:
 
     def __init__(self, index: int = 0) -> None:
         self.index = checked_index(index)
+        """Its place among the visible GPUs."""
         self.handle = driver.query("cuDeviceGet", self.index)
+        """The raw `CUdevice`."""
 
     @functools.cached_property
     def name(self) -> str:
+        """Such as "NVIDIA H200"."""
         return driver.device_name(self.handle)
 
     @functools.cached_property

@@ -16,9 +16,11 @@ class Profile:
     """A card counted in blocks, from `Device.profile`."""
 
     name: str
+    """The class of cards, such as "A100-80 class"."""
     static_blocks: int
     """The blocks that `allocator="arena"` reserves."""
     block_bytes: int = _BLOCK_BYTES
+    """The size of a block."""
     chunk_size: int = _CHUNK_SIZE
     """The elements in one piece of a multi-scalar multiplication, and the default size of `cudrv.chunks`."""
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from cudrv._api import driver
 from cudrv._hot.borrowed import stream_at
@@ -15,6 +15,9 @@ from cudrv.driver.device import ContextHandle, Device, checked_handle
 from cudrv.driver.event import Event
 from cudrv.errors import CaptureError
 
+if TYPE_CHECKING:
+    from cudrv.runtime.context import Context
+
 _NON_BLOCKING = 1
 
 
@@ -23,6 +26,9 @@ class Stream(StreamCore):
 
     A lower `priority` runs first, and is clamped to what the device offers. `device` resolves as in `cudrv.context`.
     """
+
+    context: "Context"
+    """The context that it runs in."""
 
     _lender: object = None
 

@@ -21,9 +21,13 @@ class CacheStats:
     """A plan cache's counts since its context was made, and the plans in it now."""
 
     creations: int
+    """Plans that were made."""
     hits: int
+    """Uses of a plan that was in the cache."""
     evictions: int
+    """Plans that have left it."""
     plans: int
+    """Plans that are in it now."""
     bytes: int = 0
     """An estimate of the device memory inside those plans."""
 

@@ -43,10 +43,14 @@ class Callback:
             raise TypeError(
                 f"a callback's data cannot be {type(data).__name__}; give an array, or an address as ctypes.c_void_p"
             )
-        self.source, self.name = source, name
+        self.source = source
+        """The source, as it was given."""
+        self.name = name
+        """The function's C++ name."""
         if is_foreign(data) and isinstance(Imports(None).take(data), DeviceArray):
             data = asarray(data)
         self.data = data if data is None or isinstance(data, DeviceArray | ctypes.c_void_p) else to_device(data)
+        """What the function gets as its `callerInfo`."""
         if isinstance(self.data, DeviceArray) and not self.data.contiguous:
             raise ValueError("a callback's data must be C-contiguous, since the callback sees only its address")
 

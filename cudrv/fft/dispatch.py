@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cudrv._hot import fft as hot
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.array import ArrayCore
 from cudrv._hot.fft import transform
 from cudrv._hot.fft_route import Route
@@ -44,7 +45,7 @@ def on_the_device(run: Callable[..., DeviceArray], out: Any, inputs: Sequence[An
     return result._read_only()
 
 
-def _unusual(request: tuple[Any, ...], x: Any, out: Any, factor: Any, stream: StreamCore | None) -> ArrayCore:
+def _unusual(request: tuple[Any, ...], x: Any, out: Any, factor: Any, stream: AnyStream) -> ArrayCore:
     imports = Imports(stream)
     own_x, own_out, own_factor = imports.take(x), imports.take(out), imports.take(factor)
     if own_x is not x or own_out is not out or own_factor is not factor:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.fft_route import Route
-from cudrv._hot.selection import StreamCore
 from cudrv.fft.dispatch import transform
 from cudrv.fft.numbers import is_complex, working_precision
 from cudrv.fft.operands import stage
@@ -14,7 +14,7 @@ from cudrv.runtime.array import DeviceArray
 
 
 def apply_filter(
-    x: Input, response: Input, *, out: Out = None, stream: StreamCore | None = None, fuse: bool = False
+    x: Input, response: Input, *, out: Out = None, stream: AnyStream = None, fuse: bool = False
 ) -> DeviceArray:
     """`ifft(fft(x) * response)` on the last axis, in the precision of `x`. The other axes are broadcast.
 

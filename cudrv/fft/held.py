@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.array import ArrayCore, checked_shape, may_overlap
 from cudrv._hot.fft_route import INPUT, OUTPUT, SCRATCH_ALIGNMENT, Route
 from cudrv._hot.selection import StreamCore, stream_in
@@ -36,6 +37,7 @@ class Plan:
 
     def __init__(self, owner: Context, planned: Stage, load: Hook | None, store: Hook | None) -> None:
         self.context = owner
+        """The context that it runs in."""
         self._stage = planned
         self._input, self._output = _as_array(*planned.source), _as_array(*planned.target)
         directions = (False, True) if planned.kind == "c2c" else (planned.inverse,)
@@ -64,7 +66,7 @@ class Plan:
         *,
         inverse: bool = False,
         workspace: DeviceArray | None = None,
-        stream: StreamCore | None = None,
+        stream: AnyStream = None,
     ) -> DeviceArray:
         """Queue the transform, unscaled as in cuFFT. `x` is not changed unless it is `out`.
 

@@ -3,8 +3,8 @@
 from operator import index
 from typing import SupportsIndex
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.fft_route import Route
-from cudrv._hot.selection import StreamCore
 from cudrv.fft.dispatch import transform
 from cudrv.fft.numbers import FLOATS, DType, complex_of, is_complex, working_precision
 from cudrv.fft.operands import Kind, Operand, stage
@@ -22,7 +22,7 @@ def dft(
     *,
     inverse: bool = False,
     onesided: bool = False,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
 ) -> DeviceArray:
     """ONNX's DFT along `axis`, which counts the last axis too. The result has the dtype of `x`.
 
@@ -39,7 +39,7 @@ def stft(
     frame_length: SupportsIndex | None = None,
     *,
     onesided: bool = True,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
 ) -> DeviceArray:
     """ONNX's STFT: from (batch, samples, 1 or 2) to (batch, frames, bins, 2), in the dtype of `signal`.
 

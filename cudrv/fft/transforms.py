@@ -6,7 +6,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from cudrv._hot.selection import StreamCore
+from cudrv._hot.any_stream import AnyStream
 from cudrv.fft.dispatch import transform
 from cudrv.fft.stages import build_1d, build_nd
 from cudrv.runtime.array import DeviceArray
@@ -35,7 +35,7 @@ def fft(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The discrete Fourier transform along `axis`, as `numpy.fft.fft`."""
@@ -50,7 +50,7 @@ def ifft(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The inverse of `fft`. With `fuse`, cuFFT's own kernel does the scaling."""
@@ -65,7 +65,7 @@ def rfft(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The transform of real values into `n // 2 + 1` bins."""
@@ -80,7 +80,7 @@ def irfft(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The inverse of `rfft`. `n` is the signal's length, by default `2 * (bins - 1)`."""
@@ -95,7 +95,7 @@ def fft2(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """`fftn`, by default over the last two axes."""
@@ -109,7 +109,7 @@ def ifft2(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The inverse of `fft2`."""
@@ -123,7 +123,7 @@ def rfft2(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """`rfftn`, by default over the last two axes."""
@@ -137,7 +137,7 @@ def irfft2(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The inverse of `rfft2`."""
@@ -151,7 +151,7 @@ def fftn(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The transform over `axes`, by default all, which are first cut or padded to `s`."""
@@ -165,7 +165,7 @@ def ifftn(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The inverse of `fftn`."""
@@ -179,7 +179,7 @@ def rfftn(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The transform of real values over `axes`, with half the bins along the last of them."""
@@ -193,7 +193,7 @@ def irfftn(
     norm: Norm = None,
     out: Out = None,
     *,
-    stream: StreamCore | None = None,
+    stream: AnyStream = None,
     fuse: bool = False,
 ) -> DeviceArray:
     """The inverse of `rfftn`. `s` holds the signal's lengths."""

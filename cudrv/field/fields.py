@@ -18,6 +18,7 @@ class Field(FieldNumbers):
     __module__ = "cudrv.field"
 
     base: "Field"
+    """The prime field under an extension; else the field itself."""
 
     def tensor(self, values: Any) -> Tensor:
         """A new tensor from host or device integers in 0..p-1. An extension's have a last axis of 4."""
@@ -59,6 +60,10 @@ class Field(FieldNumbers):
 
 
 KoalaBear = Field("KoalaBear", p=0x7F000001, generator=3, two_adicity=24, root=0x6AC49F88)
+"""The integers modulo 2^31 - 2^24 + 1."""
 BabyBear = Field("BabyBear", p=0x78000001, generator=31, two_adicity=27, root=0x1A427A41)
+"""The integers modulo 2^31 - 2^27 + 1."""
 KoalaBear4 = KoalaBear._quartic(nonresidue=3)
+"""KoalaBear's extension by x^4 = 3."""
 BabyBear4 = BabyBear._quartic(nonresidue=11)
+"""BabyBear's extension by x^4 = 11."""

@@ -10,10 +10,20 @@ class FieldNumbers:
     """What a field is, apart from its tensors. All but `name`, `degree` and `nonresidue` describe its base."""
 
     def __init__(self, name: str, *, p: int, generator: int, two_adicity: int, root: int) -> None:
-        self.name, self.p, self.generator, self.two_adicity, self._root = name, p, generator, two_adicity, root
+        self.name = name
+        """Its name in `cudrv.field` and in `cudrv/field.cuh`."""
+        self.p = p
+        """The prime."""
+        self.generator = generator
+        """A generator of the non-zero integers modulo p, and the default shift of `lde`."""
+        self.two_adicity = two_adicity
+        """The exponent of the largest power of two that divides p - 1, and so of the longest transform."""
+        self._root = root
         self.base = self
         self.degree = 1
+        """The words in an element: 1 or 4."""
         self.nonresidue: int | None = None
+        """In an extension, the value of x^4."""
         self._element_shape: tuple[int, ...] = ()
 
     def _quartic(self, nonresidue: int) -> Self:

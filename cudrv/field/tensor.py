@@ -30,6 +30,7 @@ class Tensor:
 
     def __init__(self, field: "Field", raw: DeviceArray) -> None:
         self.field = field
+        """The field of its elements."""
         self.raw = raw
         """The words, in Montgomery form. An extension's have a last axis of 4."""
 
@@ -40,10 +41,12 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
+        """The length of `shape`."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self.raw.size // self.field.degree
 
     def to_host(self) -> NDArray[np.uint32]:
@@ -91,7 +94,8 @@ class Tensor:
     def __mul__(self, other: Any) -> "Tensor":
         return self._combine("Multiply", other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __rsub__(self, other: Any) -> "Tensor":
         return self._combine("Subtract", other, swapped=True)

@@ -41,6 +41,7 @@ class MemoryStats:
     peak: int
     """The most that was ever reserved."""
     limit: int | None
+    """`memory_limit`, if it is set."""
     pinned: int
     """Page-locked host memory: in use, cached, and the buffers of staged copies."""
 

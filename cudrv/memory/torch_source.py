@@ -19,6 +19,7 @@ class TorchSource:
         self._cuda = torch.cuda
 
     def allocate(self, nbytes: int) -> int:
+        """The address of an idle block on the current context's device."""
         device = driver.query("cuCtxGetDevice")
         # Not the current stream: in a capture, its blocks would belong to the graph.
         stream = self._cuda.default_stream(device)
@@ -35,4 +36,5 @@ class TorchSource:
         return ptr
 
     def free(self, ptr: int, nbytes: int) -> None:
+        """Hand an idle block back to PyTorch's cache."""
         self._cuda.caching_allocator_delete(ptr)

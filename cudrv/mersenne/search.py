@@ -19,11 +19,14 @@ _SAVE_SECONDS = 1.0
 
 
 class Progress(NamedTuple):
-    """Where a search stands. `done` and `total` count values of k, and `factors` has those found so far."""
+    """Where a search stands."""
 
     done: int
+    """The values of k that have been tried."""
     total: int
+    """The values of k in the whole search."""
     factors: list[int]
+    """Those found so far."""
 
 
 def find_factors(

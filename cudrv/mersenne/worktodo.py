@@ -16,9 +16,13 @@ class Assignment(NamedTuple):
     """A line `Factor=[id,]exponent,bit_min,bit_max`."""
 
     exponent: int
+    """The p of 2^p - 1."""
     bit_min: int
+    """Factors are wanted from 2^bit_min on."""
     bit_max: int
+    """Factors are wanted below 2^bit_max."""
     id: str | None = None
+    """The assignment's key, if the line has one."""
 
 
 def read_worktodo(path: str | os.PathLike[str]) -> list[Assignment]:

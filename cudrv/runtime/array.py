@@ -2,14 +2,15 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from cudrv._hot import array as hot
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.element import element_of
-from cudrv._hot.selection import StreamCore, stream_in
+from cudrv._hot.selection import stream_in
 from cudrv.runtime import exports, strided, views
 from cudrv.runtime.copies import memcpy
 from cudrv.runtime.protocols import CPU, CUDA
@@ -28,6 +29,7 @@ class DeviceArray(hot.ArrayCore):
     __slots__ = ("__weakref__",)
 
     context: "Context"
+    """The context that its memory belongs to."""
 
     def __getitem__(self, key: Any) -> Self:
         """A view, by integers, slices, None and an ellipsis."""
@@ -67,11 +69,11 @@ class DeviceArray(hot.ArrayCore):
         """
         return self._untracked()
 
-    def copy(self, *, stream: StreamCore | None = None) -> Self:
+    def copy(self, *, stream: AnyStream = None) -> Self:
         """Queue a copy into a new, writable, C-contiguous array."""
         return cast(Self, strided.packed(self, stream_in(self.context, stream)))
 
-    def fill(self, value: Any, *, stream: StreamCore | None = None) -> None:
+    def fill(self, value: Any, *, stream: AnyStream = None) -> None:
         """Queue the writing of `value`, converted as NumPy would, to every element."""
         if self.readonly:
             raise ValueError("cannot fill a read-only array")
@@ -82,7 +84,7 @@ class DeviceArray(hot.ArrayCore):
             raise ValueError(f"cannot fill an array of {self.dtype}: {error}") from None
         strided.fill(self, element.tobytes(), stream_in(self.context, stream))
 
-    def to_host(self, out: NDArray[Any] | None = None, *, stream: StreamCore | None = None) -> NDArray[Any]:
+    def to_host(self, out: NDArray[Any] | None = None, *, stream: AnyStream = None) -> NDArray[Any]:
         """The contents as a NumPy array, new or `out`. It waits for the work that writes them."""
         if out is None:
             out = np.empty(self.shape, self.dtype)
@@ -132,10 +134,13 @@ class DeviceArray(hot.ArrayCore):
         return f"<cudrv.DeviceArray {self.shape} {self.dtype} on device {self.context.device.index}>"
 
 
-class _Empty(Protocol):
-    def __call__(self, shape: ShapeLike, dtype: DTypeLike, *, stream: StreamCore | None = None) -> DeviceArray: ...
-
-
 hot.set_array_type(DeviceArray)
-# The compiled function itself: a wrapper would double its cost.
-empty = cast(_Empty, hot.empty)
+
+if TYPE_CHECKING:
+
+    def empty(shape: ShapeLike, dtype: DTypeLike, *, stream: AnyStream = None) -> DeviceArray:
+        """A new C-contiguous device array, with whatever its memory last held."""
+
+else:
+    # The compiled function itself: a wrapper would double its cost.
+    empty = hot.empty

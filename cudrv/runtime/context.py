@@ -30,8 +30,11 @@ class Context(selection.ContextCore):
     """A CUDA context, from `cudrv.context` or `from_handle`. `with context:` selects it for cudrv calls."""
 
     device: Device
+    """The GPU that it is on."""
     default_stream: Stream
+    """CUDA's legacy stream, as in PyTorch and CuPy."""
     allocator: Allocator
+    """Where all of its device memory comes from."""
 
     _access = staticmethod(access)
 

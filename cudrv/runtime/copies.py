@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.array import ArrayCore, pinned_memory_of
 from cudrv._hot.host_copy import copy_usual
 from cudrv._hot.selection import StreamCore, resolve_stream
@@ -28,13 +29,13 @@ Source = Target | bytes | np.generic
 _OWN = (ArrayCore, Mirrored)
 
 
-def memcpy(dst: Target, src: Source, *, stream: StreamCore | None = None) -> None:
+def memcpy(dst: Target, src: Source, *, stream: AnyStream = None) -> None:
     """Copy between device, mirrored and host arrays of one shape and dtype, with any strides. It is done on return."""
     if copy_usual(dst, src, stream, True) is None:
         _enqueue(*_ends(dst, src, stream), waits=True)._timeline.synchronize()
 
 
-def memcpy_async(dst: Target, src: Source, *, stream: StreamCore | None = None) -> Event:
+def memcpy_async(dst: Target, src: Source, *, stream: AnyStream = None) -> Event:
     """Queue a `memcpy`, and return its event. Both ends are kept alive until it is done.
 
     Only pinned host arrays are copied while the host goes on; with others the call may wait.
@@ -58,7 +59,7 @@ def memcpy_async(dst: Target, src: Source, *, stream: StreamCore | None = None) 
     return event
 
 
-def _ends(dst: Target, src: Source, stream: StreamCore | None) -> tuple[Any, Any, StreamCore | None]:
+def _ends(dst: Target, src: Source, stream: AnyStream) -> tuple[Any, Any, StreamCore | None]:
     imports = Imports(stream)
     target, source = as_end("dst", imports.take(dst)), as_end("src", imports.take(src))
     check_match(target, source)

@@ -24,6 +24,7 @@ class Graph(GraphCore):
     """Recorded work, from `cudrv.capture`. It owns every array, module and plan that it uses."""
 
     context: Context
+    """The context that it replays in."""
 
     def __init__(self, owner: Context) -> None:
         super().__init__(owner)

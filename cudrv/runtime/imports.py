@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.array import ArrayCore, MirrorCore, checked_shape, pinned_memory_of, wrap
 from cudrv._hot.element import element_of
 from cudrv._hot.foreign import is_foreign, library_of
@@ -63,7 +64,7 @@ def _offered(offer: Offer) -> ArrayCore:
 class Imports:
     """The arrays of one call. Once all are taken, `stream` is what the call should take as named."""
 
-    def __init__(self, stream: StreamCore | None) -> None:
+    def __init__(self, stream: AnyStream) -> None:
         self.stream = stream
         self.home: StreamCore | None = None
         """The current stream of the last array's library."""

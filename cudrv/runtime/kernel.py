@@ -28,6 +28,7 @@ class Kernel(KernelCore):
     """
 
     name: str
+    """Its C++ name, with any namespace and template arguments."""
     signature: str
     """The parameter types, such as "float, const float*, float*, int"; or their sizes, where only those are known."""
 

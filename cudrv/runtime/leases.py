@@ -13,10 +13,18 @@ from cudrv.runtime.context import Context
 if TYPE_CHECKING:
     # The compiled ones are used as they are, but their layer cannot name these types.
     class Lease(hot.Lease):
-        context: Context
-        stream: Stream
+        """One of a device's `max_leases` slots and a pooled stream, held for a `with` block. See `cudrv.lease`."""
 
-    def lease(device: int | str | Device | None = None, *, timeout: float | None = None) -> Lease: ...
+        context: Context
+        """The context that is selected inside the block."""
+        stream: Stream
+        """The stream that is selected inside the block."""
+
+    def lease(device: int | str | Device | None = None, *, timeout: float | None = None) -> Lease:
+        """Borrow a pooled context and stream: `with` or `async with` selects both, and leaving waits for the work.
+
+        Entering raises `TimeoutError` if no slot comes free in `timeout` seconds. "any" takes the least busy GPU.
+        """
 
 else:
     Lease, lease = hot.Lease, hot.lease

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from cudrv._hot.any_stream import AnyStream
 from cudrv._hot.array import ArrayCore, MirrorCore, empty
 from cudrv._hot.element import element_of
 from cudrv._hot.selection import ContextCore, StreamCore, resolve_stream, stream_in
@@ -30,7 +31,9 @@ class Mirrored(MirrorCore):
     def __init__(self, host_array: ArrayLike) -> None:
         values = as_host(host_array)
         self.shape: tuple[int, ...] = values.shape
+        """The extent of each axis."""
         self.dtype = element_of(native(values.dtype)).dtype
+        """The type of an element, in native byte order."""
         try:
             self._host = pinned_empty(self.shape, self.dtype)
         except OutOfMemoryError:
@@ -51,6 +54,7 @@ class Mirrored(MirrorCore):
 
     @property
     def nbytes(self) -> int:
+        """The bytes of one side."""
         return self._host.nbytes
 
     def host(self) -> HostArray:
@@ -131,7 +135,7 @@ def first_context(operands: Iterable[object]) -> ContextCore | None:
     return next((operand.context for operand in operands if isinstance(operand, ArrayCore)), None)
 
 
-def stream_for(operands: Sequence[object], stream: StreamCore | None) -> StreamCore:
+def stream_for(operands: Sequence[object], stream: AnyStream) -> StreamCore:
     """The stream of a call: by default that of its first device array, else of its first mirror's device side."""
     sides = (operand._device for operand in operands if isinstance(operand, Mirrored))
     return resolve_stream(stream, first_context((*operands, *sides)))

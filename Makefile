@@ -2,12 +2,13 @@
 PYTHON ?= python3
 CUDA ?= cu13
 VENV ?= .venv
+WAYS ?= wheel sdist git
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(CUDA)
 COMPILED := $(wildcard cudrv/_hot/*.pyx cudrv/_hot/*.pxd cudrv/sim/native/*)
 
-.PHONY: demo test bench lint
+.PHONY: demo test soak bench lint installs
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m cudrv demo $(if $(WAV),"$(WAV)")
@@ -15,8 +16,12 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	@$(BIN)/python -m pytest
 
+soak: $(INSTALLED)
+	@$(BIN)/python tests/soak.py
+
 bench: $(INSTALLED)
-	@$(BIN)/python -m pytest bench
+	@mkdir -p build
+	@$(BIN)/python -m pytest bench --benchmark-json build/bench.json
 
 lint: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet ruff mypy cython-lint import-linter
@@ -25,6 +30,10 @@ lint: $(INSTALLED)
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint cudrv/_hot/*.pyx cudrv/_hot/*.pxd
 	$(BIN)/mypy --strict cudrv
 	$(BIN)/lint-imports --no-cache --no-logo
+
+installs: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet build
+	$(BIN)/python tests/installs.py --extra $(CUDA) --ways $(WAYS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -20,6 +21,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The tests and their child processes share a cache that is not the user's.
 os.environ["CUDRV_CACHE_DIR"] = tempfile.mkdtemp(prefix="cudrv-tests-")
 atexit.register(shutil.rmtree, os.environ["CUDRV_CACHE_DIR"], ignore_errors=True)
+
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if not real_gpu_present():
     sim.install(devices=2, memory="2GiB")

@@ -61,7 +61,7 @@ def main():
         run(sys.executable, "-m", "build", "--outdir", top, ROOT, folder=top)
         urls = {"wheel": next(top.glob("*.whl")).as_uri(), "sdist": next(top.glob("*.tar.gz")).as_uri()}
         for way in arguments.ways:
-            check(f"cudrv[{arguments.extra}] @ {urls.get(way, f'git+{ROOT.as_uri()}')}", top / way)
+            check(f"cudrv[{arguments.extra}] @ {urls.get(way, f'git+file://localhost{ROOT}')}", top / way)
             print(f"Python {sys.version.split()[0]}, {way}: the demo and the README's example run")
 
 

@@ -89,6 +89,23 @@ def test_short_lived_streams_and_events_do_not_pile_up(common, handles):
     assert now["streams"] + now["events"] < before["streams"] + before["events"] + 100
 
 
+@counted
+@pytest.mark.parametrize("kind", ["own", "own, in a cycle", "borrowed"])
+def test_streams_that_nobody_waits_for_do_not_pile_up(common, handles, raw, kind):
+    """The module and the array remember each stream that has read them, until they learn that it is done."""
+    borrowed = [raw.stream() for _ in range(600 * (kind == "borrowed"))]
+    before, shared = handles(), cudrv.zeros(1, "f4")
+    for number in range(600):
+        stream = cudrv.Stream.from_handle(borrowed[number]) if borrowed else cudrv.Stream()
+        common.kernel("slow_copy")(shared, None, 0, 0, threads=1, stream=stream)
+        if "cycle" in kind:
+            stream.cycle = stream
+        del stream
+        gc.collect(0)
+    now = sim.live_handles()
+    assert now["streams"] + now["events"] < before["streams"] + before["events"] + (400 if borrowed else 100)
+
+
 def test_exit_with_live_objects_and_queued_work_is_silent(tmp_path):
     (tmp_path / "leave.py").write_text(f"""
 import cudrv

@@ -94,7 +94,8 @@ cdef class Record:
             if self.stamps[i].timeline == <PyObject*>timeline and self.stamps[i].loose == loose:
                 self.stamps[i].ticket = max(ticket, self.stamps[i].ticket)
                 return 0
-        if self.count == self.capacity:
+        # Not only once it is full: a stamp keeps its stream alive, and with that some device memory.
+        if self.count == self.capacity or self.stamps != self.inline_stamps:
             self.make_room()
         i = self.count
         self.count += 1

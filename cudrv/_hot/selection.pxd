@@ -13,6 +13,8 @@ cdef class ContextCore:
     cdef int index
     cdef readonly bint _primary
     cdef readonly dict _borrowed
+    # The serial numbers of timelines whose stream object was dropped with work that is not known to be done.
+    cdef object abandoned
     cdef readonly object handle
     cdef readonly object device
     cdef public StreamCore default_stream

@@ -5,8 +5,13 @@ from cpython.contextvars cimport PyContextVar_New, PyContextVar_Set, get_value
 from libc.stdint cimport uintptr_t
 
 from cudrv._hot.native cimport as_pointer, get_context, is_capturing
-from cudrv._hot.timeline cimport PER_THREAD
+from cudrv._hot.timeline cimport PER_THREAD, timeline_numbered
 from cudrv._hot.torch_watch cimport torch_stream
+
+from collections import deque
+
+cdef enum:
+    POLLS_AT_ONCE = 8
 
 selected = PyContextVar_New("cudrv.selected", NULL)
 cdef dict by_handle = {}
@@ -53,6 +58,7 @@ cdef class ContextCore:
         self.index = device.index
         self._primary = primary
         self._borrowed = {}
+        self.abandoned = deque()
         self.pointer = as_pointer(handle)
         self.handle = handle
         self.device = device
@@ -61,6 +67,14 @@ cdef class ContextCore:
     def _place(self):
         """For messages."""
         return f"device {self.index}" if self._primary else f"device {self.index} (context {self.handle:#x})"
+
+    def _poll_abandoned(self):
+        """Nobody else would ever ask after these, and the records that they used would keep them for good."""
+        cdef Timeline timeline
+        for _ in range(min(len(self.abandoned), POLLS_AT_ONCE)):
+            timeline = timeline_numbered(self.abandoned.popleft()) if self.abandoned else None
+            if timeline is not None and not timeline.reach(timeline.submitted, False):
+                self.abandoned.append(timeline.serial)
 
     def __enter__(self):
         push(self, self, None)
@@ -74,6 +88,14 @@ cdef class StreamCore:
     def __init__(self, ContextCore context not None, Timeline timeline not None):
         self.context = context
         self._timeline = timeline
+
+    def __del__(self):
+        cdef Timeline timeline = self._timeline
+        if timeline is None or timeline.submitted <= timeline.completed:
+            return
+        # One of PyTorch's pool is neither. It lasts anyway, and a query could meet the start of a capture on it.
+        if timeline.borrowed or timeline.owned_stream.queue is not None:
+            self.context.abandoned.append(timeline.serial)
 
     def __enter__(self):
         push(self, self.context, self)

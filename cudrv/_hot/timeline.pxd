@@ -58,4 +58,5 @@ cdef class Timeline:
     cdef int keep_up(self, object new_event) except -1
 
 
+cdef Timeline timeline_numbered(object serial)
 cdef int wait_for_event(Timeline timeline, Owned event, bint all_threads=*) except -1

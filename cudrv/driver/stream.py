@@ -35,6 +35,7 @@ class Stream(StreamCore):
     def __init__(self, priority: int = 0, *, device: int | Device | ContextCore | None = None) -> None:
         priority = max(-(2**31), min(operator.index(priority), 2**31 - 1))
         context = resolve_context(device)
+        context._poll_abandoned()
         owned = context._gate.create("cuStreamCreateWithPriority", "cuStreamDestroy", _NON_BLOCKING, priority)
         super().__init__(context, Timeline(context.handle, owned, context._gate.new_event()))
 
@@ -61,6 +62,7 @@ class Stream(StreamCore):
 
     @classmethod
     def _over(cls, context: ContextCore, handle: int) -> Self:
+        context._poll_abandoned()
         timeline = own_timeline(handle) or Timeline(
             context.handle, Owned(handle, None, None), context._gate.new_event(), handle != driver.LEGACY_STREAM
         )

@@ -4,6 +4,8 @@ import ctypes
 import dataclasses
 import gc
 import importlib
+import os
+import platform
 import random
 import statistics
 import subprocess
@@ -18,49 +20,14 @@ import pytest
 
 import cudrv
 from cudrv import sim
+from cudrv._api import cufft, driver, nvrtc
 from cudrv._hot.native import Current
+from results import Figures, Race, Result
 
 Burst = Callable[[int], object]
 PEERS = ("cupy", "torch", "cuda.core")
 
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    title: str
-    seconds: dict[str, float]
-    # For each contender, the most that cudrv's time may be as a multiple of its own.
-    targets: Mapping[str, float]
-
-    def lines(self) -> Iterator[str]:
-        yield self.title
-        for name, seconds in self.seconds.items():
-            ratio = self.seconds["cudrv"] / seconds
-            line = f"  {name:<38}{seconds * 1e6:10.3f} us"
-            if not name.startswith("cudrv"):
-                line += f"   cudrv takes {ratio:5.3f}x its time ({1 / ratio:5.2f}x its speed)"
-            if name in self.targets:
-                line += f"   target {self.targets[name]:5.3f}x: {'met' if ratio <= self.targets[name] else 'MISSED'}"
-            yield line
-        yield from (f"  {name:<38}not available here" for name in self.targets if name not in self.seconds)
-
-
-@dataclasses.dataclass(frozen=True)
-class Figures:
-    """Amounts other than times, and whether they meet their target."""
-
-    title: str
-    amounts: Mapping[str, str]
-    target: str
-    met: bool | None
-
-    def lines(self) -> Iterator[str]:
-        yield self.title
-        yield from (f"  {name:<38}{amount}" for name, amount in self.amounts.items())
-        verdict = "no peer is installed" if self.met is None else "met" if self.met else "MISSED"
-        yield f"  target, {self.target}: {verdict}"
-
-
-_results: list[Result | Figures] = []
+_results: list[Result] = []
 
 
 def _peer(name: str) -> ModuleType | None:
@@ -75,10 +42,28 @@ def pytest_sessionstart() -> None:
         pytest.exit("The benchmarks need a real GPU.", 1)
 
 
+def _versions() -> list[str]:
+    libraries = {"a driver for CUDA": driver.version(), "NVRTC": nvrtc.version(), "cuFFT": cufft.version()[:2]}
+    return [
+        f"{len(os.sched_getaffinity(0))} CPU cores",
+        *(f"{name} {'.'.join(map(str, version))}" for name, version in libraries.items()),
+        f"Python {platform.python_version()}",
+        *(f"{name} {module.__version__}" for name in PEERS if (module := _peer(name))),
+    ]
+
+
+def pytest_benchmark_update_machine_info(machine_info: dict[str, object]) -> None:
+    machine_info["cudrv"] = {"gpu": cudrv.Device(0).name, "versions": _versions()}
+
+
+def _keep(benchmark: Any, result: Result) -> None:
+    benchmark.extra_info.update(dataclasses.asdict(result))
+    _results.append(result)
+
+
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    versions = [f"{name} {module.__version__}" for name in PEERS if (module := _peer(name))]
     terminalreporter.section("time per call: medians of interleaved bursts")
-    terminalreporter.line(", ".join([cudrv.Device(0).name, *versions]))
+    terminalreporter.line(", ".join([cudrv.Device(0).name, *_versions()]))
     for result in _results:
         terminalreporter.line("\n" + "\n".join(result.lines()))
 
@@ -144,10 +129,11 @@ def repeated() -> Callable[[Callable[[], object]], Burst]:
 def report(benchmark: Any) -> Callable[..., None]:
     """Run `measure()` once. It returns the amounts by name, and whether they meet `target`."""
 
-    def report(title: str, target: str, measure: Callable[[], tuple[Mapping[str, str], bool | None]]) -> None:
+    def report(
+        title: str, target: str, measure: Callable[[], tuple[Mapping[str, str], bool | None]], limit: str | None = None
+    ) -> None:
         amounts, met = benchmark.pedantic(measure)
-        benchmark.extra_info.update(title=title, amounts=dict(amounts), target=target, met=met)
-        _results.append(Figures(title, amounts, target, met))
+        _keep(benchmark, Figures(title, amounts, target, met, limit))
 
     return report
 
@@ -168,6 +154,7 @@ def race(benchmark: Any) -> Callable[..., None]:
         rounds: int = 301,
         wait: bool = False,
         recorded: Mapping[str, float] | None = None,
+        limit: str | None = None,
     ) -> None:
         synchronize = cudrv.context().synchronize
         times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -189,7 +176,6 @@ def race(benchmark: Any) -> Callable[..., None]:
         seconds = {name: statistics.median(samples) for name, samples in times.items()}
         if recorded and "H200" in cudrv.Device(0).name:
             seconds |= recorded
-        benchmark.extra_info.update(title=title, seconds_per_call=seconds, targets=dict(targets))
-        _results.append(Result(title, seconds, targets))
+        _keep(benchmark, Race(title, seconds, targets, limit))
 
     return race

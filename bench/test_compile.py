@@ -41,7 +41,7 @@ def test_hit(report, tmp_path, path, most_ms):
         miss, hit = once(False), statistics.median(once(True) for _ in range(11))
         return {"miss": f"{miss:.0f} ms", "hit": f"{hit:.2f} ms"}, hit < most_ms
 
-    report(f"{path.name} to a kernel, as a new process's first call; a hit loads no NVRTC", f"{most_ms} ms", measure)
+    report(f"{path.name} to a kernel, as a new process's first call", f"a hit under {most_ms} ms", measure)
 
 
 def from_a_header():
@@ -81,6 +81,7 @@ def test_cold(race, tmp_path, title, source, headers, rounds):
     cudrv.configure(cache_dir=tmp_path)
     try:
         contenders = {"cudrv": ours, "bare NVRTC": bare}
-        race(f"cold compilation of {title}, into the cache", contenders, {"bare NVRTC": 1.3}, calls=1, rounds=rounds)
+        title = f"cold compilation of {title}, into the cache"
+        race(title, contenders, {"bare NVRTC": 1.3}, calls=1, rounds=rounds, limit="bare NVRTC")
     finally:
         cudrv.configure(cache_dir=before)

@@ -8,6 +8,8 @@ import pytest
 import cudrv
 from cudrv._api import cufft
 
+BARE = "cuFFT in a C loop"
+
 
 def repeated(function, x):
     def burst(calls):
@@ -38,7 +40,7 @@ def contenders(peers, floor):
         for result in (out, cudrv.fft.fft(x)):
             np.testing.assert_allclose(result.reshape(-1, length)[-1].to_host(), expected, atol=1e-3)
 
-        found = {"cudrv": repeated(cudrv.fft.fft, x), "bare cuFFT in a C loop": in_c}
+        found = {"cudrv": repeated(cudrv.fft.fft, x), BARE: in_c}
         if torch := peers.get("torch"):
             found["torch.fft.fft"] = repeated(torch.fft.fft, torch.from_numpy(host).cuda())
         if cupy := peers.get("cupy"):
@@ -50,9 +52,11 @@ def contenders(peers, floor):
 
 
 def test_small(race, contenders):
-    race("fft of 1024 points, host time", contenders(1, 1024), {"torch.fft.fft": 1 / 2})
+    race("fft of 1024 points, host time", contenders(1, 1024), {"torch.fft.fft": 1 / 2}, limit=BARE)
 
 
 def test_large(race, contenders):
-    targets = {"bare cuFFT in a C loop": 1.02}
-    race("fft of 32768 x 4096, until done", contenders(32768, 4096), targets, calls=10, rounds=41, wait=True)
+    targets = {BARE: 1.02}
+    race(
+        "fft of 32768 x 4096, until done", contenders(32768, 4096), targets, calls=10, rounds=41, wait=True, limit=BARE
+    )

@@ -10,7 +10,7 @@ import cudrv
 from cudrv.field import BabyBear, KoalaBear, KoalaBear4, lde, ntt
 
 WORDS = 1 << 28
-COPY, SPPARK = "device copy of as many bytes", "sppark, recorded"
+COPY, SPPARK = "device copy", "sppark"
 # Columns, their length, the order, sppark's seconds for all of them, and the most that cudrv may take.
 TRANSFORMS = [
     (8, 1 << 24, True, 8 * 221e-6, 8 * 147e-6),
@@ -47,7 +47,7 @@ def cupy_add(cupy):
 def run(race, repeated):
     def run(title, actions, targets, recorded=None):
         contenders = {name: repeated(action) for name, action in actions.items()}
-        race(title, contenders, targets, calls=20, rounds=15, wait=True, recorded=recorded)
+        race(title, contenders, targets, calls=20, rounds=15, wait=True, recorded=recorded, limit=COPY)
 
     return run
 
@@ -74,7 +74,7 @@ def test_arithmetic(run, peers, left, operation, right):
     }
     if (cupy := peers.get("cupy")) and (left, operation, right) == (KoalaBear, "add", KoalaBear):
         add, a, b = cupy_add(cupy), cupy.asarray(x.raw.to_host()), cupy.asarray(y.raw.to_host())
-        actions["cupy.ElementwiseKernel"] = lambda: add(a, b)
+        actions["cupy"] = lambda: add(a, b)
         assert np.array_equal(add(a, b).get(), (x + y).raw.to_host())
     run(f"{left} {operation} {right}, 2^{count.bit_length() - 1} elements", actions, {COPY: 1 / 0.9})
 
@@ -84,7 +84,7 @@ def test_host_time(race, repeated, peers):
     actions = {"cudrv": lambda: x + y, "cudrv, ntt": lambda: ntt(x)}
     if cupy := peers.get("cupy"):
         add, a, b = cupy_add(cupy), cupy.asarray(x.raw.to_host()), cupy.asarray(y.raw.to_host())
-        actions["cupy.ElementwiseKernel"] = lambda: add(a, b)
+        actions["cupy"] = lambda: add(a, b)
     race("KoalaBear add, 1024 elements, host time", {name: repeated(action) for name, action in actions.items()}, {})
 
 
@@ -106,8 +106,8 @@ def test_transform(run, columns, length, bit_reversed, sppark, most):
         "cudrv, in place": lambda: forward(spare, out=spare),
         "cudrv, inverse": lambda: forward(baby, inverse=True),
         "cudrv, on a coset": lambda: forward(baby, shift=BabyBear.generator),
-        "cudrv, lde of half of each column": lambda: lde(half, 1, bit_reversed=bit_reversed),
-        "one device copy": raw.copy,
+        "cudrv, lde of half": lambda: lde(half, 1, bit_reversed=bit_reversed),
+        COPY: raw.copy,
     }
     half = baby[:, : length // 2].copy()
     run(f"BabyBear {title}", actions, {SPPARK: most / sppark}, {SPPARK: sppark})

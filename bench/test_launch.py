@@ -74,11 +74,11 @@ def test_launch(race, peers, floor):
         # As in a program that uses both.
         torch.cuda.init()
     if "cuda.core" in peers:
-        contenders["cuda.core, all prebuilt"] = core_contender(peers["cuda.core"], x, sink)
+        contenders["cuda.core"] = core_contender(peers["cuda.core"], x, sink)
     if "cupy" in peers:
-        contenders["CuPy RawKernel, all prebuilt"] = cupy_contender(peers["cupy"])
-    targets = {"C loop": 1.10, "cuda.core, all prebuilt": 1.0, "CuPy RawKernel, all prebuilt": 1 / 1.5}
-    race("launch with 4 arguments", contenders, targets, rounds=1001)
+        contenders["CuPy RawKernel"] = cupy_contender(peers["cupy"])
+    targets = {"C loop": 1.10, "cuda.core": 1.0, "CuPy RawKernel": 1 / 1.5}
+    race("launch with 4 arguments", contenders, targets, rounds=1001, limit="C loop")
     assert (y.to_host() == 2 * sum(launched)).all()
 
 
@@ -126,16 +126,16 @@ def test_launch_with_tensors(race, peers, floor, stream):
                     for _ in range(calls):
                         kernel((1,), (N,), (a, cupy.from_dlpack(x), cupy.from_dlpack(sink), n))
 
-            contenders["CuPy RawKernel, by DLPack"] = by_dlpack
-        race(f"launch with two PyTorch tensors, on its {stream} stream", contenders, {"C loop": 1.3})
+            contenders["CuPy by DLPack"] = by_dlpack
+        race(f"launch with two PyTorch tensors, on its {stream} stream", contenders, {"C loop": 1.3}, limit="C loop")
         assert (y == 2 * sum(launched)).all()
 
 
 def test_launch_with_cupy_arrays(race, peers):
     cupy = peers.get("cupy") or pytest.skip("CuPy is not installed")
     axpy, x, y, launched = cudrv.compile(SOURCE).kernel("axpy"), cupy.ones(N, "f4"), cupy.zeros(N, "f4"), []
-    contenders = {"cudrv": axpy_burst(axpy, x, y, launched), "CuPy RawKernel, all prebuilt": cupy_contender(cupy)}
-    race("launch with two CuPy arrays", contenders, {"CuPy RawKernel, all prebuilt": 1.0}, rounds=1001)
+    contenders = {"cudrv": axpy_burst(axpy, x, y, launched), "CuPy RawKernel": cupy_contender(cupy)}
+    race("launch with two CuPy arrays", contenders, {"CuPy RawKernel": 1.0}, rounds=1001)
     assert (y == 2 * sum(launched)).all()
 
 
@@ -161,6 +161,6 @@ def test_graph(race, floor, wait):
         replayed.append(calls)
 
     title = f"replay of 100 kernels over 10 arrays, {'until done' if wait else 'host time'}"
-    contenders = {"cudrv": replays, "cuGraphLaunch in a C loop": in_c, "C loop again": in_c}
-    race(title, contenders, {"cuGraphLaunch in a C loop": 1.05}, calls=20, wait=wait)
+    contenders = {"cudrv": replays, "C loop": in_c, "C loop again": in_c}
+    race(title, contenders, {"C loop": 1.05}, calls=20, wait=wait, limit="C loop")
     assert (arrays[9].to_host() == 1 + 11 * sum(replayed)).all()

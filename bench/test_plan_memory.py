@@ -2,35 +2,28 @@
 
 import gc
 import random
-import resource
-from pathlib import Path
 
 import cudrv
-from cudrv._api import driver
 from cudrv.sizes import format_size
+from support import MiB, device_bytes, host_bytes
 
-MiB = 1 << 20
 
-
-def device_bytes():
+def used():
+    """Bytes on the host and on the device."""
     cudrv.context().synchronize()
-    return cudrv.context().device.total_memory - driver.free_memory()
-
-
-def host_bytes():
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    return host_bytes(), device_bytes()
 
 
 def test_large_odd_lengths(report, peers):
     lengths = range(2**24 + 1, 2**24 + 33, 2)
 
     def growth(fft, x):
-        before, used = device_bytes(), []
+        before, after = used()[1], []
         for length in lengths:
             fft(x[:length])
-            used.append(device_bytes())
-        return max(used) - before
+            after.append(used()[1])
+        return max(after) - before
 
     def measure():
         grown = {"cudrv": growth(cudrv.fft.fft, cudrv.zeros(max(lengths), "c8"))}
@@ -44,11 +37,11 @@ def test_large_odd_lengths(report, peers):
 def test_many_lengths(report):
     def measure():
         lengths, x, marks = random.Random(0).sample(range(2, 1 << 18), 2000), cudrv.zeros(1 << 18, "c8"), {}
-        start = host_bytes(), device_bytes()
+        start = used()
         for count, length in enumerate(lengths, 1):
             cudrv.fft.fft(x[:length])
-            if count % 500 == 0:
-                marks[count] = host_bytes() - start[0], device_bytes() - start[1]
+            if count % 1000 == 0:
+                marks[count] = [now - before for now, before in zip(used(), start, strict=True)]
         amounts = {
             f"after {count}": f"host {host / MiB:+.1f} MiB, device {device / MiB:+.1f} MiB"
             for count, (host, device) in marks.items()

@@ -65,7 +65,7 @@ def test_peak(report, peers, fill):
         return {name: format_size(peak) for name, peak in peaks.items()}, torch and peaks["cudrv"] <= peaks["torch"]
 
     title = f"peak reserved over {STEPS} allocations, " + ("each filled on its stream" if fill else "with no work")
-    report(title, "no higher than torch", measure)
+    report(title, "no higher than torch", measure, limit="live")
 
 
 @pytest.mark.parametrize("kind", ["pool", "arena"])

@@ -5,6 +5,7 @@ import pytest
 
 import cudrv
 
+COPY = "device copy"
 LARGE = (32768, 4096)
 # The signal's shape, and the axis. Real inverses get the half spectrum of that shape.
 ONE_AXIS = [
@@ -43,7 +44,7 @@ def run(race, repeated):
         calls, rounds = (5, 15) if nbytes > 16 << 20 else (50, 41)
         targets = {name: target for name in actions if name in ("torch", "cupy")}
         contenders = {name: repeated(action) for name, action in actions.items()}
-        race(title, contenders, targets, calls=calls, rounds=rounds, wait=True)
+        race(title, contenders, targets, calls=calls, rounds=rounds, wait=True, limit=COPY)
 
     return run
 
@@ -81,7 +82,11 @@ def test_defaults(run, peers, name, shape, keywords):
 def test_fused_inverse(run, peers):
     host = values(LARGE, "c8")
     x = cudrv.to_device(host)
-    actions = {"cudrv": lambda: cudrv.fft.ifft(x, fuse=True), "cudrv, not fused": lambda: cudrv.fft.ifft(x)}
+    actions = {
+        "cudrv": lambda: cudrv.fft.ifft(x, fuse=True),
+        "cudrv, not fused": lambda: cudrv.fft.ifft(x),
+        COPY: x.copy,
+    }
     if torch := peers.get("torch"):
         tensor = torch.from_numpy(host).cuda()
         actions["torch"] = lambda: torch.fft.ifft(tensor)
@@ -95,6 +100,7 @@ def test_fused_filter(run, peers):
     actions = {
         "cudrv": lambda: cudrv.fft.apply_filter(x, h, fuse=True),
         "cudrv, not fused": lambda: cudrv.fft.apply_filter(x, h),
+        COPY: x.copy,
     }
     if torch := peers.get("torch"):
         tensor, factor = torch.from_numpy(host).cuda(), torch.from_numpy(response).cuda()

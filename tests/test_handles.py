@@ -10,7 +10,8 @@ import pytest
 
 import cudrv
 from cudrv import sim
-from support import KERNELS, python
+from guests import Consumed
+from support import KERNELS, SLOW_MS, python
 
 counted = pytest.mark.simulator("it counts calls and handles")
 
@@ -104,6 +105,29 @@ def test_streams_that_nobody_waits_for_do_not_pile_up(common, handles, raw, kind
         gc.collect(0)
     now = sim.live_handles()
     assert now["streams"] + now["events"] < before["streams"] + before["events"] + (400 if borrowed else 100)
+
+
+@counted
+def test_arrays_do_not_keep_the_streams_that_made_them(handles):
+    before, arrays = handles(), [cudrv.full(1, value, "i4", stream=cudrv.Stream()) for value in range(400)]
+    assert sim.live_handles()["streams"] < before["streams"] + 100
+    assert [array.to_host()[0] for array in arrays] == list(range(400))
+
+
+def test_dropped_stream_lasts_while_it_is_busy_shared_or_exported_to(common):
+    busy, shared, consumer = cudrv.Stream(), cudrv.Stream(), cudrv.Stream()
+    x, y, handle = cudrv.full(1, 3, "f4"), cudrv.zeros(1, "f4"), consumer.handle
+    twin, capsule = cudrv.Stream.from_handle(shared.handle), y.__dlpack__(stream=consumer)
+    common.kernel("slow_copy")(x, y, 1, SLOW_MS, threads=1, stream=busy)
+    event = busy.record()
+    del busy, shared, consumer
+    for _ in range(200):
+        cudrv.Stream()
+    consumed = Consumed(capsule)
+    assert consumed.values(handle) == 3
+    common.kernel("axpy")(1.0, x, y, 1, threads=1, stream=twin)
+    assert (twin.handle != 1, y.to_host()[0], event.done()) == (True, 6, True)
+    consumed.release()
 
 
 def test_exit_with_live_objects_and_queued_work_is_silent(tmp_path):

@@ -20,6 +20,12 @@ cdef class Peer:
     def __init__(self, Timeline timeline, bint writes):
         self.fixed = timeline
         self.writes = writes
+        if timeline is not None:
+            timeline.users += 1
+
+    def __dealloc__(self):
+        if self.fixed is not None:
+            self.fixed.lose_user()
 
     cdef Timeline timeline(self):
         return self.fixed
@@ -94,7 +100,7 @@ cdef class Record:
             if self.stamps[i].timeline == <PyObject*>timeline and self.stamps[i].loose == loose:
                 self.stamps[i].ticket = max(ticket, self.stamps[i].ticket)
                 return 0
-        # Not only once it is full: a stamp keeps its stream alive, and with that some device memory.
+        # Not only once it is full: a stamp keeps its timeline and that one's events alive.
         if self.count == self.capacity or self.stamps != self.inline_stamps:
             self.make_room()
         i = self.count

@@ -13,7 +13,7 @@ cdef class ContextCore:
     cdef int index
     cdef readonly bint _primary
     cdef readonly dict _borrowed
-    # The serial numbers of timelines whose stream object was dropped with work that is not known to be done.
+    # The serial numbers of timelines that have lost their last user.
     cdef object abandoned
     cdef readonly object handle
     cdef readonly object device

@@ -69,11 +69,11 @@ cdef class ContextCore:
         return f"device {self.index}" if self._primary else f"device {self.index} (context {self.handle:#x})"
 
     def _poll_abandoned(self):
-        """Nobody else would ever ask after these, and the records that they used would keep them for good."""
+        """Nobody else would ever ask after these, and the records that they used would keep their handles for good."""
         cdef Timeline timeline
         for _ in range(min(len(self.abandoned), POLLS_AT_ONCE)):
             timeline = timeline_numbered(self.abandoned.popleft()) if self.abandoned else None
-            if timeline is not None and not timeline.reach(timeline.submitted, False):
+            if timeline is not None and not timeline.wind_up():
                 self.abandoned.append(timeline.serial)
 
     def __enter__(self):
@@ -84,18 +84,19 @@ cdef class ContextCore:
         leave(self)
 
 
+@cython.no_gc_clear
 cdef class StreamCore:
     def __init__(self, ContextCore context not None, Timeline timeline not None):
         self.context = context
         self._timeline = timeline
-
-    def __del__(self):
-        cdef Timeline timeline = self._timeline
-        if timeline is None or timeline.submitted <= timeline.completed:
-            return
+        timeline.users += 1
         # One of PyTorch's pool is neither. It lasts anyway, and a query could meet the start of a capture on it.
         if timeline.borrowed or timeline.owned_stream.queue is not None:
-            self.context.abandoned.append(timeline.serial)
+            timeline.abandoned = context.abandoned
+
+    def __dealloc__(self):
+        if self._timeline is not None:
+            self._timeline.lose_user()
 
     def __enter__(self):
         push(self, self.context, self)

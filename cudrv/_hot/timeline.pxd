@@ -38,7 +38,12 @@ cdef class Timeline:
     cdef list followers
     # What stands in for the driver, where this is no single stream.
     cdef object barrier
+    # How many stream objects and peers can still queue work, and where the last of them puts `serial`, if anywhere.
+    cdef Py_ssize_t users
+    cdef object abandoned
 
+    cdef int lose_user(self) except -1
+    cdef bint wind_up(self) except -1
     cdef int acquire(self) except -1
     cdef void release(self) noexcept
     cpdef object capture(self)

@@ -46,6 +46,7 @@ cdef uint64_t last_serial = 0
 cdef dict serials = {}
 cdef object capture_on = None
 cdef object per_thread_watcher = None
+cdef Owned NO_STREAM = Owned(LEGACY, None, None)
 
 
 def set_capture_source(source):
@@ -84,7 +85,7 @@ def timelines_in(context):
 @cython.final
 @cython.no_gc
 cdef class Timeline:
-    """One stream's place in the order. Stamps keep it, and so the raw stream, alive after its `Stream` is gone.
+    """One stream's place in the order. Stamps keep it alive after its `Stream` is gone.
 
     Releasing one runs no Python code, which keeps stamping atomic.
     """
@@ -130,6 +131,26 @@ cdef class Timeline:
         """The handle, for code other than cudrv's."""
         self.watched = <uintptr_t>self.stream != LEGACY
         return self.owned_stream.handle
+
+    cdef int lose_user(self) except -1:
+        self.users -= 1
+        if not self.users and self.abandoned is not None:
+            self.abandoned.append(self.serial)
+        return 0
+
+    cdef bint wind_up(self) except -1:
+        """Release a raw stream that has no users, once it is done. Returns whether nothing is left to do."""
+        if not self.users and not self.reach(self.submitted, False):
+            return False
+        if self.users or self.owned_stream.queue is None:
+            return True
+        if self.issued > self.completed:
+            return False
+        serials.pop(<uintptr_t>self.stream, None)
+        # A thread that has seen a ticket unfinished may still be on its way to the stream, so it gets a harmless one.
+        self.stream, self.watched = <void*>LEGACY, False
+        self.owned_stream = NO_STREAM
+        return True
 
     cpdef object capture(self):
         """The capture that the stream is in, or None. The stream must be known to exist."""
@@ -281,7 +302,9 @@ cdef class Timeline:
         cdef uint64_t ticket = self.submitted
         cdef dict followed = self.followed.copy() if self.followed else None
         cdef Timeline other
-        if not ask(self.context, self.stream, block, False):
+        # Held here and below, lest another thread wind the stream up while the driver uses it.
+        cdef Owned stream = self.owned_stream
+        if not ask(self.context, stream.pointer, block, False):
             return False
         if <uintptr_t>self.stream == PER_THREAD:
             # Its last operation may have been another thread's.
@@ -412,9 +435,10 @@ cdef int record_event(Timeline timeline, Owned event) except -1:
     if timeline.barrier is not None:
         timeline.barrier.record(event.handle)
         return 0
+    cdef Owned stream = timeline.owned_stream
     cdef int status, pushed = enter_context(timeline.context)
     with nogil:
-        status = driver.cuEventRecord(event.pointer, timeline.stream)
+        status = driver.cuEventRecord(event.pointer, stream.pointer)
     leave_context(pushed)
     return check("cuEventRecord", status)
 
@@ -424,7 +448,8 @@ cdef int wait_for_event(Timeline timeline, Owned event, bint all_threads=False) 
         timeline.barrier.wait(event.handle)
         return 0
     # Every thread's own default stream follows the legacy one.
-    cdef void* stream = <void*>LEGACY if all_threads and <uintptr_t>timeline.stream == PER_THREAD else timeline.stream
+    cdef Owned owned = timeline.owned_stream
+    cdef void* stream = <void*>LEGACY if all_threads and <uintptr_t>owned.pointer == PER_THREAD else owned.pointer
     # All work on such a stream starts with a wait.
     if <uintptr_t>stream == PER_THREAD:
         per_thread_watcher(<uintptr_t>timeline.context)

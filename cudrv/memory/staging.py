@@ -49,7 +49,8 @@ class Stager(StagerCore):
         # With fewer lanes, or none, the copy is only slower.
         with reclaiming, contextlib.suppress(OutOfMemoryError):
             if self._timeline is None:
-                self._timeline = Stream(device=self._context)._timeline
+                self._stream = Stream(device=self._context)
+                self._timeline = self._stream._timeline
             lanes = list(self._lanes)
             try:
                 while len(lanes) < count and self._pinned.has_room(LANE_BYTES):

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import pickle
+import sys
 import types
 
 import numpy as np
@@ -12,7 +13,7 @@ from cuda.bindings import driver
 import cudrv
 import guests
 from cudrv import sim
-from support import SLOW_MS, in_threads, noise, without_waits
+from support import SLOW_MS, MiB, device_bytes, in_threads, noise, without_waits
 
 N = 16
 VALUES = noise(N, "f4")
@@ -269,6 +270,27 @@ def test_each_call_as_a_threads_first_act_leaves_its_context_as_it_was(common, r
         handle = {"none": 0, "primary": cudrv.context(0).handle, "foreign": foreign}[kind]
         for act in acts:
             assert in_threads(1, lambda _, act=act: first_act(act, handle)) == [(handle, 0)], act
+
+
+@pytest.mark.simulator("it fills the device")
+def test_library_that_empties_its_cache_leaves_the_threads_context_alone(monkeypatch):
+    primary = cudrv.context()
+    with own_context() as handle:
+        borrowed = cudrv.Context.from_handle(handle)
+        hoard = guests.call("cuMemAlloc", borrowed.device.total_memory - device_bytes() - 8 * MiB)
+
+        def empty_cache():
+            guests.call("cuMemFree", hoard)
+            # As cudaSetDevice does.
+            driver.cuCtxSetCurrent(primary.handle)
+
+        monkeypatch.setitem(
+            sys.modules, "torch", types.SimpleNamespace(cuda=types.SimpleNamespace(empty_cache=empty_cache))
+        )
+        assert cudrv.empty(64 * MiB, "u1").context is borrowed
+        assert current_context() == handle
+        borrowed.allocator.trim()
+        borrowed.synchronize()
 
 
 def test_borrowed_stream_follows_any_number_of_readers(common, raw):

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 
+from cudrv._api import driver
 from cudrv._hot.selection import ContextCore
 
 
@@ -18,3 +19,5 @@ def empty_caches(context: ContextCore) -> None:
         with contextlib.suppress(AttributeError, RuntimeError):
             if free and cupy:
                 cupy.get_default_memory_pool().free_all_blocks()
+        # PyTorch visits each device, and ends on a primary context.
+        driver.call("cuCtxSetCurrent", context.handle)

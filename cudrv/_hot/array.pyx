@@ -14,9 +14,14 @@ from cudrv._hot.untracked cimport UntrackedRecord
 
 cdef extern from *:
     """
-    #define cudrv_new(kind, arguments) ((PyTypeObject*)(kind))->tp_new((PyTypeObject*)(kind), arguments, NULL)
+    static inline PyObject* cudrv_new(PyObject* kind, PyObject* arguments) {
+        PyObject* made = ((PyTypeObject*)kind)->tp_new((PyTypeObject*)kind, arguments, NULL);
+        if (made && PyType_IS_GC((PyTypeObject*)kind)) PyObject_GC_UnTrack(made);
+        return made;
+    }
     """
-    object cudrv_new(type kind, tuple arguments)
+    # The collector sees nothing inside an array. Left on its list, one would touch two others as it is freed.
+    object cudrv_new(object kind, object arguments)
 
 cdef object ndarray = numpy.ndarray
 cdef type array_type = ArrayCore

@@ -8,19 +8,20 @@ from cudrv._hot.order cimport Record
 
 @cython.final
 cdef class Block(Record):
+    # What an arena uses comes first, so that it touches few cache lines.
     cdef readonly address_t ptr
     cdef readonly Py_ssize_t size
     cdef readonly bint cached
-    # The order in which blocks were last given back.
-    cdef readonly unsigned long long given_at
-    # What it has beyond the size that was asked for, while it is lent to a smaller request.
-    cdef Py_ssize_t overhang
     # Its neighbours on a shelf, while it is cached.
     cdef PyObject* older
     cdef PyObject* newer
     # Its neighbours by address, in a heap.
     cdef PyObject* below
     cdef PyObject* above
+    # The order in which blocks were last given back.
+    cdef readonly unsigned long long given_at
+    # What it has beyond the size that was asked for, while it is lent to a smaller request.
+    cdef Py_ssize_t overhang
 
 
 # Cached blocks, as a linked list that holds a reference to each.

@@ -267,7 +267,7 @@ cdef int begin_slowly(Timeline timeline, Use* uses, Py_ssize_t count, int pushed
     cdef list followers
     cdef Py_ssize_t i
     try:
-        capture = timeline.capture()
+        capture = timeline.capture_in_context()
         if capture is not None:
             # Nothing runs now, so nothing is stamped.
             for i in range(count):

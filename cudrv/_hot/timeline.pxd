@@ -47,6 +47,7 @@ cdef class Timeline:
     cdef int acquire(self) except -1
     cdef void release(self) noexcept
     cpdef object capture(self)
+    cdef object capture_in_context(self)
     cdef bint is_barred(self) except -1
     cdef int refuse_late(self) except -1
     cdef uint64_t take_ticket(self) noexcept

@@ -154,15 +154,19 @@ cdef class Timeline:
 
     cpdef object capture(self):
         """The capture that the stream is in, or None. The stream must be known to exist."""
-        cdef int pushed
+        if self.watched:
+            check_not_reset(self.context)
+        return self.capture_in_context()
+
+    cdef object capture_in_context(self):
+        """`capture`, for a caller that has just entered the context and so knows that it has not been reset."""
         if not self.watched:
             return None
         if self.barrier is not None:
             return self.barrier.capture()
-        check_not_reset(self.context)
         if <uintptr_t>self.stream != PER_THREAD and not is_capturing(self.stream):
             return None
-        pushed = enter_context(self.context)
+        cdef int pushed = enter_context(self.context)
         try:
             return capture_on(self)
         finally:

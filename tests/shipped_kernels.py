@@ -10,6 +10,7 @@ import cudrv
 import fields
 from cudrv import mersenne, sim
 from cudrv.cli import demo
+from cudrv.fft import columns
 from cudrv.field import BabyBear, KoalaBear4, lde, ntt
 from cudrv.mersenne import trial
 from support import noise, relative_error, widened
@@ -26,9 +27,13 @@ def copies():
 
 
 def transforms():
+    columns._LEAST_BYTES = 1
     for name, dtype, shape, keywords in [
         ("ifft", "c8", (3, 20), {}),
         ("ifft", "c8", (5, 7, 9), {"axis": 1, "n": 11}),
+        ("fft", "c8", (4096, 4), {"axis": 0}),
+        ("ifft", "c8", (3, 2048, 5), {"axis": 1}),
+        ("fft", "c8", (3, 512, 7), {"axis": 1}),
         ("rfft", "i2", (3, 15), {}),
         ("irfft2", "c16", (3, 5, 7), {}),
     ]:

@@ -32,7 +32,7 @@ def arrange(stage: Stage, source: Operand, target: Operand) -> Arrangement | Non
     """How cuFFT makes `stage` between the two where they lie, if it can."""
     # cuFFT wants even a real pointer aligned to a complex element.
     pair = 2 * stage.real.itemsize
-    if not all(operand.alignment >= pair and _is_nested(operand) for operand in (source, target)):
+    if not all(operand.alignment >= pair and operand.nested for operand in (source, target)):
         return None
     others = [axis for axis in range(len(stage.shape)) if axis not in stage.axes]
     batches = simplified(Axis(stage.shape[axis], target.strides[axis], source.strides[axis]) for axis in others)
@@ -62,16 +62,6 @@ def _bears_strides(stage: Stage, lengths: Sequence[int]) -> bool:
     if has_large_factor(length):
         return stage.kind == "c2c" and length <= _LONGEST_STRIDED_BLUESTEIN
     return length <= (_LONGEST_STRIDED_COMPLEX if stage.kind == "c2c" else _LONGEST_STRIDED_REAL)
-
-
-def _is_nested(operand: Operand) -> bool:
-    """Whether each axis steps forward, by whole elements, and past all of the narrower ones."""
-    reach = operand.dtype.itemsize
-    for stride, extent in sorted(operand.steps):
-        if stride < reach or stride % operand.dtype.itemsize:
-            return False
-        reach += stride * (extent - 1)
-    return True
 
 
 def _side(operand: Operand, axes: Sequence[int], distance: int) -> Side | None:

@@ -71,10 +71,10 @@ def _first(
     if fuse:
         # Where cuFFT cannot fuse, passes give the same result.
         with contextlib.suppress(CufftError, UnavailableError):
-            route = build(Planner(given, x.context.device), *arguments)
+            route = build(Planner(given, x.context.device, fuse=True), *arguments)
             plans = route.plans(cache, stream)
     if plans is None:
-        route = build(Planner(given), *arguments)
+        route = build(Planner(given, x.context.device), *arguments)
         plans = route.plans(cache, stream)
     hot.remember(route, cache, request, x, out, factor)
     result: ArrayCore = route.run(plans, x, out, factor, None, stream)

@@ -49,6 +49,16 @@ class Operand(NamedTuple):
     def contiguous(self) -> bool:
         return self.steps == Operand.packed(self.slot, self.shape, self.dtype).steps
 
+    @property
+    def nested(self) -> bool:
+        """Whether each axis steps forward, by whole elements, and past all of the narrower ones."""
+        reach = self.dtype.itemsize
+        for stride, extent in sorted(self.steps):
+            if stride < reach or stride % self.dtype.itemsize:
+                return False
+            reach += stride * (extent - 1)
+        return True
+
     def cut(self, shape: Dims) -> "Operand":
         """With no axis longer than in `shape`."""
         return self._replace(shape=tuple(map(min, self.shape, shape)))

@@ -8,7 +8,7 @@ import numpy as np
 from cudrv._hot.array import ArrayCore, may_overlap
 from cudrv._hot.fft_route import FACTOR, INPUT, OUTPUT, TEMPORARY, Execution, Pass, Route
 from cudrv.driver.device import Device
-from cudrv.fft import fusion, passes
+from cudrv.fft import columns, fusion, passes
 from cudrv.fft.arrangement import Arrangement, arrange
 from cudrv.fft.numbers import DType, is_complex
 from cudrv.fft.operands import Operand, Stage
@@ -64,14 +64,18 @@ class Planner:
     """Builds one route: call `aim`, then `multiply` and `transform` as needed, then `finish`.
 
     A scale or a factor is left for the next pass that is needed anyway. Where there is none it gets a pass of its own,
-    or with `fuse_on` a callback on the execution before. With `direct`, no transposes are added for speed alone.
+    or with `fuse` a callback on the execution before. With `direct`, no transposes are added for speed alone.
+    With no `device`, nothing is fused and cuFFT makes every transform.
     """
 
-    def __init__(self, given: Operands, fuse_on: Device | None = None, *, direct: bool = False) -> None:
+    def __init__(
+        self, given: Operands, device: Device | None = None, *, fuse: bool = False, direct: bool = False
+    ) -> None:
         self.given = given
         self.current = given.x
         """The data after the steps so far."""
-        self._fuse_on = fuse_on
+        self._device = device
+        self._fuse_on = device if fuse else None
         self._direct = direct
         self._steps: list[Pass | _Run] = []
         self._sizes: dict[int, int] = {}
@@ -104,6 +108,13 @@ class Planner:
         shape = np.broadcast_shapes(self.current.shape, factor.shape)
         self.current, self._factor = self.current.broadcast(shape), factor.broadcast(shape)
 
+    def sweeps(self, shape: Dims, real: DType, axis: int) -> bool:
+        """Whether cudrv's own kernel is to transform this axis of complex data in C order."""
+        out = self.given.out
+        if out is not None and is_complex(out.dtype) and out.shape == shape and out.steps and not columns.reach(out):
+            return False
+        return self._device is not None and columns.suit(self._device, shape, real, axis)
+
     def transform(self, stage: Stage, load: Hook | None = None, store: Hook | None = None) -> None:
         """Cut or pad the data to the stage's input, and transform it."""
         if not self._target.nbytes:
@@ -112,6 +123,12 @@ class Planner:
         if not passes.is_addressable(self.current):
             self.pack()
         fits = (self.current.shape, self.current.dtype) == stage.source
+        if stage.kind == "c2c" and len(stage.axes) == 1 and self.sweeps(stage.shape, stage.real, stage.axes[0]):
+            if not fits or self._factor:
+                self._convert(next(filter(columns.reach, self._places(stage))))
+            if columns.reach(self.current):
+                self._sweep(stage)
+                return
         # cuFFT destroys the input of a complex-to-real transform.
         in_reach = fits and (stage.kind != "c2r" or self.current.slot >= TEMPORARY)
         run = next(self._runs(stage, self.current), None) if in_reach else None
@@ -148,17 +165,39 @@ class Planner:
         yield Operand.packed(self._free_slot(self.current), shape, dtype)
         yield Operand.packed(self._free_slot(self.current), shape, dtype, stage.axes)
 
-    def _runs(self, stage: Stage, source: Operand) -> Iterator[_Run]:
-        """The executions that could read `source`, the best first."""
+    def _targets(self, stage: Stage, source: Operand) -> list[Operand]:
+        """Where the stage could put what it makes of `source`, the best first."""
         shape, dtype = stage.target
         targets = [self._target] if (self._target.shape, self._target.dtype) == stage.target else []
         if stage.kind == "c2c" and source.slot != INPUT:
             targets.append(source)
         targets += [Operand.packed(self._free_slot(source), shape, dtype, axes) for axes in ((), stage.axes)]
-        for target in targets:
-            arrangement = None if self._clashes(source, target) else arrange(stage, source, target)
+        return [target for target in targets if not self._clashes(source, target)]
+
+    def _runs(self, stage: Stage, source: Operand) -> Iterator[_Run]:
+        """The executions that could read `source`, the best first."""
+        for target in self._targets(stage, source):
+            arrangement = arrange(stage, source, target)
             if arrangement and (arrangement.beats_transposing or self._direct):
                 yield _Run(stage, source, target, arrangement)
+
+    def _sweep(self, stage: Stage) -> None:
+        source = self.current
+        target = next(filter(columns.reach, self._targets(stage, source)))
+        if columns.one_sweep_will_do(stage, target):
+            action = columns.sweep(stage, target, source, self._scale)
+        else:
+            between = source if source.slot >= TEMPORARY else Operand.packed(TEMPORARY, *stage.source)
+            self._steps.append(Pass(columns.first_sweep(stage, between, source), between.slot, source.slot))
+            self._advance(between)
+            source = between
+            target = next(
+                place for place in self._targets(stage, source) if place.slot != source.slot and columns.reach(place)
+            )
+            action = columns.second_sweep(stage, target, source, self._scale)
+        self._steps.append(Pass(action, target.slot, source.slot))
+        self._scale = 1
+        self._advance(target)
 
     def _clashes(self, source: Operand, target: Operand) -> bool:
         """Whether writing `target` would overwrite elements of `source` other than each one's own."""

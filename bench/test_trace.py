@@ -64,7 +64,7 @@ def test_peak(report, peers, fill):
             peaks |= {"torch": torch.cuda.max_memory_reserved(), "live": torch.cuda.max_memory_allocated()}
         return {name: format_size(peak) for name, peak in peaks.items()}, torch and peaks["cudrv"] <= peaks["torch"]
 
-    title = f"peak reserved over {STEPS} allocations, " + ("each filled on its stream" if fill else "with no work")
+    title = f"peak reserved over {STEPS:,} allocations, " + ("each filled on its stream" if fill else "with no work")
     report(title, "no higher than torch", measure, limit="live")
 
 
@@ -96,7 +96,7 @@ def test_cost(report, peers, kind):
             streams = [torch.cuda.Stream() for _ in range(STREAMS)]
             costs |= per_step("torch", functools.partial(torch_replay, torch), streams, torch.cuda.empty_cache)
         few, many = (costs[f"cudrv, {live} live"][0] for live in (LIVE, 10 * LIVE))
-        amounts = {name: f"{median * 1e6:.3f} us (mean {mean * 1e6:.3f})" for name, (median, mean) in costs.items()}
+        amounts = {name: f"{median * 1e6:.3f} µs (mean {mean * 1e6:.3f})" for name, (median, mean) in costs.items()}
         return amounts, many <= 1.1 * few
 
     report(f"cost of a step of the trace, {kind}", "at most 10% more with 10x the live blocks", measure)

@@ -219,6 +219,12 @@ def test_launch_on_a_stream_that_lasts_needs_no_event_and_still_orders_its_modul
     assert "cuEventRecord" not in sim.calls() - before
     setting.fill(5)
     assert (seen.values(side)[0], setting.to_host()[0]) == (0, 5)
+    with current(side):
+        module.kernel("k")(seen, 0, threads=1)
+        before = sim.calls()
+        module.kernel("k")(seen, 0, threads=1)
+    assert (sim.calls() - before)["cuStreamIsCapturing"] == 1
+    assert seen.values(side)[0] == 5
 
 
 def read_after_their_write(common, raw, kind):

@@ -18,7 +18,7 @@ from cudrv._hot.foreign cimport Library, current_handle, is_foreign, stream_or_d
 from cudrv._hot.geometry cimport Dims, choose_geometry
 from cudrv._hot.history cimport note_launch
 from cudrv._hot.native cimport as_pointer, check, driver, is_capturing
-from cudrv._hot.order cimport ModuleRecord, Use, begin, end
+from cudrv._hot.order cimport ModuleRecord, Use, begin, begin_watching, end
 from cudrv._hot.peek cimport likely, unlikely
 from cudrv._hot.selection cimport (
     ContextCore,
@@ -246,7 +246,9 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     cdef Timeline timeline = stream._timeline
     if unlikely(<uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster):
         return launch_extended(function, packer, options, &packed, timeline, &grid, &block, shared)
-    cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
+    # `shared_stream` has asked the driver already.
+    cdef bint watched = timeline.watched and (timeline.borrowed or packed.oddities != GLANCED)
+    cdef int status, pushed = begin_watching(timeline, packed.uses, packed.use_count, watched)
     # A launch blocks once the stream's queue is full.
     with nogil:
         status = driver.cuLaunchKernel(

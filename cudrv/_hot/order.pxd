@@ -32,6 +32,8 @@ cdef class Record:
     cdef Stamp* stamps
     cdef int count
     cdef int written
+    # The stream of every stamp, or NULL. It is only ever compared.
+    cdef PyObject* sole
     # Other libraries that have this memory too, or None.
     cdef list peers
     cdef Stamp inline_stamps[3]
@@ -78,6 +80,8 @@ cdef inline bint busy_elsewhere(Timeline timeline, Use* uses, Py_ssize_t count) 
     for i in range(count):
         if (<Record>uses[i].record).peers is not None:
             return True
+        if likely((<Record>uses[i].record).sole == <PyObject*>timeline):
+            continue
         for j in range((<Record>uses[i].record).count if uses[i].write else (<Record>uses[i].record).written):
             stamp = &(<Record>uses[i].record).stamps[j]
             if stamp.timeline != <PyObject*>timeline and stamp.ticket > (<Timeline>stamp.timeline).completed:
@@ -100,9 +104,14 @@ cdef inline bint renew(Timeline timeline, Use* use) noexcept:
 
 cdef inline int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
     """Order and stamp one operation, and make its context current. Enqueue it, then pass the result to `end`."""
+    return begin_watching(timeline, uses, count, timeline.watched)
+
+
+cdef inline int begin_watching(Timeline timeline, Use* uses, Py_ssize_t count, bint watched) except -1:
+    """`begin`. One of cudrv's own streams need not be `watched` by a caller that has just found no capture on it."""
     cdef Py_ssize_t i
     cdef int state = enter_context(timeline.context)
-    if likely(timeline.holder == NOBODY and not timeline.watched and not busy_elsewhere(timeline, uses, count)):
+    if likely(timeline.holder == NOBODY and not watched and not busy_elsewhere(timeline, uses, count)):
         timeline.holder = SOMEBODY
     else:
         state = begin_slowly(timeline, uses, count, state)

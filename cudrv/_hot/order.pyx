@@ -103,6 +103,7 @@ cdef class Record:
         # Not only once it is full: a stamp keeps its timeline and that one's events alive.
         if self.count == self.capacity or self.stamps != self.inline_stamps:
             self.make_room()
+        self.sole = <PyObject*>timeline if self.count == 0 or self.sole == <PyObject*>timeline else NULL
         i = self.count
         self.count += 1
         if write:

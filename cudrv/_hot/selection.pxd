@@ -42,6 +42,8 @@ cdef class Scope:
 
 # A context variable that holds the innermost Scope.
 cdef object selected
+# While there is none anywhere, the variable need not be read.
+cdef Py_ssize_t live_scopes
 
 cdef Scope innermost()
 cdef Scope push(object owner, ContextCore context, StreamCore stream)
@@ -52,22 +54,27 @@ cpdef StreamCore stream_in(ContextCore context, object stream)
 cpdef bint leaves_stream_open(ContextCore context) except -1
 
 
-cdef inline bint selects_nothing() except -1:
+cdef inline PyObject* peek_scope() noexcept:
+    """The variable's Scope, borrowed from it, or NULL."""
     cdef PyObject* scope = NULL
-    PyContextVar_Get(selected, NULL, &scope)
-    Py_XDECREF(scope)
-    return scope == NULL or scope == <PyObject*>None
+    if live_scopes:
+        # It fails only if given what is no variable.
+        PyContextVar_Get(selected, NULL, &scope)
+        Py_XDECREF(scope)
+    return NULL if scope == <PyObject*>None else scope
+
+
+cdef inline bint selects_nothing() except -1:
+    return peek_scope() == NULL
 
 
 cdef inline StreamCore launch_stream(PyObject* stream, PyObject* fallback):
     """`resolve_stream`, with NULL for None."""
-    cdef PyObject* scope = NULL
+    cdef PyObject* scope
     if stream == NULL:
-        PyContextVar_Get(selected, NULL, &scope)
-        # The variable has a reference of its own.
-        Py_XDECREF(scope)
+        scope = peek_scope()
         if likely(not may_be_capturing()):
-            if scope == NULL or scope == <PyObject*>None:
+            if scope == NULL:
                 if fallback != NULL:
                     return (<ContextCore>fallback).default_stream
             elif not (<Scope>scope).ended and (<Scope>scope).stream is not None:

@@ -110,9 +110,17 @@ cdef class StreamCore:
 cdef class Scope:
     """One `with` block. Tasks inherit these, so one may be seen after it has `ended`; it then selects nothing."""
 
+    def __cinit__(self):
+        global live_scopes
+        live_scopes += 1
+
+    def __dealloc__(self):
+        global live_scopes
+        live_scopes -= 1
+
 
 cdef Scope innermost():
-    cdef Scope scope = get_value(selected)
+    cdef Scope scope = get_value(selected) if live_scopes else None
     while scope is not None and scope.ended:
         scope = scope.parent
     return scope

@@ -46,6 +46,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if mark := item.get_closest_marker(marker):
             item.add_marker(pytest.mark.skip(f"needs {missing}: {mark.args[0]}"))
+        if item.get_closest_marker("alone") and not sim.installed() and "PYTEST_XDIST_WORKER" in os.environ:
+            item.add_marker(pytest.mark.skip("other workers use the card; run `pytest -m alone` without -n"))
 
 
 @pytest.fixture(autouse=True)

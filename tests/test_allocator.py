@@ -71,6 +71,7 @@ def test_lower_limit_applies_at_once(allocator, configure):
     assert allocator.stats().limit == cudrv.context().device.total_memory // 4
 
 
+@pytest.mark.alone
 def test_full_device_gives_figures_and_stays_usable(allocator):
     total = cudrv.context().device.total_memory
     kept = cudrv.empty(64 * MiB, "u1")
@@ -111,6 +112,7 @@ def test_another_librarys_cache_gives_way_only_to_a_full_device(allocator, confi
     assert not hoard
 
 
+@pytest.mark.alone
 def test_trim_gives_memory_back_to_the_device(allocator):
     cudrv.empty(512 * MiB, "u1")
     before = device_bytes()
@@ -138,6 +140,7 @@ def test_block_that_needs_no_wait_is_preferred(allocator, common):
     assert not a.done()
 
 
+@pytest.mark.alone
 def test_cache_is_bounded_by_what_was_live_and_the_host_does_not_wait(allocator, common):
     stream, out = cudrv.Stream(), cudrv.zeros(256, "f4")
     first = cudrv.empty(40 * MiB, "f4", stream=stream)[:256]

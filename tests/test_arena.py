@@ -34,6 +34,7 @@ def test_profiles(blocks, name, static):
         assert (profile.block_bytes, profile.chunk_size) == (2**28, 2**23)
 
 
+@pytest.mark.alone
 def test_arena_is_sized_by_the_profile_the_setting_and_the_limit(allocator, configure):
     device = cudrv.context().device
     configure(allocator="arena")
@@ -46,6 +47,7 @@ def test_arena_is_sized_by_the_profile_the_setting_and_the_limit(allocator, conf
     assert allocator.stats().reserved == 0
 
 
+@pytest.mark.alone
 def test_arena_that_cannot_be_had_changes_nothing(allocator, configure):
     before = configure(allocator="arena", arena_bytes=MiB)
     with pytest.raises(cudrv.OutOfMemoryError, match="lower arena_bytes"):

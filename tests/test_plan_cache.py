@@ -1,5 +1,4 @@
 import gc
-import os
 import threading
 import tracemalloc
 
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 
 import cudrv
-from cudrv import fft, sim
+from cudrv import fft
 from cudrv._api import cufft, driver
 from support import SLOW_MS, MiB, collecting_often, in_threads, noise, relative_error
 
@@ -111,9 +110,8 @@ def test_default_bound_keeps_the_newest_plan_however_large(counts, monkeypatch):
 
 
 @pytest.mark.parametrize(("length", "dtype"), [(1_000_003, "c8"), (3_000_017, "c16"), (5_000_011, "f4")])
+@pytest.mark.alone
 def test_bytes_are_near_what_the_driver_reports(counts, length, dtype):
-    if not sim.installed() and "PYTEST_XDIST_WORKER" in os.environ:
-        pytest.skip("other processes use the card")
     kind = "r2c" if dtype == "f4" else "c2c"
     # The first plan of its kind also loads cuFFT's kernels.
     fft.plan(length, dtype, kind=kind)

@@ -428,6 +428,7 @@ def test_tensors_and_pytorchs_kernels_can_be_in_a_cudrv_graph(torch, common):
     assert (y.tolist(), churn.tolist()) == ([6] * N, [7] * N)
 
 
+@pytest.mark.alone
 def test_torch_source_shares_pytorchs_cache(torch, allocator):
     torch.cuda.empty_cache()
     before = torch.cuda.memory_allocated()
@@ -449,6 +450,7 @@ def test_torch_source_shares_pytorchs_cache(torch, allocator):
         allocator.set_source(None)
 
 
+@pytest.mark.alone
 def test_their_caches_give_way_when_the_device_is_full(torch, cupy, allocator):
     size = torch.cuda.mem_get_info()[0] * 3 // 5
     for hoard in (lambda: torch.empty(size, dtype=torch.uint8, device="cuda"), lambda: cupy.empty(size, "u1")):

@@ -89,7 +89,8 @@ def draw(results: Iterable[Result], title: str, path: Path) -> None:
         speed, wanted, missed = 1 / race.ratio(peer), 1 / race.targets[peer], race.met is False
         axes.barh(place, speed - 1, left=1, color="#c4453c" if missed else "#3c78b4")
         axes.plot(wanted, place, "k|", markersize=11)
-        label = f"  {speed:.2f}x {PEER.findall(peer)[0]}" + (", missed" if missed else "")
+        verdict = "" if not missed else ", missed" if speed < wanted else ", but another target is missed"
+        label = f"  {speed:.2f}x {PEER.findall(peer)[0]}{verdict}"
         axes.text(max(speed, wanted), place, label, va="center", fontsize=8)
     axes.set_yticks(range(len(bars)), [race.title for race, _ in bars], fontsize=8)
     axes.set(xscale="log", xlim=(0.8, 24), ylim=(len(bars) - 0.4, -0.6), title=title)
@@ -118,7 +119,7 @@ def write(run_file: Path, page: Path) -> None:
     chart = page.with_suffix(".svg")
     lines = [
         f"Measured on an {machine['gpu']}: {', '.join(machine['versions'])}.",
-        f"{verdicts.count(True)} benchmarks meet their targets, and {verdicts.count(False)} miss them.\n",
+        f"Benchmarks that meet their targets: {verdicts.count(True)}. Missed: {verdicts.count(False)}.\n",
         f"![cudrv's speed over the fastest peer's]({chart.name})\n",
         row("work", "cudrv", "peers: time, and cudrv's speed", "limit: time, and cudrv's time", "target", ""),
         row(*["---"] * 6),

@@ -45,7 +45,7 @@ def test_each_figure_stands_beside_its_peer_and_limit_and_misses_are_shown(write
     text, chart = write(FILES)
     assert {
         "Measured on an NVIDIA X1: NVRTC 13.0, Python 3.12.",
-        "5 benchmarks meet their targets, and 2 miss them.",
+        "Benchmarks that meet their targets: 5. Missed: 2.",
         "| launch | 4.00 µs | CuPy: 8.00 µs, 2.00x | C: 3.20 µs, 1.250x | "
         "1.10x the limit<br>1.5x the peer | **missed** |",
         "| upload | 20.0 ms<br>async: 500 ms | torch: 120 ms, 6.00x<br>cupy: 110 ms, 5.50x |  | 5x the peers | met |",
@@ -54,7 +54,7 @@ def test_each_figure_stands_beside_its_peer_and_limit_and_misses_are_shown(write
         "| 8 x 8, 2D | 0.500 | 1.020 | **1.040, missed** | 1.000 |",
     } <= set(text.splitlines())
     assert (text.startswith("before\n"), "old" in text, text.endswith("after\n")) == (True, False, True)
-    assert ("2.00x CuPy, missed" in chart, "5.50x cupy" in chart) == (True, True)
+    assert ("2.00x CuPy, but another target is missed" in chart, "5.50x cupy" in chart) == (True, True)
     assert write(FILES) == (text, chart)
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import cudrv
 from cudrv import fft
-from cudrv._api import cufft, driver
-from support import SLOW_MS, MiB, collecting_often, in_threads, noise, relative_error
+from cudrv._api import cufft
+from support import SLOW_MS, MiB, collecting_often, device_bytes, in_threads, noise, relative_error
 
 PLAIN_LOAD = "__device__ float2 load(void* x, size_t i, void*, void*) { return ((float2*)x)[i]; }"
 
@@ -81,10 +81,8 @@ def test_strides_and_ranks_tell_plans_apart(counts):
 
 
 def used_memory():
-    context = cudrv.context()
-    context.allocator.trim()
-    with context._gate.passage():
-        return context.device.total_memory - driver.free_memory()
+    cudrv.context().allocator.trim()
+    return device_bytes()
 
 
 # Each of these hides about 3 MiB in its plan.

@@ -110,10 +110,11 @@ class Planner:
 
     def sweeps(self, shape: Dims, real: DType, axis: int) -> bool:
         """Whether cudrv's own kernel is to transform this axis of complex data in C order."""
-        out = self.given.out
-        if out is not None and is_complex(out.dtype) and out.shape == shape and out.steps and not columns.reach(out):
+        if self._device is None or not columns.suit(self._device, shape, real, axis):
             return False
-        return self._device is not None and columns.suit(self._device, shape, real, axis)
+        # cuFFT writes any other layout of the result directly, where the kernel would need a copy.
+        out = self.given.out
+        return out is None or not is_complex(out.dtype) or out.shape != shape or columns.reach(out)
 
     def transform(self, stage: Stage, load: Hook | None = None, store: Hook | None = None) -> None:
         """Cut or pad the data to the stage's input, and transform it."""

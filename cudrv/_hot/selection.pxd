@@ -64,7 +64,7 @@ cdef inline PyObject* peek_scope() noexcept:
     return NULL if scope == <PyObject*>None else scope
 
 
-cdef inline bint selects_nothing() except -1:
+cdef inline bint selects_nothing() noexcept:
     return peek_scope() == NULL
 
 

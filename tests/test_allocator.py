@@ -1,6 +1,7 @@
 """The pool kind's own behaviour. What all kinds share is in test_allocator_kinds.py."""
 
 import itertools
+import re
 import sys
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import cudrv
+from cudrv.sizes import parse_size
 from guests import call
 from support import SLOW_MS, MiB, device_bytes
 
@@ -83,6 +85,33 @@ def test_full_device_gives_figures_and_stays_usable(allocator):
     assert allocator.stats().peak < total - 32 * MiB
     assert figures(allocator) == (kept.nbytes, 0, kept.nbytes)
     assert cudrv.full(3, 1, "i4").to_host().tolist() == [1, 1, 1]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("excess", [-32 * MiB, 1024 * MiB, 2**60])
+@pytest.mark.parametrize("recycling", [False, True])
+def test_refused_request_leaves_the_device_to_others(allocator, excess, recycling):
+    total = cudrv.context().device.total_memory
+    free = total - device_bytes()
+    if recycling:
+        # The second size frees the first in the stream's order, and the next miss goes to the driver that way too.
+        cudrv.empty(300 * MiB, "u1")
+    kept = cudrv.zeros(64 * MiB, "u1")
+    with pytest.raises(cudrv.OutOfMemoryError) as refusal:
+        cudrv.empty(total + excess, "u1")
+    reported = parse_size(re.search("which has (.*) free of", str(refusal.value))[1], total)
+    assert reported > free - 512 * MiB
+    assert total - device_bytes() > free - 512 * MiB
+    assert not kept.to_host().any()
+
+
+def test_refused_request_does_not_lift_the_bound_on_the_cache(allocator):
+    cudrv.empty(MiB, "u1")
+    with pytest.raises(cudrv.OutOfMemoryError):
+        cudrv.empty(2**60, "u1")
+    for size in range(100, 120, 2):
+        cudrv.empty(size * MiB, "u1")
+    assert allocator.stats().reserved <= (120 + 256) * MiB
 
 
 @pytest.mark.simulator("it fills the device")

@@ -46,14 +46,18 @@ cdef class Recycler:
         cdef Block block = Block.__new__(Block, 0, size)
         cdef address_t ptr = 0
         cdef Use use = Use(<PyObject*>block, True)
-        cdef int status, mode = RELAXED_CAPTURE, pushed = begin(timeline, &use, 1)
+        cdef int status, trimmed = 0, mode = RELAXED_CAPTURE, pushed = begin(timeline, &use, 1)
         with nogil:
             status = driver.cuThreadExchangeStreamCaptureMode(&mode)
             if not status:
                 status = driver.cuMemAllocFromPoolAsync(&ptr, size, self.pool, timeline.stream)
+                if status == OUT_OF_MEMORY:
+                    # The pool would keep what it gathered, which is all that the device had free.
+                    trimmed = driver.cuMemPoolTrimTo(self.pool, 0)
                 driver.cuThreadExchangeStreamCaptureMode(&mode)
         end(timeline, pushed)
         if status == OUT_OF_MEMORY:
+            check("cuMemPoolTrimTo", trimmed)
             return None
         check("cuMemAllocFromPoolAsync", status)
         block.ptr = ptr

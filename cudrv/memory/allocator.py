@@ -231,6 +231,8 @@ class Allocator:
                     neighbours.empty_caches(self._context)
                     if block := self._new_block_after_trim(nbytes):
                         return block
+        # The request has counted as demand, by which the cache could grow.
+        self._lists.forget_demand()
         raise shortage(self._context, self._stock, nbytes)
 
     def _bound_cache(self, nbytes: int) -> None:

@@ -56,7 +56,12 @@ class PoolSource:
 
     def allocate(self, nbytes: int) -> int:
         pool, stream = self._open()
-        ptr = driver.query("cuMemAllocFromPoolAsync", nbytes, pool, stream._timeline.handle)
+        try:
+            ptr = driver.query("cuMemAllocFromPoolAsync", nbytes, pool, stream._timeline.handle)
+        except MemoryError:
+            # The pool took all that the device had free before it gave up, and would keep that from other processes.
+            driver.call("cuMemPoolTrimTo", pool, 0)
+            raise
         try:
             # From here on any stream may use the block.
             stream.synchronize()

@@ -144,27 +144,46 @@ def test_allocation_larger_than_the_device_fails_and_leaves_it_usable(cuda):
     assert cuda.download(cuda.upload([5]), 1, "i8") == [5]
 
 
-def test_pool_keeps_freed_memory_up_to_its_threshold_until_trimmed(cuda):
+@pytest.fixture
+def pool(cuda):
     properties = driver.CUmemPoolProps()
     properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
     properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-    pool, stream = cuda.own(call("cuMemPoolCreate", properties), "cuMemPoolDestroy"), cuda.stream()
+    return cuda.own(call("cuMemPoolCreate", properties), "cuMemPoolDestroy")
 
-    def current(name):
-        return int(call("cuMemPoolGetAttribute", pool, getattr(POOL, f"CU_MEMPOOL_ATTR_{name}_MEM_CURRENT")))
+
+def pool_bytes(pool, name):
+    return int(call("cuMemPoolGetAttribute", pool, getattr(POOL, f"CU_MEMPOOL_ATTR_{name}_MEM_CURRENT")))
+
+
+def test_pool_keeps_freed_memory_up_to_its_threshold_until_trimmed(cuda, pool):
+    stream = cuda.stream()
 
     def use_and_free():
         block = call("cuMemAllocFromPoolAsync", 8 * MIB, pool, stream)
-        assert current("USED") == 8 * MIB
+        assert pool_bytes(pool, "USED") == 8 * MIB
         call("cuMemFreeAsync", block, stream)
         call("cuStreamSynchronize", stream)
-        return current("RESERVED")
+        return pool_bytes(pool, "RESERVED")
 
     assert use_and_free() == 0
     call("cuMemPoolSetAttribute", pool, POOL.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, driver.cuuint64_t(2**64 - 1))
     assert use_and_free() >= 8 * MIB
     call("cuMemPoolTrimTo", pool, 0)
-    assert current("RESERVED") == 0
+    assert pool_bytes(pool, "RESERVED") == 0
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("excess", [-32 * MIB, 1024 * MIB])
+def test_pool_keeps_what_it_gathered_for_a_refused_request_until_a_plain_one_needs_it(cuda, pool, excess):
+    cuda.own(call("cuMemAlloc", 64 * MIB), "cuMemFree")
+    call("cuMemPoolSetAttribute", pool, POOL.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, driver.cuuint64_t(2**64 - 1))
+    stream, (free, total) = cuda.stream(), call("cuMemGetInfo")
+    assert status_of("cuMemAllocFromPoolAsync", total + excess, pool, stream) == "OUT_OF_MEMORY"
+    call("cuStreamSynchronize", stream)
+    assert pool_bytes(pool, "RESERVED") > free - 64 * MIB
+    call("cuMemFree", call("cuMemAlloc", free // 2))
+    assert pool_bytes(pool, "RESERVED") == 0
 
 
 def test_parameters_have_the_offsets_and_sizes_of_c(cuda):

@@ -7,7 +7,7 @@ from cudrv.sim.capture import check_stream
 from cudrv.sim.machine import Device, Machine, Stream, Thread
 from cudrv.sim.memory import Kind, round_up
 from cudrv.sim.ordering import Stamp, Use
-from cudrv.sim.status import NotModelledError, Status, require
+from cudrv.sim.status import CallError, NotModelledError, Status, require
 
 _GRANULE = 2 << 20
 _PINNED_TYPE = _DEVICE_LOCATION = 1
@@ -42,6 +42,14 @@ class Pool:
     def take(self, nbytes: int) -> None:
         wanted = max(self.reserved, round_up(self.used + nbytes, _GRANULE))
         require(not self.limit or wanted <= round_up(self.limit, _GRANULE), Status.OUT_OF_MEMORY)
+        free = self.device.total - self.device.used
+        if wanted - self.reserved > free:
+            # The driver grows the pool until the device is full, and keeps that when it refuses.
+            kept = free // _GRANULE * _GRANULE
+            self.device.reserve(kept)
+            self.reserved += kept
+            self.machine.after_wait.add(self.release)
+            raise CallError(Status.OUT_OF_MEMORY)
         self.device.reserve(wanted - self.reserved)
         self.used, self.reserved = self.used + nbytes, wanted
         for name, value in (("USED_MEM_HIGH", self.used), ("RESERVED_MEM_HIGH", self.reserved)):
@@ -65,6 +73,14 @@ class Pool:
         reserved = min(self.reserved, round_up(max(held, keep), _GRANULE))
         self.device.used -= self.reserved - reserved
         self.reserved = reserved
+
+
+def make_room(machine: Machine, device: Device, nbytes: int) -> None:
+    """Before it refuses a plain allocation, the driver takes back what this process's pools have spare."""
+    if device.used + nbytes > device.total:
+        for pool in machine.handles.values():
+            if isinstance(pool, Pool) and pool.device is device:
+                pool.trim(0)
 
 
 def _pool(thread: Thread, handle: int) -> Pool:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cudrv
-from cudrv import fft
+from cudrv import fft, sim
 from cudrv._api import cufft
 from support import SLOW_MS, MiB, collecting_often, device_bytes, in_threads, noise, relative_error
 
@@ -150,6 +150,31 @@ def test_making_a_plan_does_not_block_hits(counts, monkeypatch):
         return seen
 
     assert in_threads(2, work)[0] == (1, 2, 0, 1)
+
+
+def test_first_transforms_while_other_streams_are_busy(counts, common):
+    signals, finished = [noise(length, "c8") for length in range(8, 48)], threading.Event()
+
+    def keep_busy():
+        # Streams share the hardware's queues, so a kernel that waits for another holds up cuFFT's last upload too.
+        with cudrv.Stream():
+            while not finished.is_set():
+                common.kernel("spin")(1, threads=1)
+                common.kernel("spin")(1, threads=1)
+                cudrv.current_stream().synchronize()
+                # The simulator's waits take no time.
+                finished.wait(0.01 * sim.installed())
+
+    def plan_and_run():
+        try:
+            return [fft.fft(host, stream=cudrv.Stream()).to_host() for host in signals]
+        finally:
+            finished.set()
+
+    spectra = in_threads(17, lambda index: keep_busy() if index else plan_and_run())[0]
+    assert counts()[0] == len(signals)
+    for spectrum, host in zip(spectra, signals, strict=True):
+        assert relative_error(spectrum, np.fft.fft(host.astype("c16"))) < 2e-6
 
 
 def test_short_lived_threads_leave_nothing_behind(counts, handles):

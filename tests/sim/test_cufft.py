@@ -121,10 +121,22 @@ def test_plan_that_needs_a_work_area_does_not_run_without(cuda):
 @strict
 def test_work_area_shared_by_two_streams_is_a_race(cuda):
     plan = Plan(cuda, [100], "c8", "c8")
+    call("cuStreamSynchronize", 0)
     for data in (cuda.empty(800), cuda.empty(800)):
         assert plan.execute(data, data, stream=cuda.stream()) == 0
     (report,) = cudrv.sim.take_reports()
     assert f"{plan.work_bytes}-byte" in report
+
+
+@strict
+@pytest.mark.parametrize("waited", [False, True])
+def test_new_plan_races_with_its_upload_until_the_legacy_stream_is_waited_for(cuda, waited):
+    data, stream, plan = cuda.empty(64), cuda.stream(), Plan(cuda, [8], "c8", "c8")
+    if waited:
+        call("cuStreamSynchronize", 0)
+    assert plan.execute(data, data, stream=stream) == 0
+    call("cuStreamSynchronize", stream)
+    assert ["making the plan" in report for report in cudrv.sim.take_reports()] == ([] if waited else [True])
 
 
 @strict

@@ -14,7 +14,7 @@ from cudrv.sim.footprint import Array
 from cudrv.sim.fourier import BFLOAT, HALF, Embedding, Layout, Transform, assign, is_complex, pair_of
 from cudrv.sim.machine import Context, Operation, Thread
 from cudrv.sim.memory import POISON, Allocation, Kind, poisoned
-from cudrv.sim.ordering import Timeline, Use
+from cudrv.sim.ordering import Stamp, Timeline, Use
 from cudrv.sim.status import CallError, FaultError, FftStatus, Status, require
 
 _FORWARD, _INVERSE = -1, 1
@@ -49,6 +49,7 @@ _BY_VALUE = {value: types for (_, value), types in _KINDS.items()}
 class Plan:
     context: Context
     transform: Transform | None = None
+    last_upload: Stamp | None = None
     allocates: bool = True
     own_work_area: Allocation | None = None
     work_area: int = 0
@@ -203,6 +204,8 @@ def _make_plan(
         )
         plan.work_area = plan.own_work_area.base
     thread.machine.stall(context)
+    # cuFFT ends by copying a table's address to the device, and does not wait for that.
+    plan.last_upload = thread.machine.run(context.legacy, f"{thread.call} of plan {handle}", lambda operation: None)
     plan.transform = transform
 
 
@@ -258,6 +261,11 @@ def _execute(thread: Thread, handle: Int, source: Pointer, target: Pointer, dire
     def work(operation: Operation) -> None:
         if thread.machine.plans.get(handle) is not plan:
             raise FaultError(Status.ILLEGAL_ADDRESS, "its plan has been destroyed")
+        if plan.last_upload and not operation.stamp.timeline.frontier.covers(*plan.last_upload):
+            thread.machine.report(
+                f"race: {operation.name} on {operation.stamp.timeline.name} may run before the upload "
+                f"that making the plan left on {context.legacy.name}"
+            )
         plan.last_runs = {line: tick for line, tick in plan.last_runs.items() if tick > line.known}
         plan.last_runs[operation.stamp.timeline] = operation.stamp.tick
         reading, writing = transform.layout(0, in_place), transform.layout(1, in_place)

@@ -96,6 +96,7 @@ def test_refused_request_leaves_the_device_to_others(allocator, excess, recyclin
     if recycling:
         # The second size frees the first in the stream's order, and the next miss goes to the driver that way too.
         cudrv.empty(300 * MiB, "u1")
+        cudrv.empty(280 * MiB, "u1")
     kept = cudrv.zeros(64 * MiB, "u1")
     with pytest.raises(cudrv.OutOfMemoryError) as refusal:
         cudrv.empty(total + excess, "u1")
@@ -105,10 +106,12 @@ def test_refused_request_leaves_the_device_to_others(allocator, excess, recyclin
     assert not kept.to_host().any()
 
 
+@pytest.mark.alone
 def test_refused_request_does_not_lift_the_bound_on_the_cache(allocator):
-    cudrv.empty(MiB, "u1")
+    kept = cudrv.empty(64 * MiB, "u1")
     with pytest.raises(cudrv.OutOfMemoryError):
-        cudrv.empty(2**60, "u1")
+        cudrv.empty(cudrv.context().device.total_memory - 32 * MiB, "u1")
+    del kept
     for size in range(100, 120, 2):
         cudrv.empty(size * MiB, "u1")
     assert allocator.stats().reserved <= (120 + 256) * MiB

@@ -29,7 +29,6 @@ cdef struct Driver:
     int (*cuPointerGetAttributes)(unsigned, int*, void**, address_t) noexcept nogil
     int (*cuMemAllocFromPoolAsync)(address_t*, size_t, void*, void*) noexcept nogil
     int (*cuMemFreeAsync)(address_t, void*) noexcept nogil
-    int (*cuMemPoolTrimTo)(void*, size_t) noexcept nogil
     int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil
     int (*cuMemsetD8Async)(address_t, unsigned char, size_t, void*) noexcept nogil
     int (*cuMemsetD16Async)(address_t, unsigned short, size_t, void*) noexcept nogil

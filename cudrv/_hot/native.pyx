@@ -30,7 +30,6 @@ def bind(address_of, on_error):
     (<void**>&found.cuPointerGetAttributes)[0] = as_pointer(address_of("cuPointerGetAttributes"))
     (<void**>&found.cuMemAllocFromPoolAsync)[0] = as_pointer(address_of("cuMemAllocFromPoolAsync"))
     (<void**>&found.cuMemFreeAsync)[0] = as_pointer(address_of("cuMemFreeAsync"))
-    (<void**>&found.cuMemPoolTrimTo)[0] = as_pointer(address_of("cuMemPoolTrimTo"))
     (<void**>&found.cuThreadExchangeStreamCaptureMode)[0] = as_pointer(address_of("cuThreadExchangeStreamCaptureMode"))
     (<void**>&found.cuMemsetD8Async)[0] = as_pointer(address_of("cuMemsetD8Async"))
     (<void**>&found.cuMemsetD16Async)[0] = as_pointer(address_of("cuMemsetD16Async"))

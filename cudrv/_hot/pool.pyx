@@ -177,6 +177,9 @@ cdef class FreeLists:
         # Memory on its way back to the pool is counted nowhere, so it could take the device past a limit.
         if recycler is None or self.limit != PY_SSIZE_T_MAX:
             return None
+        # The pool would fill the device before it refused.
+        if size > recycler.device_bytes:
+            return None
         # Only a program whose sizes have already outrun the cache gets more than it asked for.
         if size >= LARGE and recycler.frees.count:
             block = self.lend(size, timeline)

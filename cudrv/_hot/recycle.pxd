@@ -8,6 +8,7 @@ from cudrv._hot.timeline cimport Timeline
 @cython.final
 cdef class Recycler:
     cdef void* pool
+    cdef Py_ssize_t device_bytes
     cdef Record frees
 
     cdef bint has_pending(self, Timeline timeline) noexcept

@@ -16,8 +16,9 @@ cdef enum:
 @cython.final
 @cython.no_gc
 cdef class Recycler:
-    def __cinit__(self, pool):
+    def __cinit__(self, pool, Py_ssize_t device_bytes):
         self.pool = as_pointer(pool)
+        self.device_bytes = device_bytes
         self.frees = Record.__new__(Record)
 
     cdef bint has_pending(self, Timeline timeline) noexcept:
@@ -46,18 +47,14 @@ cdef class Recycler:
         cdef Block block = Block.__new__(Block, 0, size)
         cdef address_t ptr = 0
         cdef Use use = Use(<PyObject*>block, True)
-        cdef int status, trimmed = 0, mode = RELAXED_CAPTURE, pushed = begin(timeline, &use, 1)
+        cdef int status, mode = RELAXED_CAPTURE, pushed = begin(timeline, &use, 1)
         with nogil:
             status = driver.cuThreadExchangeStreamCaptureMode(&mode)
             if not status:
                 status = driver.cuMemAllocFromPoolAsync(&ptr, size, self.pool, timeline.stream)
-                if status == OUT_OF_MEMORY:
-                    # The pool would keep what it gathered, which is all that the device had free.
-                    trimmed = driver.cuMemPoolTrimTo(self.pool, 0)
                 driver.cuThreadExchangeStreamCaptureMode(&mode)
         end(timeline, pushed)
         if status == OUT_OF_MEMORY:
-            check("cuMemPoolTrimTo", trimmed)
             return None
         check("cuMemAllocFromPoolAsync", status)
         block.ptr = ptr

@@ -50,7 +50,7 @@ class PoolSource:
             if self._stream is None:
                 # Left at 0, the pool would unmap its spare memory at every synchronisation.
                 driver.set_release_threshold(self.pool, 2**64 - 1)
-                self.recycler = Recycler(self.pool)
+                self.recycler = Recycler(self.pool, self._context.device.total_memory)
                 self._stream = Stream(device=self._context)
             return self.pool, self._stream
 

@@ -24,6 +24,8 @@ SPECTRUM = np.fft.rfft(VALUES.astype("f8"))
 def torch():
     torch = pytest.importorskip("torch")
     yield torch
+    # A capture that fails leaves its stream current.
+    torch.cuda.set_stream(torch.cuda.default_stream())
     gc.collect()
     cudrv.context().synchronize()
     torch.cuda.empty_cache()
@@ -379,20 +381,27 @@ def test_pytorchs_capture_survives_collection_and_another_threads_work(torch, ra
     planner = threading.Thread(target=cudrv.fft.plan, args=(1009, "c8"))
     cudrv.fft.rfft(VALUES)
 
+    def is_intact():
+        status = guests.call("cuStreamIsCapturing", torch.cuda.graph.default_capture_stream.cuda_stream)
+        return status.name == "CU_STREAM_CAPTURE_STATUS_ACTIVE"
+
     def busy(_):
         spectrum = cudrv.run(lambda held: cudrv.fft.rfft(VALUES).to_host())
-        cudrv.fft.clear_cache()
-        cudrv.context().allocator.trim()
-        cudrv.context().synchronize()
+        assert is_intact()
+        for step in (cudrv.fft.clear_cache, cudrv.context().allocator.trim, cudrv.context().synchronize):
+            step()
+            assert is_intact(), step
         return spectrum
 
     with torch.cuda.graph(graph):
         garbage.append(garbage)
         del garbage, kernel
         gc.collect()
+        assert is_intact()
         (spectrum,) = in_threads(1, busy)
         planner.start()
         planner.join(0.5)
+        assert is_intact()
         x += 1
     planner.join()
     graph.replay()

@@ -1,6 +1,7 @@
 """The driver's documented behaviour, which the simulator and a real GPU must share."""
 
 import ctypes
+import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -142,6 +143,22 @@ def test_allocation_larger_than_the_device_fails_and_leaves_it_usable(cuda):
     assert status_of("cuMemAlloc", call("cuMemGetInfo")[1] + 1) == "OUT_OF_MEMORY"
     assert status_of("cuMemAlloc", 0) == "INVALID_VALUE"
     assert cuda.download(cuda.upload([5]), 1, "i8") == [5]
+
+
+@pytest.mark.simulator("it counts the simulator's own objects")
+@pytest.mark.parametrize("flags", [0, 1])
+def test_destroyed_streams_leave_nothing_behind(cuda, flags):
+    def objects():
+        gc.collect()
+        return sum(type(item).__module__ == "cudrv.sim.machine" for item in gc.get_objects())
+
+    data, before = cuda.empty(8), objects()
+    for _ in range(100):
+        stream = call("cuStreamCreate", flags)
+        call("cuMemsetD8Async", data, 0, 8, stream)
+        call("cuStreamSynchronize", stream)
+        call("cuStreamDestroy", stream)
+    assert objects() - before < 5
 
 
 @pytest.fixture

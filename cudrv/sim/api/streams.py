@@ -58,8 +58,12 @@ def _create_stream(thread: Thread, out: Pointer, flags: UInt) -> None:
 
 @serves("cuStreamDestroy")
 def _destroy_stream(thread: Thread, handle: Pointer) -> None:
-    thread.machine.lookup(handle, Stream).context.check()
+    context = thread.machine.lookup(handle, Stream).context
+    context.check()
     del thread.machine.handles[handle]
+    # Else these would keep every stream until a wait for the whole context.
+    context.all_work.forget_known()
+    context.blocking_work.forget_known()
 
 
 def _pending(stream: Stream) -> Frontier:

@@ -9,14 +9,17 @@ A seed fixes each thread's steps, but not how the threads interleave. The last l
 import argparse
 import collections
 import contextlib
+import ctypes
 import faulthandler
 import gc
 import json
 import os
+import resource
 import sys
 import threading
 import time
 import traceback
+from pathlib import Path
 
 import numpy as np
 
@@ -60,6 +63,26 @@ class Worker(threading.Thread):
             self.last_step = time.monotonic()
 
 
+class MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t) for name in ("arena", "_1", "_2", "_3", "mapped", "_4", "_5", "in_use", "free", "_6")
+    )
+
+
+def host_parts():
+    """Bytes that tell a leak from a cache that is filling. They do not add up to the whole."""
+    parts = {
+        "files_and_shared": int(Path("/proc/self/statm").read_text().split()[2]) * resource.getpagesize(),
+        "pinned": cudrv.context().allocator.stats().pinned,
+    }
+    # Only glibc has it, from 2.33.
+    if mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None):
+        mallinfo.restype = MallocInfo
+        heap = mallinfo()
+        parts |= {"malloc_in_use": heap.in_use + heap.mapped, "malloc_free": heap.free}
+    return parts
+
+
 def watch(workers, stop, seconds):
     """Samples of host and device memory, until the workers end. A hang ends the process."""
     samples, start = [], time.monotonic()
@@ -72,7 +95,7 @@ def watch(workers, stop, seconds):
             os._exit(1)
         if seconds and time.monotonic() - start >= seconds:
             stop.set()
-        samples.append((host_bytes(), device_bytes()))
+        samples.append({"host": host_bytes(), "device": device_bytes(), **host_parts()})
         running[0].join(0.25)
     faulthandler.cancel_dump_traceback_later()
     return samples
@@ -97,9 +120,11 @@ def soak(threads, seconds, steps, size, seed):
         problems.append(f"{refused} steps ran out of memory")
     if (counted := shared.counter.to_host()[0]) != done["count"]:
         problems.append(f"the shared counter is at {counted} after {done['count']} increments")
-    peaks = np.array([third.max(axis=0) for third in np.array_split(np.array(samples), min(3, len(samples)))])
-    if not steps and (peaks[-1] - peaks[-2] > GROWTH_BYTES).any():
-        problems.append("memory did not level off")
+    thirds = np.array_split(samples, min(3, len(samples)))
+    peaks = {name: [max(sample[name] for sample in third) for third in thirds] for name in samples[0]}
+    for name in ("host", "device"):
+        if not steps and peaks[name][-1] - peaks[name][-2] > GROWTH_BYTES:
+            problems.append(f"{name} memory did not level off")
 
     del workers, worker, shared
     allocator = cudrv.context().allocator
@@ -114,8 +139,7 @@ def soak(threads, seconds, steps, size, seed):
         "out_of_memory": refused,
         "memory_limit": limit,
         "plans_made": cudrv.fft.cache_stats().creations,
-        "host_mib_by_third": (peaks[:, 0] // MiB).tolist(),
-        "device_mib_by_third": (peaks[:, 1] // MiB).tolist(),
+        **{f"{name}_mib_by_third": [peak // MiB for peak in by_third] for name, by_third in peaks.items()},
         "problems": problems,
     }
 
@@ -128,7 +152,8 @@ def main():
     parser.add_argument("--size", type=int, default=1 << 18, help="the most elements in an array")
     parser.add_argument("--seed", type=int, default=0)
     summary = soak(**vars(parser.parse_args()))
-    print(*summary["problems"], sep="\n", end="", file=sys.stderr)
+    for problem in summary["problems"]:
+        print(problem, file=sys.stderr)
     print(json.dumps(summary))
     return 1 if summary["problems"] else 0
 

@@ -14,12 +14,10 @@ import faulthandler
 import gc
 import json
 import os
-import resource
 import sys
 import threading
 import time
 import traceback
-from pathlib import Path
 
 import numpy as np
 
@@ -72,7 +70,7 @@ class MallocInfo(ctypes.Structure):
 def host_parts():
     """Bytes that tell a leak from a cache that is filling. They do not add up to the whole."""
     parts = {
-        "files_and_shared": int(Path("/proc/self/statm").read_text().split()[2]) * resource.getpagesize(),
+        "files_and_shared": host_bytes(shared=True),
         "pinned": cudrv.context().allocator.stats().pinned,
     }
     # Only glibc has it, from 2.33.

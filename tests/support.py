@@ -93,8 +93,9 @@ def interruptions(action):
         signal.signal(signal.SIGALRM, before)
 
 
-def host_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+def host_bytes(*, shared=False):
+    """What is resident, or with `shared` the part of it that is files and shared memory."""
+    return int(Path("/proc/self/statm").read_text().split()[2 if shared else 1]) * resource.getpagesize()
 
 
 def device_bytes():

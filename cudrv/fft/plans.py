@@ -151,7 +151,7 @@ def _create(context: Context, key: PlanKey) -> CufftPlan:
                 for hook, address in zip(key.hooks, addresses, strict=True)
             ]
             work_bytes = cufft.make_plan(handle, key.lengths, key.batch, key.source, key.target, key.sides)
-            # cuFFT returns with the copy of a table's address still queued there, and other streams would read null.
+            # cuFFT leaves the upload of a table's address queued on this stream, and others would read null.
             context.default_stream.synchronize()
         except BaseException:
             cufft.destroy(handle)

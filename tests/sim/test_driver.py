@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver
 
+from sim.cufft import Plan
 from sim.raw import SLOW_NS, StatusError, call, compile_ptx, primary_context, status_of
 
 FUNCTION, POINTER, POOL = driver.CUfunction_attribute, driver.CUpointer_attribute, driver.CUmemPool_attribute
@@ -191,15 +192,18 @@ def test_pool_keeps_freed_memory_up_to_its_threshold_until_trimmed(cuda, pool):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("excess", [-32 * MIB, 1024 * MIB])
-def test_pool_keeps_what_it_gathered_for_a_refused_request_until_a_plain_one_needs_it(cuda, pool, excess):
+@pytest.mark.parametrize(("excess", "need"), [(-32 * MIB, "block"), (1024 * MIB, "block"), (-32 * MIB, "plan")])
+def test_pool_keeps_what_it_gathered_for_a_refused_request_until_a_plain_one_needs_it(cuda, pool, excess, need):
     cuda.own(call("cuMemAlloc", 64 * MIB), "cuMemFree")
     call("cuMemPoolSetAttribute", pool, POOL.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, driver.cuuint64_t(2**64 - 1))
     stream, (free, total) = cuda.stream(), call("cuMemGetInfo")
     assert status_of("cuMemAllocFromPoolAsync", total + excess, pool, stream) == "OUT_OF_MEMORY"
     call("cuStreamSynchronize", stream)
     assert pool_bytes(pool, "RESERVED") > free - 64 * MIB
-    call("cuMemFree", call("cuMemAlloc", free // 2))
+    if need == "plan":
+        Plan(cuda, [2**22 + 1], "c8", "c8", work_area=False)
+    else:
+        call("cuMemFree", call("cuMemAlloc", free // 2))
     assert pool_bytes(pool, "RESERVED") == 0
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cudrv.sim import specification
 from cudrv.sim.abi import Int, Long, Pointer, Size, load, serves, store
 from cudrv.sim.api import callbacks
+from cudrv.sim.api.pools import reserve_plain
 from cudrv.sim.capture import check_context
 from cudrv.sim.footprint import Array
 from cudrv.sim.fourier import BFLOAT, HALF, Embedding, Layout, Transform, assign, is_complex, pair_of
@@ -197,7 +198,7 @@ def _make_plan(
     linked = callbacks.link_callbacks(thread.machine, context, list(plan.requests.values()))
     plan.linked = dict(zip(plan.requests, linked, strict=True))
     store("Q", work_size, transform.work_bytes)
-    context.device.reserve(transform.table_bytes + plan.allocates * transform.work_bytes)
+    reserve_plain(thread.machine, context.device, transform.table_bytes + plan.allocates * transform.work_bytes)
     if plan.allocates and transform.work_bytes:
         plan.own_work_area = thread.machine.memory.allocate(
             Kind.DEVICE, transform.work_bytes, context.device.index, context

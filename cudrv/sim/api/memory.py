@@ -5,7 +5,7 @@ import os
 from cuda.bindings import driver
 
 from cudrv.sim.abi import Int, Pointer, Size, UInt, enum_name, load, serves, store, store_if_wanted
-from cudrv.sim.api.pools import Pool, make_room
+from cudrv.sim.api.pools import Pool, reserve_plain
 from cudrv.sim.machine import Context, Thread
 from cudrv.sim.memory import Allocation, Kind
 from cudrv.sim.status import CallError, NotModelledError, Status, require
@@ -17,8 +17,7 @@ _HOST, _DEVICE = 1, 2
 def _allocate(thread: Thread, out: Pointer, nbytes: Size) -> None:
     context = thread.context()
     require(out and nbytes)
-    make_room(thread.machine, context.device, nbytes)
-    context.device.reserve(nbytes)
+    reserve_plain(thread.machine, context.device, nbytes)
     store("Q", out, thread.machine.memory.allocate(Kind.DEVICE, nbytes, context.device.index, context).base)
 
 

@@ -75,12 +75,13 @@ class Pool:
         self.reserved = reserved
 
 
-def make_room(machine: Machine, device: Device, nbytes: int) -> None:
+def reserve_plain(machine: Machine, device: Device, nbytes: int) -> None:
     """Before it refuses a plain allocation, the driver takes back what this process's pools have spare."""
     if device.used + nbytes > device.total:
         for pool in machine.handles.values():
             if isinstance(pool, Pool) and pool.device is device:
                 pool.trim(0)
+    device.reserve(nbytes)
 
 
 def _pool(thread: Thread, handle: int) -> Pool:

@@ -107,6 +107,25 @@ def test_refused_request_leaves_the_device_to_others(allocator, excess, recyclin
 
 
 @pytest.mark.alone
+def test_request_that_fits_at_the_second_try_leaves_the_rest_of_the_device(allocator, monkeypatch):
+    cudrv.empty(300 * MiB, "u1")
+    cudrv.empty(280 * MiB, "u1")
+    free = cudrv.context().device.total_memory - device_bytes()
+    hoard, bound_cache = [call("cuMemAlloc", free * 3 // 4)], allocator._bound_cache
+
+    def free_hoard(nbytes):
+        """Between the refusal in the stream's order and the second try."""
+        assert cudrv.context().device.total_memory - device_bytes() < 64 * MiB
+        call("cuMemFree", hoard.pop())
+        bound_cache(nbytes)
+
+    monkeypatch.setattr(allocator, "_bound_cache", free_hoard)
+    kept = cudrv.empty(free // 2, "u1")
+    assert not hoard
+    assert cudrv.context().device.total_memory - device_bytes() > free - kept.nbytes - 64 * MiB
+
+
+@pytest.mark.alone
 def test_refused_request_does_not_lift_the_bound_on_the_cache(allocator):
     kept = cudrv.empty(64 * MiB, "u1")
     with pytest.raises(cudrv.OutOfMemoryError):

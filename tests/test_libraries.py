@@ -149,7 +149,7 @@ def test_missing_symbols_are_named():
 
 def test_sizes_that_ctypes_would_wrap_are_refused():
     with pytest.raises(ValueError, match="cannot plan"):
-        cufft.make_plan(1, [2**64 + 8], 1, "complex64", "complex64")
+        cufft.request((2**64 + 8,), 1, "complex64", "complex64")
 
 
 def test_failed_calls_carry_their_status_through_pickle():

@@ -82,6 +82,7 @@ def child():
         x.to_host, cudrv.context, stream.synchronize, graph.launch, x.context.allocator.trim, x.context.synchronize,
         lambda: module.kernel("increment")(x, threads=1), lambda: cudrv.empty(4, "f4", stream=stream),
         lambda: cudrv.pinned_empty(4, "f4"), lambda: cudrv.run(print), lambda: cudrv.compile(""),
+        lambda: cudrv.fft.fft(x[:3], stream=stream),
     ):
         try:
             call()
@@ -96,7 +97,7 @@ in_child(child)
 print(x.to_host().tolist())
 count(module)
 """
-    assert lines_of(script) == [*["True"] * 11, "0 True", "[1, 1, 2, 3]", "counted 1"]
+    assert lines_of(script) == [*["True"] * 12, "0 True", "[1, 1, 2, 3]", "counted 1"]
 
 
 def test_child_is_told_to_spawn_when_another_library_had_started_the_driver():

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any, NamedTuple, NoReturn
 
@@ -67,6 +66,20 @@ class Side(NamedTuple):
     embedding: tuple[int, ...]
     stride: int
     distance: int
+
+
+_PACKED = Side((), 1, 0)
+
+
+class Request(NamedTuple):
+    """What `cufftXtMakePlanMany` is given. The types are of cudaDataType."""
+
+    lengths: tuple[int, ...]
+    batch: int
+    sides: tuple[Side, Side]
+    source_type: int
+    target_type: int
+    execution_type: int
 
 
 @functools.cache
@@ -141,26 +154,17 @@ def set_callback(handle: int, code: bytes, symbol: str, dtype: str, stores: bool
     return name, code, caller_info
 
 
-def make_plan(
-    handle: int, lengths: Sequence[int], batch: int, source: str, target: str, sides: Sequence[Side] | None = None
-) -> int:
-    """Plan transforms between two dtypes, with no work area of cuFFT's own. Returns the work area's size."""
-    # ctypes would wrap a larger number without a word.
+def request(
+    lengths: tuple[int, ...], batch: int, source: str, target: str, sides: tuple[Side, Side] | None = None
+) -> Request:
+    """Transforms between two dtypes, whose sides are packed unless they are given."""
     if not all(0 < size < 2**63 for size in (*lengths, batch)):
-        raise ValueError(f"cuFFT cannot plan {batch} transforms of size {tuple(lengths)}")
+        raise ValueError(f"cuFFT cannot plan {batch} transforms of size {lengths}")
     execution = source if source.startswith("complex") else target
-    work_bytes, dims = c_size_t(), c_longlong * len(lengths)
-    layouts = [(dims(*side.embedding), side.stride, side.distance) for side in sides] if sides else [(None, 1, 0)] * 2
+    types = (_DATA_TYPES[dtype] for dtype in (source, target, execution))
+    return Request(lengths, batch, sides or (_PACKED, _PACKED), *types)
+
+
+def forgo_work_area(handle: int) -> None:
+    """Keep a plan that is yet to be made from allocating a work area of its own."""
     _call("cufftSetAutoAllocation", handle, 0)
-    _call(
-        "cufftXtMakePlanMany",
-        handle,
-        len(lengths),
-        dims(*lengths),
-        *(*layouts[0], _DATA_TYPES[source]),
-        *(*layouts[1], _DATA_TYPES[target]),
-        batch,
-        byref(work_bytes),
-        _DATA_TYPES[execution],
-    )
-    return work_bytes.value

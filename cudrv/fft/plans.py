@@ -1,13 +1,14 @@
 """Making cuFFT plans."""
 
 import dataclasses
+import functools
 import math
 import threading
 from typing import NamedTuple
 
 from cudrv._api import cufft, nvjitlink
 from cudrv._api.libraries import INSTALL
-from cudrv._hot import fft_plan
+from cudrv._hot import fft_making, fft_plan
 from cudrv._hot.array import ArrayCore, empty
 from cudrv._hot.order import Record
 from cudrv._hot.selection import stream_in
@@ -107,9 +108,15 @@ def _check_hooks(key: PlanKey) -> None:
             )
 
 
+@functools.cache
+def _bind() -> None:
+    for module in (fft_making, fft_plan):
+        module.bind(cufft.function_address, cufft.raise_status)
+
+
 def make_plan(context: Context, key: PlanKey) -> CufftPlan:
     """A new plan. Its tables need device memory of cuFFT's own, so room is made once if that fails."""
-    fft_plan.bind(cufft.function_address, cufft.raise_status)
+    _bind()
     if key.hooks:
         _check_hooks(key)
     # Planning waits for the whole device, so the queued releases cost nothing more now.
@@ -140,6 +147,7 @@ def _explained(error: CufftError, key: PlanKey) -> CufftError:
 
 
 def _create(context: Context, key: PlanKey) -> CufftPlan:
+    request = cufft.request(key.lengths, key.batch, key.source, key.target, key.sides)
     stream, record = stream_in(context, None), Record()
     arrays = [empty(hook.table_bytes, "u1", stream=stream) if hook.table_bytes else hook.array for hook in key.hooks]
     addresses = [hook.address if array is None else array.ptr for hook, array in zip(key.hooks, arrays, strict=True)]
@@ -150,7 +158,8 @@ def _create(context: Context, key: PlanKey) -> CufftPlan:
                 cufft.set_callback(handle, hook.code, hook.symbol, hook.dtype, hook.stores, address)
                 for hook, address in zip(key.hooks, addresses, strict=True)
             ]
-            work_bytes = cufft.make_plan(handle, key.lengths, key.batch, key.source, key.target, key.sides)
+            cufft.forgo_work_area(handle)
+            work_bytes = fft_making.make(context._gate.context, handle, request)
             # cuFFT leaves the upload of a table's address queued on this stream, and others would read null.
             context.default_stream.synchronize()
         except BaseException:

@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Shared:
         module = cudrv.compile_file(KERNELS / "common.cu")
         self.mix, self.increment = module.kernel("mix"), module.kernel("slow_increment")
         self.counter, self.size = cudrv.zeros(1, "i4"), size
+        # glibc keeps the most that NumPy's FFT has taken on each thread. On 32 of them that grows for minutes.
+        self.checker = ThreadPoolExecutor(1)
 
 
 class State:
@@ -51,7 +54,8 @@ def assert_equal(found, expected):
     assert np.array_equal(found, expected), f"{np.count_nonzero(found != expected)} of {expected.size} are wrong"
 
 
-def assert_close(found, expected):
+def assert_transformed(found, name, signal):
+    expected = getattr(np.fft, name)(widened(signal))
     assert (error := relative_error(found, expected)) < 1e-5, f"the relative error is {error}"
 
 
@@ -99,7 +103,7 @@ def transforms(state):
     name = rng.choice(["fft", "ifft", "rfft", "irfft", "fft2"])
     host = state.signal(shape, "f4" if name == "rfft" else "c8")
     found = getattr(cudrv.fft, name)(cudrv.to_device(host), stream=state.stream())
-    assert_close(found.to_host(), getattr(np.fft, name)(widened(host)))
+    state.shared.checker.submit(assert_transformed, found.to_host(), name, host).result()
 
 
 def graphs(state):
@@ -115,7 +119,7 @@ def graphs(state):
         host = mixed(host, source, 7)
     del graph
     assert_equal(x.to_host(), host)
-    assert_close(spectrum.to_host(), np.fft.fft(widened(signal)))
+    assert_transformed(spectrum.to_host(), "fft", signal)
 
 
 def exports(state):

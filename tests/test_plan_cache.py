@@ -8,6 +8,7 @@ import pytest
 import cudrv
 from cudrv import fft, sim
 from cudrv._api import cufft
+from cudrv._hot import fft_making
 from support import SLOW_MS, MiB, collecting_often, device_bytes, in_threads, noise, relative_error
 
 PLAIN_LOAD = "__device__ float2 load(void* x, size_t i, void*, void*) { return ((float2*)x)[i]; }"
@@ -135,9 +136,9 @@ def test_idle_plans_go_before_busy_ones_and_tables(allocator, common, configure)
 
 
 def test_making_a_plan_does_not_block_hits(counts, monkeypatch):
-    x, making, finish, make_plan = cudrv.zeros((2, 8), "c8"), threading.Event(), threading.Event(), cufft.make_plan
+    x, making, finish, make_plan = cudrv.zeros((2, 8), "c8"), threading.Event(), threading.Event(), fft_making.make
     fft.fft(x)
-    monkeypatch.setattr(cufft, "make_plan", lambda *args: making.set() or (finish.wait(20) and make_plan(*args)))
+    monkeypatch.setattr(fft_making, "make", lambda *args: making.set() or (finish.wait(20) and make_plan(*args)))
 
     def work(index):
         if index:
@@ -245,7 +246,7 @@ def test_evicted_plan_is_destroyed_only_after_its_work(common, configure, monkey
 )
 def test_failed_creation_leaks_no_handle(counts, handles, monkeypatch, status, error):
     with monkeypatch.context() as patch:
-        patch.setattr(cufft, "make_plan", lambda *_: cufft.raise_status("cufftXtMakePlanMany", status))
+        patch.setattr(fft_making, "make", lambda *_: cufft.raise_status("cufftXtMakePlanMany", status))
         with pytest.raises(error):
             transform(8)
     assert (handles, counts()) == ([], (0, 0, 0, 0))

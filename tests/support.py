@@ -173,19 +173,22 @@ def python_frames(action):
 
 
 @contextlib.contextmanager
-def stream_waits_replaced(replacement):
-    """Have the compiled path call `replacement(stream, event, flags)` where it would call cuStreamWaitEvent."""
+def driver_call_replaced(replaced, replacement, *parameters):
+    """Have the compiled path call `replacement`, which takes these C types, where it would call the driver."""
     cudrv.context()
-    function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint)(replacement)
+    function = ctypes.CFUNCTYPE(ctypes.c_int, *parameters)(replacement)
     address = ctypes.cast(function, ctypes.c_void_p).value
-    native.bind(
-        lambda name: address if name == "cuStreamWaitEvent" else driver.function_address(name), driver.raise_status
-    )
+    native.bind(lambda name: address if name == replaced else driver.function_address(name), driver.raise_status)
     try:
         yield
     finally:
         native.bind(driver.function_address, driver.raise_status)
         cudrv.context().synchronize()
+
+
+def stream_waits_replaced(replacement):
+    """`replacement(stream, event, flags)` stands for cuStreamWaitEvent."""
+    return driver_call_replaced("cuStreamWaitEvent", replacement, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint)
 
 
 def without_waits():

@@ -278,6 +278,60 @@ def test_busy_block_is_lent_in_order_once_such_blocks_double_the_reserve(allocat
     assert [set(out.to_host()) for out in outs] == [{1}, {2}, {3}, {4}]
 
 
+@pytest.mark.parametrize("drained", [False, True])
+def test_frees_count_toward_that_reserve_until_they_have_run(allocator, common, drained):
+    a, b, out = cudrv.Stream(), cudrv.Stream(), cudrv.zeros(256, "f4")
+    slow_copy = common.kernel("slow_copy")
+    slow_copy(out, out, 256, 5 * SLOW_MS, threads=256, stream=a)
+    for size in (70, 72, 74):
+        busy = None
+        busy = cudrv.empty(size * MiB, "f4", stream=a)[:256]
+    assert allocator.stats().cached == 0
+    if drained:
+        a.synchronize()
+    busy.fill(1, stream=a)
+    slow_copy(busy, out, 256, SLOW_MS, threads=256, stream=a)
+    ptr = busy.ptr
+    del busy
+    other = cudrv.empty(50 * MiB, "f4", stream=b)[:256]
+    other.fill(2, stream=b)
+    assert not a.done()
+    assert (other.ptr == ptr) != drained
+    assert (out.to_host() == 1).all()
+
+
+def test_cache_doubles_before_more_frees_are_queued_behind_busy_work(allocator, common):
+    stream, out = cudrv.Stream(), cudrv.zeros(256, "f4")
+    common.kernel("slow_copy")(out, out, 256, 5 * SLOW_MS, threads=256, stream=stream)
+    cached = []
+    for size in range(300, 312, 2):
+        array = cudrv.empty(size * MiB, "u1", stream=stream)
+        cached.append(allocator.stats().cached // MiB)
+        del array
+    assert not stream.done()
+    assert cached == [0, 0, 0, 304, 306, 308]
+    stream.synchronize()
+    array = cudrv.empty(312 * MiB, "u1", stream=stream)
+    assert figures(allocator)[:2] == (array.nbytes + out.nbytes, 0)
+
+
+@pytest.mark.alone
+@pytest.mark.hardware("the simulator's pools have no gaps")
+def test_drivers_pool_stays_small_while_the_host_runs_far_ahead(allocator, common):
+    rng, streams, live = np.random.default_rng(0), [cudrv.Stream() for _ in range(4)], [None] * 50
+    spin, before, most_live = common.kernel("spin"), device_bytes(), 0
+    for step in range(40_000):
+        if step % 2000 == 0:
+            for stream in streams:
+                spin(25, threads=1, stream=stream)
+        slot, stream = rng.integers(50), streams[rng.integers(4)]
+        live[slot] = None
+        live[slot] = cudrv.empty(int(2 ** rng.uniform(8, 30)), "u1", stream=stream)
+        live[slot].fill(1, stream=stream)
+        most_live = max(most_live, allocator.stats().live)
+    assert device_bytes() - before < 3 * most_live
+
+
 def test_what_is_lent_beyond_the_requests_is_bounded(allocator):
     outrun_the_cache(allocator)
     bound = cudrv.context().device.total_memory // 16

@@ -1,5 +1,6 @@
 """One suite for every kind of allocator, and for a source of the user's own."""
 
+import ctypes
 import gc
 import itertools
 
@@ -8,7 +9,7 @@ import pytest
 from cuda.bindings import driver
 
 import cudrv
-from support import SLOW_MS, MiB, collecting_often, in_threads, noise, relative_error
+from support import SLOW_MS, MiB, collecting_often, driver_call_replaced, in_threads, noise, relative_error
 
 LIMIT = 256 * MiB
 
@@ -155,6 +156,26 @@ def test_change_with_live_arrays_is_refused_whole(each, configure):
         each.set_source(CountingSource())
     assert (configure(), each.stats().limit) == (before, None)
     assert array.copy().to_host().tolist() == [7] * 4
+
+
+def test_source_set_during_a_request_keeps_its_blocks_out_of_the_drivers_pool(allocator, source):
+    allocator.set_source(None)
+    cudrv.empty(290 * MiB, "u1")
+    cudrv.empty(300 * MiB, "u1")[:1].fill(0)
+    changes = [source]
+
+    def change_source(stream):
+        """As another thread could, while the request asks whether the cached block is idle."""
+        if changes:
+            allocator.set_source(changes.pop())
+            cudrv.empty(300 * MiB, "u1")
+        return int(driver.cuStreamQuery(stream)[0])
+
+    with driver_call_replaced("cuStreamQuery", change_source, ctypes.c_void_p):
+        array = cudrv.empty(280 * MiB, "u1", stream=cudrv.Stream())
+    assert not changes
+    assert array.ptr in source.blocks
+    assert sum(source.blocks.values()) == allocator.stats().reserved
 
 
 @pytest.mark.parametrize("kind", ["pool", "direct"])

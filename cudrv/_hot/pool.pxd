@@ -44,10 +44,10 @@ cdef class FreeLists:
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
     cpdef Block cut(self, Py_ssize_t size)
     cdef Block recycle(self, Py_ssize_t size, Timeline timeline)
-    cdef Block lend(self, Py_ssize_t size, Timeline timeline)
-    cpdef list surplus(self, Py_ssize_t size)
+    cdef Block lend(self, Py_ssize_t size, Timeline timeline, bint may_wait)
+    cpdef list surplus(self, Py_ssize_t size, bint backed_up=*)
     cdef list blocks_of(self, Py_ssize_t first, Py_ssize_t last)
-    cdef bint withdraw_for(self, Block block, Timeline timeline) except -1
+    cdef bint withdraw_for(self, Block block, Timeline timeline, bint may_wait) except -1
     cdef bint withdraw(self, Block block) except -1
     cpdef int give(self, Block block) except -1
     cpdef bint claim(self, Py_ssize_t size) noexcept

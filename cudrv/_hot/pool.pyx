@@ -180,13 +180,15 @@ cdef class FreeLists:
         # The pool would fill the device before it refused.
         if size > recycler.device_bytes:
             return None
+        # Memory freed behind queued work serves few requests, so the driver's pool grows while the host runs ahead.
+        cdef bint backed_up = recycler.holds_over(self.most_live + max(self.most_live, LEAST_SPARE) - self.reserved)
         # Only a program whose sizes have already outrun the cache gets more than it asked for.
         if size >= LARGE and recycler.frees.count:
-            block = self.lend(size, timeline)
+            block = self.lend(size, timeline, backed_up)
             if block is not None:
                 return block
-        for block in self.surplus(size):
-            if self.withdraw_for(block, timeline):
+        for block in self.surplus(size, backed_up):
+            if self.withdraw_for(block, timeline, False):
                 try:
                     recycler.free(block, timeline)
                 except BaseException:
@@ -204,12 +206,8 @@ cdef class FreeLists:
         self.peak = max(self.peak, self.reserved)
         return block
 
-    cdef Block lend(self, Py_ssize_t size, Timeline timeline):
-        """The smallest cached block of up to twice `size` that `timeline` need not wait for, if there is one.
-
-        Once other streams' busy blocks have doubled what is reserved, a wait on the GPU is the lesser cost.
-        """
-        cdef bint may_wait = self.reserved - self.most_live > max(self.most_live, LEAST_SPARE)
+    cdef Block lend(self, Py_ssize_t size, Timeline timeline, bint may_wait):
+        """The smallest cached block of up to twice `size` that can be withdrawn for `timeline`, if there is one."""
         cdef Py_ssize_t place, largest = size + min(size, MOST_OVERHANG, self.overhang_limit - self.overhang)
         cdef SizeClass size_class
         cdef Block block
@@ -221,21 +219,22 @@ cdef class FreeLists:
                 continue
             block = <Block>size_class.shelf.oldest
             # Asking the driver lets other threads run, and add classes before this place.
-            if block.size >= size and (self.withdraw(block) if may_wait else self.withdraw_for(block, timeline)):
+            if block.size >= size and self.withdraw_for(block, timeline, may_wait):
                 block.overhang = block.size - size
                 self.overhang += block.overhang
                 return block
         return None
 
-    cpdef list surplus(self, Py_ssize_t size):
+    cpdef list surplus(self, Py_ssize_t size, bint backed_up=False):
         """The cached blocks that should go before `size` more bytes are reserved: large by age, then small by size.
 
-        What is reserved may pass the most that was live by a quarter, or by LEAST_SPARE.
+        What is reserved may pass the most that was live by a quarter (`backed_up`: by all of it), or by LEAST_SPARE.
         """
         cdef list large, found = []
         cdef Block block
         self.most_live = max(self.most_live, self.reserved - self.cached + size)
-        cdef Py_ssize_t excess = self.reserved + size - self.most_live - max(self.most_live >> 2, LEAST_SPARE)
+        cdef Py_ssize_t spare = max(self.most_live if backed_up else self.most_live >> 2, LEAST_SPARE)
+        cdef Py_ssize_t excess = self.reserved + size - self.most_live - spare
         if excess <= 0:
             return found
         large = self.blocks_of(LARGE, PY_SSIZE_T_MAX)
@@ -259,9 +258,12 @@ cdef class FreeLists:
                 block = (<Block>block).newer
         return found
 
-    cdef bint withdraw_for(self, Block block, Timeline timeline) except -1:
-        """Withdraw a block if `timeline` need not wait for it."""
-        return (block.conflict(timeline, True) == NULL or block.is_idle()) and self.withdraw(block)
+    cdef bint withdraw_for(self, Block block, Timeline timeline, bint may_wait) except -1:
+        """Withdraw a block of the driver's pool if `timeline` may wait for it, or need not."""
+        if not may_wait and block.conflict(timeline, True) != NULL and not block.is_idle():
+            return False
+        # Another thread may have changed the source while this one asked the driver.
+        return self.recycler is not None and not self.frozen and self.withdraw(block)
 
     cdef bint withdraw(self, Block block) except -1:
         """Take a block off its shelf, if it is still there."""

@@ -10,7 +10,10 @@ cdef class Recycler:
     cdef void* pool
     cdef Py_ssize_t device_bytes
     cdef Record frees
+    # The bytes freed since the host last saw that every free had run.
+    cdef Py_ssize_t queued
 
     cdef bint has_pending(self, Timeline timeline) noexcept
+    cdef bint holds_over(self, Py_ssize_t nbytes) except -1
     cdef int free(self, Block block, Timeline timeline) except -1
     cdef Block allocate(self, Py_ssize_t size, Timeline timeline)

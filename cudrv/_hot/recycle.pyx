@@ -29,6 +29,12 @@ cdef class Recycler:
                 return self.frees.stamps[i].ticket > timeline.completed
         return False
 
+    cdef bint holds_over(self, Py_ssize_t nbytes) except -1:
+        """Whether the frees that have yet to run may come to more than `nbytes`."""
+        if self.queued and self.queued > nbytes and self.frees.is_idle():
+            self.queued = 0
+        return self.queued > nbytes
+
     cdef int free(self, Block block, Timeline timeline) except -1:
         cdef Use uses[2]
         uses[0] = Use(<PyObject*>block, True)
@@ -40,7 +46,9 @@ cdef class Recycler:
                 status = driver.cuMemFreeAsync(block.ptr, timeline.stream)
                 driver.cuThreadExchangeStreamCaptureMode(&mode)
         end(timeline, pushed)
-        return check("cuMemFreeAsync", status)
+        check("cuMemFreeAsync", status)
+        self.queued += block.size
+        return 0
 
     cdef Block allocate(self, Py_ssize_t size, Timeline timeline):
         """A new block whose uses follow `timeline`'s work so far, or None if the device is full."""
@@ -64,3 +72,4 @@ cdef class Recycler:
         """Wait on the host for every free."""
         self.frees.wait()
         self.frees.forget_finished()
+        self.queued = 0

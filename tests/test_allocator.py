@@ -1,6 +1,7 @@
 """The pool kind's own behaviour. What all kinds share is in test_allocator_kinds.py."""
 
 import itertools
+import random
 import re
 import sys
 from types import SimpleNamespace
@@ -318,17 +319,21 @@ def test_cache_doubles_before_more_frees_are_queued_behind_busy_work(allocator, 
 @pytest.mark.alone
 @pytest.mark.hardware("the simulator's pools have no gaps")
 def test_drivers_pool_stays_small_while_the_host_runs_far_ahead(allocator, common):
-    rng, streams, live = np.random.default_rng(0), [cudrv.Stream() for _ in range(4)], [None] * 50
-    spin, before, most_live = common.kernel("spin"), device_bytes(), 0
-    for step in range(40_000):
+    # Drawn beforehand, since slow steps would let the GPU keep up.
+    rng, streams = random.Random(0), [cudrv.Stream() for _ in range(4)]
+    steps = [(rng.randrange(50), int(2 ** rng.uniform(8, 30)), rng.choice(streams)) for _ in range(40_000)]
+    sizes, most_live = [0] * 50, 0
+    for slot, nbytes, _ in steps:
+        sizes[slot] = nbytes
+        most_live = max(most_live, sum(sizes))
+    spin, before, live = common.kernel("spin"), device_bytes(), [None] * 50
+    for step, (slot, nbytes, stream) in enumerate(steps):
         if step % 2000 == 0:
-            for stream in streams:
-                spin(25, threads=1, stream=stream)
-        slot, stream = rng.integers(50), streams[rng.integers(4)]
+            for each in streams:
+                spin(25, threads=1, stream=each)
         live[slot] = None
-        live[slot] = cudrv.empty(int(2 ** rng.uniform(8, 30)), "u1", stream=stream)
+        live[slot] = cudrv.empty(nbytes, "u1", stream=stream)
         live[slot].fill(1, stream=stream)
-        most_live = max(most_live, allocator.stats().live)
     assert device_bytes() - before < 3 * most_live
 
 

@@ -209,10 +209,11 @@ def test_host_memory_levels_off(counts):
             fft.fft(x[:batch])
         cudrv.context().synchronize()
         gc.collect()
-        snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/sim/*")])
+        snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/sim/*", all_frames=True)])
         return sum(trace.size for trace in snapshot.traces)
 
-    tracemalloc.start()
+    # Two frames: the simulator's device memory comes from inside NumPy, and is not the host's.
+    tracemalloc.start(2)
     try:
         half, whole = traced_after(range(1, 700)), traced_after(range(700, 1400))
     finally:

@@ -451,7 +451,7 @@ def test_torch_source_shares_pytorchs_cache(torch, allocator):
         array = cudrv.zeros(1 << 22, "f4", stream=ours)
         assert (array.ptr, torch.cuda.memory_reserved(), total.item()) == (ptr, reserved, 1 << 22)
         with pytest.raises(cudrv.OutOfMemoryError, match="could not give"):
-            cudrv.empty(allocator._context.device.total_memory - (1 << 22), "u1")
+            cudrv.empty(cudrv.context().device.total_memory - (1 << 22), "u1")
         del array, total
         allocator.trim()
         assert torch.cuda.memory_allocated() == before

@@ -16,6 +16,7 @@ nav:
   - Guide:
       - compiling.md
       - kernels.md
+      - arguments.md
       - streams.md
       - memory.md
       - allocator.md

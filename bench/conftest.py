@@ -90,6 +90,7 @@ def floor(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
     subprocess.run([*compiler, "-O2", "-shared", "-fPIC", Path(__file__).with_name("floor.c"), "-o", path], check=True)
     library = ctypes.CDLL(str(path))
     library.launch_axpy.argtypes = [*[ctypes.c_void_p] * 5, ctypes.c_int, ctypes.c_int]
+    library.launch_packed.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_int, ctypes.c_int]
     library.execute_forward.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int]
     library.copy_and_wait.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_size_t, ctypes.c_int]
     library.launch_graph.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_int]

@@ -29,3 +29,10 @@ int launch_graph(int (*launch)(void*, void*), void* executable, void* stream, in
   while (count-- && !status) status = launch(executable, stream);
   return status;
 }
+
+/* Launches a kernel with arguments that the caller has packed. */
+int launch_packed(Launch launch, void* function, void* stream, void** arguments, int threads, int count) {
+  int status = 0;
+  while (count-- && !status) status = launch(function, 1, 1, 1, threads, 1, 1, 0, stream, arguments, 0);
+  return status;
+}

@@ -15,7 +15,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 BEGIN, END = "<!-- From here to the next such line, bench/report.py writes. -->\n", "<!-- End of its part. -->\n"
 # The table's parts, and the benchmark files of each.
 PARTS = {
-    "Calls": ["launch", "resources", "waits", "import"],
+    "Calls": ["launch", "arguments", "resources", "waits", "import"],
     "Compiling": ["compile"],
     "Copies": ["copies"],
     "Allocation": ["trace"],

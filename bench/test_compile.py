@@ -28,7 +28,9 @@ print(time.perf_counter() - start, module.from_cache, "libnvrtc" in open("/proc/
 """
 
 
-@pytest.mark.parametrize(("path", "most_ms"), [(SMALL, 5), (CUB, 50)], ids=["small", "cub"])
+@pytest.mark.parametrize(
+    ("path", "most_ms"), [(SMALL, 5), (HERE / "struct.cu", 5), (CUB, 50)], ids=["small", "struct", "cub"]
+)
 def test_hit(report, tmp_path, path, most_ms):
     # cudrv is read as bytecode, as it is once pip has installed it.
     environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(tmp_path), "PYTHONDONTWRITEBYTECODE": ""}
@@ -90,15 +92,18 @@ def with_nvrtc(source, headers=None):
         (SMALL.name, SMALL.read_text(), {}, 41, 1.3),
         ("20 kernels from a macro in a header", *from_a_header(), 15, 1.3),
         (CUB.name, CUB.read_text(), {}, 3, 1.3),
+        ("a kernel that takes a struct", (HERE / "struct.cu").read_text(), {}, 41, 2.2),
+        ("a kernel that takes mdspans", (HERE / "views.cu").read_text(), {}, 3, 2.2),
         ("3,000 kernels", numbered("__global__ void k@(float* x) { x[threadIdx.x] += @; }\n", 3000), {}, 1, 1.5),
     ],
-    ids=["small", "many", "cub", "3000"],
+    ids=["small", "many", "cub", "struct", "mdspan", "3000"],
 )
 def test_cold(race, title, source, headers, rounds, most):
     def ours(_):
         # Cold includes precompiling the headers, but not deleting those of the round before.
         earlier.extend(precompiled._files.values())
         precompiled._files.clear()
+        precompiled._seen.clear()
         with_cudrv(source, headers)
 
     earlier = []

@@ -10,6 +10,8 @@ from cudrv.copies.chunks import chunks
 from cudrv.copies.creation import full, to_device, zeros
 from cudrv.copies.memcpy import memcpy, memcpy_async
 from cudrv.copies.mirrored import Mirrored
+from cudrv.descriptors.tensor_map import TensorMap
+from cudrv.descriptors.texture import Texture
 from cudrv.devices.device import Device, device_count
 from cudrv.devices.profile import Profile
 from cudrv.errors import (
@@ -93,6 +95,8 @@ __all__ = [
     "Profile",
     "Settings",
     "Stream",
+    "TensorMap",
+    "Texture",
     "TorchSource",
     "UnavailableError",
     "asarray",

@@ -5,14 +5,20 @@ typedef CUDRV_VALUE Value;
 
 template <class Function> struct Form {
   static constexpr bool loads = false, stores = false;
+  typedef void Pointee;
 };
 template <class Data, class Offset, class Info, class Shared> struct Form<Value (*)(Data*, Offset, Info*, Shared*)> {
   static constexpr bool loads = sizeof(Offset) == 8, stores = false;
+  typedef Info Pointee;
 };
 template <class Data, class Offset, class Info, class Shared>
 struct Form<void (*)(Data*, Offset, Value, Info*, Shared*)> {
   static constexpr bool loads = false, stores = sizeof(Offset) == 8;
+  typedef Info Pointee;
 };
+
+// What the callback's data is checked against.
+typedef Form<decltype(&CUDRV_CALLBACK)>::Pointee CallerInfo;
 
 // Becomes whichever pointer the callback declares.
 struct Pointer {

@@ -1,8 +1,8 @@
 // Spells a kernel's parameter types as one flat list of integers, which the compiler reports in the lowered name of
 // `__cudrv_tag<...>`. It is included before the user's source, so it uses reserved names alone.
 //
-// Each parameter gives: depth (0 value, 1 pointer, 2 reference), then for the value or pointee its constness, kind,
-// size, alignment, the length of its name, and that name's characters. Only structs and enums have a name.
+// Each type starts with its kind. A pointer or a reference goes on with its target's constness, and then its target. Any
+// other has its size, its alignment, the length of its name, and that name's characters. Only structs and enums have a name.
 // cudrv/compiler/types/signature.py reads the list.
 
 #pragma once
@@ -57,13 +57,11 @@ template <class _Type, int... _Chars> struct __cudrv_spell<_Type, 0, _Chars...> 
 };
 
 enum {
-  __cudrv_void, __cudrv_bool, __cudrv_char, __cudrv_signed, __cudrv_unsigned, __cudrv_real, __cudrv_address,
-  __cudrv_struct, __cudrv_opaque
+  __cudrv_void, __cudrv_bool, __cudrv_char, __cudrv_signed, __cudrv_unsigned, __cudrv_size, __cudrv_real, __cudrv_pointer,
+  __cudrv_reference, __cudrv_struct, __cudrv_opaque
 };
 
 template <class _Type> struct __cudrv_kind { enum : int { __value = __cudrv_struct }; };
-template <class _Type> struct __cudrv_kind<_Type*> { enum : int { __value = __cudrv_address }; };
-template <class _Type> struct __cudrv_kind<_Type* __restrict__> : __cudrv_kind<_Type*> {};
 #define __CUDRV_KIND(_Type, _Kind) \
   template <> struct __cudrv_kind<_Type> { enum : int { __value = _Kind }; };
 #define __CUDRV_INTEGER(_Type) __CUDRV_KIND(signed _Type, __cudrv_signed) __CUDRV_KIND(unsigned _Type, __cudrv_unsigned)
@@ -77,7 +75,8 @@ __CUDRV_KIND(double, __cudrv_real)
 __CUDRV_INTEGER(char)
 __CUDRV_INTEGER(short)
 __CUDRV_INTEGER(int)
-__CUDRV_INTEGER(long)
+__CUDRV_KIND(long, __cudrv_signed)
+__CUDRV_KIND(unsigned long, __cudrv_size)
 __CUDRV_INTEGER(long long)
 #ifdef __CUDACC_RTC_INT128__
 __CUDRV_INTEGER(__int128)
@@ -97,30 +96,32 @@ template <class _Type> struct __cudrv_complete<_Type, true, __cudrv_struct>
     : __cudrv_named<_Type, __cudrv_kind<__underlying_type(_Type)>::__value> {};
 
 // Types with no size (declared structs, functions) fall to the primary template.
-template <class _Type, class = bool> struct __cudrv_value {
+template <class _Type, class = bool> struct __cudrv_sized {
   typedef typename __cudrv_join<__cudrv_list<__cudrv_opaque, 0, 1>, typename __cudrv_spell<_Type>::__type>::__type __type;
 };
-template <class _Type> struct __cudrv_value<_Type, decltype(sizeof(_Type) > 0)> : __cudrv_complete<_Type> {};
+template <class _Type> struct __cudrv_sized<_Type, decltype(sizeof(_Type) > 0)> : __cudrv_complete<_Type> {};
+
+template <class _Type> struct __cudrv_value : __cudrv_sized<_Type> {};
 template <> struct __cudrv_value<void> { typedef __cudrv_list<__cudrv_void, 0, 1, 0> __type; };
 
 template <class _Type> struct __cudrv_element { typedef _Type __type; };
 template <class _Type, size_t _Count> struct __cudrv_element<_Type[_Count]> : __cudrv_element<_Type> {};
 
-template <int _Depth, class _Type, int _Const = 0> struct __cudrv_qualified
-    : __cudrv_join<__cudrv_list<_Depth, _Const>, typename __cudrv_value<_Type>::__type> {};
-template <int _Depth, class _Type> struct __cudrv_qualified<_Depth, const _Type> : __cudrv_qualified<_Depth, _Type, 1> {};
-template <int _Depth, class _Type> struct __cudrv_qualified<_Depth, volatile _Type> : __cudrv_qualified<_Depth, _Type> {};
-template <int _Depth, class _Type>
-struct __cudrv_qualified<_Depth, const volatile _Type> : __cudrv_qualified<_Depth, _Type, 1> {};
+template <int _Kind, class _Type, int _Const = 0> struct __cudrv_refers
+    : __cudrv_join<__cudrv_list<_Kind, _Const>, typename __cudrv_value<_Type>::__type> {};
+template <int _Kind, class _Type> struct __cudrv_refers<_Kind, const _Type> : __cudrv_refers<_Kind, _Type, 1> {};
+template <int _Kind, class _Type> struct __cudrv_refers<_Kind, volatile _Type> : __cudrv_refers<_Kind, _Type> {};
+template <int _Kind, class _Type> struct __cudrv_refers<_Kind, const volatile _Type> : __cudrv_refers<_Kind, _Type, 1> {};
 
-template <class _Type> struct __cudrv_parameter : __cudrv_qualified<0, _Type> {};
-template <class _Type> struct __cudrv_parameter<_Type*> : __cudrv_qualified<1, typename __cudrv_element<_Type>::__type> {};
-template <class _Type> struct __cudrv_parameter<_Type&> : __cudrv_qualified<2, _Type> {};
-template <class _Type> struct __cudrv_parameter<_Type&&> : __cudrv_qualified<2, _Type> {};
+template <class _Type>
+struct __cudrv_value<_Type*> : __cudrv_refers<__cudrv_pointer, typename __cudrv_element<_Type>::__type> {};
+template <class _Type> struct __cudrv_value<_Type* __restrict__> : __cudrv_value<_Type*> {};
+template <class _Type> struct __cudrv_value<_Type&> : __cudrv_refers<__cudrv_reference, _Type> {};
+template <class _Type> struct __cudrv_value<_Type&&> : __cudrv_refers<__cudrv_reference, _Type> {};
 
 template <class _Kernel> struct __cudrv_describe;
 template <class... _Parameters> struct __cudrv_describe<void (*)(_Parameters...)>
-    : __cudrv_join<typename __cudrv_parameter<_Parameters>::__type...> {};
+    : __cudrv_join<typename __cudrv_value<_Parameters>::__type...> {};
 #ifdef __cpp_noexcept_function_type
 template <class... _Parameters>
 struct __cudrv_describe<void (*)(_Parameters...) noexcept> : __cudrv_describe<void (*)(_Parameters...)> {};
@@ -131,5 +132,10 @@ struct __cudrv_describe<void (*)(_Parameters...) noexcept> : __cudrv_describe<vo
 template <class _Late, class _Type> struct __cudrv_late { typedef _Type __type; };
 template <class _Late, class _Type> __device__ typename __cudrv_late<_Late, _Type>::__type __cudrv_value_of();
 template <> struct __cudrv_describe<char*> { typedef __cudrv_list<> __type; };
+
+// Kernels by which any other type is asked for, in cudrv/kernels/type_lookup.py. A pointer to an array is described as one
+// to its element, so a box keeps the array whole.
+template <class _Type> __global__ void __cudrv_pointer_to(_Type*) {}
+template <class _Type> struct __cudrv_box { _Type __boxed; };
 
 #pragma nv_diagnostic pop

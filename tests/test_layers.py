@@ -22,7 +22,7 @@ LAYERS = [
     "interop",
     "kernels",
     "copies",
-    "tables graphs",
+    "tables graphs descriptors",
     "fft",
     "runtime sim",
     "__init__",

@@ -35,6 +35,13 @@ cdef class MirrorCore:
     pass
 
 
+cdef class DescriptorCore:
+    cdef readonly ArrayCore _array
+    cdef readonly bint _writes
+    cdef readonly AccessLog _accesses
+    cdef Py_ssize_t _size
+
+
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream)
 cdef ArrayCore allocate_result(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream)
 cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, AccessLog accesses, owner)

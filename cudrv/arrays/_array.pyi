@@ -53,6 +53,12 @@ class ArrayCore:
 
 class MirrorCore: ...
 
+class DescriptorCore:
+    _array: ArrayCore
+    _writes: bool
+    _accesses: AccessLog | None
+    def __init__(self, size: int, array: ArrayCore, writes: bool, accesses: AccessLog | None) -> None: ...
+
 def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, *, stream: AnyStream = None) -> DeviceArray:
     """Allocate a C-contiguous device array, without initialising its elements.
 

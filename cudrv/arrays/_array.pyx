@@ -254,3 +254,14 @@ def checked_shape(shape):
 
 cdef class MirrorCore:
     """The base class of `Mirrored`, by which compiled code recognises one."""
+
+
+cdef class DescriptorCore:
+    """The base class of `Texture` and `TensorMap`, which a kernel takes as `size` bytes that refer to an array.
+
+    The subclass's `_bytes_for(reads)` returns those, given the ways in which the kernel reads a texture there.
+    `accesses` is the log of its own handles, if it has any.
+    """
+
+    def __init__(self, Py_ssize_t size, ArrayCore array not None, bint writes, AccessLog accesses):
+        self._size, self._array, self._writes, self._accesses = size, array, writes, accesses

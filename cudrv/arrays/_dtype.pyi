@@ -8,5 +8,6 @@ def mask_of(names: Iterable[str] | None) -> int: ...
 
 class DTypeInfo:
     dtype: np.dtype[Any]
+    bit: int
 
 def dtype_info_of(spec: DTypeLike) -> DTypeInfo: ...

@@ -126,6 +126,11 @@ def call(name: str, *args: Any) -> None:
     _results(name, *args)
 
 
+def result(name: str, *args: Any) -> Any:
+    """Make a checked call, and return its first result as the bindings give it."""
+    return _results(name, *args)[0]
+
+
 def query(name: str, *args: Any) -> int:
     """Make a checked call whose first result is a number or a handle."""
     return int(_results(name, *args)[0])

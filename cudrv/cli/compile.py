@@ -9,7 +9,7 @@ from typing import Any
 import cudrv
 from cudrv.compiler import target
 from cudrv.compiler.binaries import elf
-from cudrv.compiler.types.signature import format_signature
+from cudrv.compiler.types.ctype import format_signature
 from cudrv.files import replace_contents
 from cudrv.kernels.program import thread_capability
 

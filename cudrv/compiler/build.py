@@ -40,8 +40,10 @@ def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binar
             raise _only_host_code(unit, "has no device code to link.")
     image, log, contents = _image(request, arch, units)
     if request.wanted:
+        log = "\n".join(filter(None, [log, units[0].read_layouts()]))
         wanted = [entry for entry in units[0].entries() if entry.symbol in contents.kernels]
-        return Binary(image, log, tuple(wanted), (), _changeable(units, wanted, contents.variables))
+        variables = _changeable(units, wanted, contents.variables)
+        return Binary(image, log, tuple(wanted), (), variables, texture_reads=_texture_reads(units))
 
     # Kernels that were not read off the source take another compilation.
     described = {entry.symbol for unit in units for entry in unit.entries()}
@@ -52,8 +54,10 @@ def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binar
                 unit.ask(own)
         image, log, contents = _image(request, arch, units)
 
+    log = "\n".join(filter(None, [log, *(unit.read_layouts() for unit in units)]))
     defined = set(contents.kernels)
-    entries = list(dict.fromkeys(entry for unit in units for entry in unit.entries() if entry.symbol in defined))
+    entries = [entry for unit in units for entry in unit.entries() if entry.symbol in defined]
+    entries = list({(entry.name, entry.symbol): entry for entry in entries}.values())
     names, described = {entry.name for entry in entries}, {entry.symbol for entry in entries}
     for symbol in contents.kernels:
         if symbol not in described and (name := symbols.from_symbol(symbol)):
@@ -65,7 +69,12 @@ def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binar
     # Linked code may write a variable from another source.
     is_whole = image in (units[0].output.cubin, units[0].output.ptx)
     readers = ptx.readers(units[0].output.ptx if is_whole else b"", contents.kernels, changeable)
-    return Binary(image, log, tuple(entries), templates, contents.variables, readers)
+    return Binary(image, log, tuple(entries), templates, contents.variables, readers, _texture_reads(units))
+
+
+def _texture_reads(units: Sequence[TranslationUnit]) -> dict[str, tuple[str, ...]]:
+    """Of linked sources, one may read a texture that another passes on."""
+    return ptx.texture_reads(units[0].output.ptx) if len(units) == 1 else {}
 
 
 def _parts(request: CompileRequest) -> list[CompileRequest]:

@@ -11,6 +11,8 @@ _INSTALLED = os.path.join(_PACKAGE, "kernels_cu")
 FOLDER = _INSTALLED if os.path.isdir(_INSTALLED) else os.path.join(os.path.dirname(_PACKAGE), "kernels_cu")
 STANDARD_HEADERS = os.path.join(FOLDER, "std")
 PUBLIC_HEADERS = os.path.join(FOLDER, "include")
+MACRO = "__CUDRV_BUNDLED__"
+"""Defined for these sources. Their structs are given as bytes, so no second compilation reads their fields."""
 
 
 def header_folders(toolkit: Sequence[str]) -> list[str]:

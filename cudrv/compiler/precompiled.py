@@ -19,21 +19,31 @@ from cudrv.files import temporary_folder
 STOP = "#pragma nv_hdrstop\n"
 # CUB needs 300 MiB. Only the pages that are used take memory.
 _HEAP_BYTES = 1 << 30
-_MOST_FILES = 3
+_MOST_FILES = 4
 # A #line after the stop draws a warning, though the file is made.
 _QUIET = ("--pch-messages=false", "--diag-suppress=20283")
 _ABOUT_PRECOMPILING = re.compile(r"(?im)^\S.*(?:precompiled header|\bPCH\b|cudrv-headers-)")
 
 _files: collections.OrderedDict[tuple[str, ...], BinaryIO] = collections.OrderedDict()
+_seen: collections.deque[tuple[str, ...]] = collections.deque(maxlen=_MOST_FILES)
 _lock = threading.Lock()
 
 
-def compile(prelude: str, flags: Sequence[str], run: Callable[[Sequence[str]], nvrtc.Output]) -> nvrtc.Output:
-    """Return `run(flags)` for a source that starts with `prelude` and `STOP`, with more flags that save time."""
+def compile(
+    prelude: str, flags: Sequence[str], run: Callable[[Sequence[str]], nvrtc.Output], *, at_once: bool = True
+) -> nvrtc.Output:
+    """Return `run(flags)` for a source that starts with `prelude` and `STOP`, with more flags that save time.
+
+    Precompiling adds a third to one compilation. Without `at_once`, it waits until the prelude comes a second time.
+    """
     key = (prelude, *flags)
     with _lock:
         if file := _files.get(key):
             _files.move_to_end(key)
+        if is_put_off := not (at_once or file or key in _seen):
+            _seen.append(key)
+    if is_put_off:
+        return run([*flags, *_QUIET])
     try:
         output = (
             run([*flags, f"--use-pch=/proc/self/fd/{file.fileno()}", *_QUIET]) if file else _create(key, flags, run)

@@ -6,7 +6,7 @@ A source is compiled as it is written if NVRTC takes it. Otherwise it is a whole
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cudrv.bindings import nvrtc
 from cudrv.compiler import bundled, diagnostics, options, precompiled, toolchain
@@ -17,6 +17,7 @@ from cudrv.compiler.scan import kernels, lexer
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.source import macro_isolation, prelude
 from cudrv.compiler.types import queries, signature, symbols, type_spellings
+from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
 from cudrv.compiler.types.queries import Query
 from cudrv.compiler.whole_program import WholeProgram
 from cudrv.errors import CompileError
@@ -24,6 +25,8 @@ from cudrv.errors import CompileError
 _HELPER, _TRAILER, _IMPLICIT = "__cudrv_signature.cuh", "__cudrv_queries.cuh", "__cudrv_implicit.h"
 # A source may include itself.
 _INCLUDE_TRAILER = f'\n\n#if __INCLUDE_LEVEL__ == 0\n#include "{_TRAILER}"\n#endif\n'.encode()
+_LAYOUTS = "__cudrv_layouts.cuh"
+_NOT_WITH_DEBUG = ("gpu-architecture", "dlto", "dlink-time-opt", "gen-opt-lto", "dopt", "Ofc", "Ofast-compile")
 _MOST_ATTEMPTS = 60
 _SECONDS_FOR_DAMAGED_SOURCE = 30
 
@@ -47,11 +50,13 @@ class TranslationUnit:
 
     def __init__(self, request: CompileRequest, arch: str, headers_in_memory: bool, is_linked: bool) -> None:
         self.name = request.name
-        self._request, self._headers_in_memory = request, headers_in_memory
+        self._request, self._arch, self._headers_in_memory = request, arch, headers_in_memory
         self._flags = nvrtc_options(request.options, arch, headers_in_memory)
         self._refused: set[str] = set()
         """Pointers that NVRTC has no kernel for."""
         self._more: list[Query] = []
+        self._with_layouts: dict[str, tuple[CType, ...]] = {}
+        """The parameters that `read_layouts` has completed, by their kernel's pointer."""
         self._has_implicit_names = False
         self._seconds = math.inf
         self._scanned: ScannedProgram | None = None
@@ -155,7 +160,35 @@ class TranslationUnit:
         spelt_out = self.whole.instances if self.whole else kernels.explicit_instances(program) if program else []
         return found + queries.of_instances(spelt_out)
 
-    def _run(self) -> nvrtc.Output:
+    def read_layouts(self) -> str:
+        """Find the fields of the kernels' structs, if they take any. That takes one more compilation, with -G.
+
+        Return a warning if that fails, and otherwise "".
+        """
+        lacking = {
+            query.pointer: parameters
+            for query in self._queries
+            if any(map(lacks_layout, parameters := self._parameters(query.pointer)))
+            and not any(each.kind is Kind.REFERENCE for each in parameters)
+        }
+        if not lacking or f"-D{bundled.MACRO}" in self._request.options:
+            return ""
+        from cudrv.compiler.types import dwarf
+
+        try:
+            output = self._run(dict.fromkeys(map(dwarf.expression, lacking)), bundled.bundled_source(dwarf.HEADER))
+        except CompileError as error:
+            return f"{self.name}: warning: only the sizes of its structs are checked, as it fails with -G:\n{error.log}"
+        layouts = dwarf.Layouts(output.ptx)
+        for pointer, parameters in lacking.items():
+            self._with_layouts[pointer] = layouts.completed(output.lowered[dwarf.expression(pointer)], parameters)
+        return ""
+
+    def _parameters(self, pointer: str) -> tuple[CType, ...]:
+        return self._with_layouts.get(pointer) or signature.parse(self.output.lowered[signature.expression(pointer)])
+
+    def _run(self, for_layouts: Iterable[str] = (), layouts_header: bytes = b"") -> nvrtc.Output:
+        """With the name expressions and the header of `read_layouts`, compile to PTX with debug information."""
         request, whole = self._request, self.whole
         if whole:
             start, source, flags = whole.prelude, whole.source.encode("latin-1"), whole.flags(self._flags)
@@ -167,15 +200,22 @@ class TranslationUnit:
             q.declarations for q in self._queries
         ):
             source, headers[_TRAILER] = source + _INCLUDE_TRAILER, trailer.encode("latin-1")
-        precompiles = prelude.is_heavy(start) and self._may_precompile()
-        source = f'{start}{precompiled.STOP * precompiles}#include "{_HELPER}"\n'.encode("latin-1") + source
         pointers = dict.fromkeys(query.pointer for query in self._queries)
-        expressions = [text for pointer in pointers for text in (pointer, signature.expression(pointer))]
+        expressions = [*pointers, *(for_layouts or map(signature.expression, pointers))]
+        helpers = f'#include "{_HELPER}"\n'
+        if for_layouts:
+            # The macro of -G could change a layout.
+            start = "#undef __CUDACC_DEBUG__\n" * (not options.has(flags, *options.DEBUG)) + start
+            flags = [flag for flag in flags if not options.has([flag], *_NOT_WITH_DEBUG, *options.DEBUG)]
+            flags += [f"--gpu-architecture={self._arch.replace('sm_', 'compute_')}", "-G"]
+            helpers, headers[_LAYOUTS] = f'{helpers}#include "{_LAYOUTS}"\n', layouts_header
+        precompiles = prelude.is_heavy(start) and self._may_precompile()
+        source = f"{start}{precompiled.STOP * precompiles}{helpers}".encode("latin-1") + source
 
         def run(flags: Sequence[str]) -> nvrtc.Output:
             return nvrtc.compile(source, request.name, flags, headers, expressions, self._seconds)
 
-        return precompiled.compile(start, flags, run) if precompiles else run(flags)
+        return precompiled.compile(start, flags, run, at_once=not for_layouts) if precompiles else run(flags)
 
     def _code(self) -> str:
         return self.whole.device_code if self.whole else self.program.flat.code if self.program else ""
@@ -199,11 +239,17 @@ class TranslationUnit:
         found: dict[tuple[str, str], Entry] = {}
         aliases = self.program.macros.current.items() if self.program else ()
         alias_of = {macro.body: name for name, macro in aliases if macro.parameters is None}
+        declared = kernels.definitions(self.program) if self.program else {}
         for query in self._queries:
             symbol = lowered[query.pointer]
             name = query.name or symbols.instance_name(symbol)
-            parameters = signature.parse(lowered[signature.expression(query.pointer)])
-            found.setdefault((symbols.canonical(name), symbol), Entry(name, symbol, parameters, alias_of.get(name, "")))
+            parameters = self._parameters(query.pointer)
+            template = symbols.split_arguments(symbols.canonical(symbols.split_parameters(name)[0]))[0]
+            names = kernels.parameter_names(
+                [query.kernel] if query.kernel else declared.get(template, ()), len(parameters)
+            )
+            entry = Entry(name, symbol, parameters, alias_of.get(name, ""), names)
+            found.setdefault((symbols.canonical(name), symbol), entry)
         return list(found.values())
 
     def templates(self) -> list[Template]:

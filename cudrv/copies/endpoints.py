@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cudrv.arrays._array import ArrayCore, MirrorCore
+from cudrv.arrays.masks import refuse_masked
 from cudrv.interop.imports import refusals
 from cudrv.interop.protocols import read_host
 from cudrv.memory._host_memory import await_host
@@ -22,6 +23,7 @@ def in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def as_host(values: ArrayLike) -> HostArray:
     """Return `values` as a plain NumPy array, without a copy where possible, once the GPU has written it."""
+    refuse_masked(values)
     _await_all(values)
     host = np.asarray(memoryview(values) if isinstance(values, bytes) else values)
     await_host(host, False)
@@ -32,6 +34,7 @@ def _await_all(values: object) -> None:
     """NumPy copies the arrays in a list without asking them."""
     if isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple | np.ndarray):
         for item in values:
+            refuse_masked(item)
             await_host(item, False)
             _await_all(item)
 
@@ -40,6 +43,7 @@ def as_endpoint(name: str, given: Any) -> Any:
     """Return the argument `name` of a copy as a device, mirrored or plain NumPy array."""
     if isinstance(given, ArrayCore | MirrorCore):
         return given
+    refuse_masked(given)
     if isinstance(given, np.ndarray) or (isinstance(given, np.generic) and name == "src"):
         return np.asarray(given)
     with contextlib.suppress(TypeError, BufferError):

@@ -58,6 +58,14 @@ cdef DTypeInfo dtype_info_for(DataType dtype):
     return element
 
 
+def bfloat16_dtype():
+    """Return the dtype that other libraries' bfloat16 arrays get."""
+    cdef DataType bfloat16
+    bfloat16.code, bfloat16.bits = CODES["bfloat16"]
+    bfloat16.lanes = 1
+    return dtype_info_for(bfloat16).dtype
+
+
 def code_of(dtype):
     """Return DLPack's (code, bits) for a dtype, or None if it has none."""
     code = CODES.get(dtype.names[0] if dtype.names and len(dtype.names) == 1 else dtype.name)

@@ -19,10 +19,15 @@ cdef extern from *:
 # What a launch needs to know of an array.
 cdef struct ArrayInfo:
     address_t ptr
+    # From the first element to the end of the last.
     Py_ssize_t nbytes
     bint contiguous
     PyObject* element
     PyObject* context
+    # The strides count elements, and may be NULL. Both belong to the array, and are NULL where they would not last.
+    int ndim
+    int64_t* shape
+    int64_t* strides
 
 
 cdef class ArrayLibrary:
@@ -31,6 +36,7 @@ cdef class ArrayLibrary:
     cdef object current_stream
     cdef readonly bint lazy
     cdef readonly bint immutable
+    cdef bint may_be_readonly
     # Its DLPack export rounds strides to whole elements.
     cdef readonly bint rounds_strides
     cdef readonly object storage_of
@@ -51,6 +57,7 @@ cdef class ArrayLibrary:
     cdef StreamCore last_pooled
 
     cdef bint read_metadata(self, object value, ArrayInfo* info) except -1
+    cdef bint is_readonly(self, object value) except -1
     cdef bint is_plain(self, object value, Tensor* tensor) except -1
     cdef StreamCore pooled_stream_at(self, ContextCore context, uintptr_t handle)
     cdef bint cache_type(self, Tensor* tensor) except -1
@@ -65,6 +72,7 @@ cdef LastType last_type_seen
 
 cpdef ArrayLibrary library_of(object value)
 cpdef bint is_foreign(object value) except -1
+cpdef bint says_readonly(object value) except -1
 
 
 cdef inline bint read_tensor(ArrayLibrary library, PyObject* value, Tensor* tensor, ArrayInfo* info) except -1:
@@ -81,6 +89,13 @@ cdef inline bint read_tensor(ArrayLibrary library, PyObject* value, Tensor* tens
             info.contiguous = False
         count *= tensor.shape[i]
     info.contiguous = info.contiguous or count == 0
+    info.ndim, info.shape, info.strides = tensor.ndim, tensor.shape, tensor.strides
+    if not likely(info.contiguous):
+        count = 1
+        for i in range(tensor.ndim):
+            if tensor.strides[i] < 0:
+                return False
+            count += (tensor.shape[i] - 1) * tensor.strides[i]
     info.nbytes = count * (<DTypeInfo>info.element).size
     info.ptr = <uintptr_t>tensor.data + tensor.byte_offset if count else 0
     if tensor.data == NULL and count:

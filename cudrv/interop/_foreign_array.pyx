@@ -48,6 +48,11 @@ cpdef bint is_foreign(object value) except -1:
     return library_of(value) is not None or "__cuda_array_interface__" in getattr(value, "__dict__", ())
 
 
+cpdef bint says_readonly(object value) except -1:
+    """cuda.core's views have this attribute, and leave it out of their DLPack exports."""
+    return getattr(value, "readonly", False) is True
+
+
 @cython.final
 cdef class ArrayLibrary:
     """How to read one library's arrays and find its current stream.
@@ -57,6 +62,7 @@ cdef class ArrayLibrary:
         current_stream: Without a table, a function from a device index to an object whose `ptr` is the stream.
         lazy: Its arrays may be lazily conjugated or negated, and have `is_conj` and `is_neg`.
         immutable: Its arrays must not be written.
+        may_be_readonly: Some of its arrays must not be written, which the `view` of its table does not show.
         rounds_strides: Its arrays have `strides` in bytes and `flags`, which must be trusted over DLPack.
         storage_of: A function from an array to its `Storage`. It raises ValueError if that does not hold the array.
         note_changes: A function to call with a tuple of arrays that cudrv is about to write.
@@ -66,7 +72,9 @@ cdef class ArrayLibrary:
     """
 
     def __cinit__(self, table=None, current_stream=None, bint lazy=False, bint immutable=False,
-                  bint rounds_strides=False, storage_of=None, note_changes=None, find_fields=None, find_pooled=None):
+                  bint rounds_strides=False, storage_of=None, note_changes=None, find_fields=None, find_pooled=None,
+                  bint may_be_readonly=False):
+        self.may_be_readonly = may_be_readonly
         self.rounds_strides, self.storage_of, self.note_changes = rounds_strides, storage_of, note_changes
         self.find_fields, self.find_pooled, self.pooled = find_fields, find_pooled, {}
         self.table, self.current_stream, self.lazy, self.immutable = table, current_stream, lazy, immutable
@@ -115,7 +123,12 @@ cdef class ArrayLibrary:
             return False
         if self.rounds_strides and not value.flags.c_contiguous:
             return False
-        return read_tensor(self, <PyObject*>value, &managed.tensor, info)
+        cdef bint is_read = read_tensor(self, <PyObject*>value, &managed.tensor, info)
+        info.shape = info.strides = NULL
+        return is_read
+
+    cdef bint is_readonly(self, object value) except -1:
+        return says_readonly(value) or self.take(value).readonly
 
     cdef bint is_plain(self, object value, Tensor* tensor) except -1:
         """Do `fields_are_plain` through Python."""

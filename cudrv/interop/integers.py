@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cudrv.arrays._array import MirrorCore
 from cudrv.arrays.device_array import DeviceArray
+from cudrv.arrays.masks import refuse_masked
 from cudrv.compiler.types.ctype_table import INTEGER_TYPES
 from cudrv.interop.imports import asarray, import_array
 from cudrv.memory._host_memory import await_host
@@ -24,6 +25,7 @@ def integers(values: Any, name: str) -> Integers:
     if isinstance(values, MirrorCore) or isinstance(import_array(values), DeviceArray):
         array = asarray(values)
     else:
+        refuse_masked(values)
         await_host(array := np.asarray(values), False)
         # NumPy makes floats of an empty list, and of one with both small integers and ones from 2^63 on.
         if array.dtype.kind == "O" or (array.dtype.kind == "f" and not hasattr(values, "dtype")):

@@ -14,7 +14,7 @@ from cudrv.bindings._driver_table import CurrentContext
 from cudrv.bindings.dlpack import CPU, CUDA, CUDA_HOST, CUDA_MANAGED
 from cudrv.devices.handles import ContextHandle, checked_stream_handle
 from cudrv.interop._dlpack import ManagedTensor, take_capsule
-from cudrv.interop._foreign_array import ArrayLibrary, library_of
+from cudrv.interop._foreign_array import ArrayLibrary, library_of, says_readonly
 from cudrv.interop.libraries.classify import speaks_dlpack
 from cudrv.interop.storage import Storage
 from cudrv.streams._selection import (
@@ -49,7 +49,7 @@ class Memory(NamedTuple):
             raise TypeError("it has no memory of its own")
         if library is not None and library.rounds_strides:
             strides = tuple(value.strides)
-        readonly = managed_tensor.readonly or (library is not None and library.immutable)
+        readonly = managed_tensor.readonly or says_readonly(value) or (library is not None and library.immutable)
         strides = strides or packed_strides(shape, dtype.itemsize)
         return cls(ptr, shape, strides, dtype, readonly, managed_tensor, storage_of(value, library))
 

@@ -1,374 +1,263 @@
-"""Checking a launch's arguments against the kernel's parameters, and packing them for the driver."""
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""Checking a launch's arguments against the kernel's parameters, field by field, and packing them for the driver."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
-from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.bytearray cimport PyByteArray_AS_STRING
+from cpython.dict cimport PyDict_GetItem
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.number cimport PyIndex_Check, PyNumber_Index
-from cpython.object cimport PyObject_TypeCheck, PyTypeObject
-from libc.limits cimport LLONG_MAX
-from libc.math cimport fabs, frexp, isfinite, ldexp, rint
-from libc.stdint cimport uint16_t, uint32_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
 import ctypes
 import numbers
 
 import numpy
 
-from cudrv.arrays._array cimport ArrayCore, MirrorCore
-from cudrv.arrays._dtype cimport dtype_info_of
-from cudrv.bindings._driver_table cimport address_t
-from cudrv.interop._foreign_array cimport is_foreign, library_of
-from cudrv.interop._histories cimport existing_history
-from cudrv.memory._host_memory cimport HostMemory, get_buffer, pinned_memory_of
-from cudrv.ordering._access_log cimport AccessLog
-from cudrv.streams._selection cimport ContextCore
+from cudrv.arrays._array cimport DescriptorCore
+from cudrv.kernels._array_arguments cimport TO_PREPARE, Preparation, declare, pack_array, pack_descriptor
+from cudrv.kernels._numbers cimport pack_complex, pack_integer, pack_real
+from cudrv.kernels._rules cimport (
+    ARRAY,
+    BFLOAT,
+    COMPLEX,
+    HANDLE,
+    RAW,
+    SIGNED,
+    TABLE,
+    TENSOR_MAP,
+    UNION,
+    UNSIGNED,
+    VIEW,
+    Rule,
+)
 
-from cudrv.bindings.driver import pointer_type
 from cudrv.errors import ArgumentError
-
-cdef extern from "Python.h":
-    int PyFloat_Pack2(double value, char* target, int little_endian) except -1
+from cudrv.kernels import _rules
+from cudrv.kernels.refusal import RefusalError, describe
 
 cdef enum:
     TENSOR_MAP_BYTES = 128
+    MOST_NESTED_LISTS = 64
 
-cdef dict FORMS = {
-    "pointer": POINTER, "signed": SIGNED, "unsigned": UNSIGNED,
-    "real": REAL, "bfloat": BFLOAT, "complex": COMPLEX, "struct": STRUCT, "raw": RAW,
-}
-
-cdef object ndarray = numpy.ndarray
-cdef object numpy_bool = numpy.bool_
+cdef object ABSENT = _rules.ABSENT
 cdef object numpy_void = numpy.void
-cdef object c_void_p = ctypes.c_void_p
-cdef object driver_pointer = None
-# Concrete classes are tried before the abstract ones of `numbers`, whose checks run Python code.
-cdef tuple REALS = (float, int, numpy.floating, numpy.integer, numpy.bool_)
-cdef tuple COMPLEXES = (complex, numpy.complexfloating)
-cdef tuple RAW_STRUCTS = (bytes, bytearray, ctypes.Structure, ctypes.Union, ctypes.Array)
+cdef tuple RAW_STRUCTS = (bytes, bytearray, numpy.void, ctypes.Structure, ctypes.Union, ctypes.Array)
 cdef tuple SIZED_SCALARS = (numpy.number, numpy.bool_, ctypes._SimpleCData)
 
 
-cdef bint is_driver_pointer(object value) except -1:
-    global driver_pointer
-    # Importing the bindings is slow, so that waits for the first launch that needs it.
-    if driver_pointer is None:
-        driver_pointer = pointer_type()
-    return type(value) is driver_pointer
+cdef int pack_value(Rule rule, object value, char* target, Packed* packed) except -1:
+    """Pack any value, or raise `RefusalError`. The target of an integer must have room for eight bytes."""
+    cdef int form = rule.check.form
+    if form == POINTER or form == VIEW:
+        return pack_array(rule, value, target, packed)
+    if form == TABLE:
+        return pack_table(rule, value, target, packed)
+    if is_descriptor_for(rule, value):
+        return pack_descriptor(<DescriptorCore>value, target, packed)
+    if form in (SIGNED, UNSIGNED, HANDLE):
+        return pack_integer(rule, value, target)
+    if form == REAL or form == BFLOAT:
+        return pack_real(rule, value, target)
+    if form == RAW:
+        return pack_raw(rule, value, target, packed)
+    if form == COMPLEX and pack_complex(rule, value, target):
+        return 0
+    return pack_struct(rule, value, target, packed)
 
 
-cdef str describe(object value):
-    if isinstance(value, ArrayCore):
-        return f"a device array of {value.dtype}"
-    if isinstance(value, ndarray):
-        return f"a NumPy array of {value.dtype}"
-    if value is None:
-        return "None"
-    if isinstance(value, int) and value.bit_length() > 256:
-        return f"an int of {value.bit_length()} bits"
-    if isinstance(value, REALS + COMPLEXES):
-        return f"the {type(value).__name__} {value}"
-    return f"a {type(value).__name__}"
+cdef inline bint is_descriptor_for(Rule rule, object value) except -1:
+    return rule.check.form in (HANDLE, TENSOR_MAP, RAW) and isinstance(value, DescriptorCore) and (
+        (<DescriptorCore>value)._size == rule.check.size
+    )
 
 
-# Each pack_ function returns None, or, if it refuses the value, a description of it for the error message.
-
-cdef str pack_integer(ParameterRule* rule, object value, char* target):
-    cdef int overflow
-    cdef long long small
-    cdef bytes wide
-    number = value
-    if type(value) is not int:
-        if isinstance(value, numpy_bool):
-            number = int(value)
-        elif PyIndex_Check(value) and not isinstance(value, ndarray):
-            number = PyNumber_Index(value)
-        else:
-            return describe(value)
-    small = PyLong_AsLongLongAndOverflow(number, &overflow)
-    if overflow == 0 and store_integer(rule, small, target):
-        return None
-    if rule.size < 8:
-        return describe(value)
-    try:
-        wide = number.to_bytes(rule.size, "little", signed=rule.form == SIGNED)
-    except OverflowError:
-        return describe(value)
-    memcpy(target, <char*>wide, rule.size)
-    return None
-
-
-cdef uint16_t to_bfloat16(double value) noexcept:
-    """Round once, to nearest even: going through float first would round twice."""
-    cdef int exponent
-    cdef float rounded
-    cdef uint32_t bits
-    if isfinite(value):
-        frexp(value, &exponent)
-        exponent = max(exponent, -125) - 8
-        value = ldexp(rint(ldexp(value, -exponent)), exponent)
-    rounded = <float>value
-    memcpy(&bits, &rounded, 4)
-    return bits >> 16
-
-
-cdef int store_real(double value, Py_ssize_t size, char* target) except -1:
-    if size == 8:
-        (<double*>target)[0] = value
-    elif size == 4:
-        (<float*>target)[0] = <float>value
-    elif fabs(value) >= 65520:
-        # Too large for a half: infinity, as for the other widths, where Python would raise.
-        (<uint16_t*>target)[0] = 0xfc00 if value < 0 else 0x7c00
+cdef int pack_field(Rule rule, object value, char* target, Packed* packed) except -1:
+    """Do `pack_value` for a part of a struct, whose bytes are zeros, and write no byte that is not its own."""
+    cdef uint64_t number[2]
+    cdef int form = rule.check.form
+    if rule.most_uses and not small_int(<PyObject*>value, <long long*>number):
+        # Another thread could take the array out of its dict or list while the launch waits.
+        (<list>packed.held).append(value)
+        if form != HANDLE or is_descriptor_for(rule, value):
+            if form == POINTER and pack_usual(&rule.check, <PyObject*>value, target, packed):
+                return 0
+            return pack_value(rule, value, target, packed)
+    if form not in (SIGNED, UNSIGNED, HANDLE, REAL, BFLOAT):
+        return pack_value(rule, value, target, packed)
+    if not pack_common(&rule.check, <PyObject*>value, <char*>number, packed):
+        pack_value(rule, value, <char*>number, packed)
+    if rule.bits:
+        store_bits(rule, <unsigned char*>number, <unsigned char*>target)
+    elif rule.check.size == 4:
+        # A size that the compiler knows makes a move, where any other makes a call.
+        memcpy(target, number, 4)
     else:
-        PyFloat_Pack2(value, target, 1)
+        memcpy(target, number, rule.check.size)
     return 0
 
 
-cdef str pack_real(ParameterRule* rule, object value, char* target):
-    cdef double real, imaginary = 0
-    if rule.form == COMPLEX and isinstance(value, COMPLEXES):
-        real, imaginary = value.real, value.imag
-    elif isinstance(value, REALS) or isinstance(value, numbers.Real):
-        try:
-            real = value
-        except (OverflowError, TypeError):
-            return describe(value)
-    else:
-        return describe(value)
-    if rule.form == COMPLEX:
-        store_real(real, rule.size // 2, target)
-        store_real(imaginary, rule.size // 2, target + rule.size // 2)
-    elif rule.form == BFLOAT:
-        (<uint16_t*>target)[0] = to_bfloat16(real)
-    else:
-        store_real(real, rule.size, target)
-    return None
+cdef void store_bits(Rule rule, unsigned char* number, unsigned char* target) noexcept:
+    cdef int bit
+    for bit in range(min(rule.bits, 8 * rule.check.size)):
+        target[(rule.shift + bit) // 8] |= (number[bit // 8] >> bit % 8 & 1) << (rule.shift + bit) % 8
 
 
-cdef bint is_tensor_map(object value) except -1:
+cdef int pack_struct(Rule rule, object value, char* target, Packed* packed) except -1:
+    """Pack a struct, a union or a fixed array."""
+    cdef bint has_every_field = rule.fields is not None and rule.check.form != UNION
+    if has_every_field and type(value) is tuple and len(<tuple>value) == len(rule.fields):
+        return pack_fields(rule, value, target, packed)
+    if has_every_field and type(value) is dict and has_keys(rule, <dict>value):
+        return pack_fields(rule, value, target, packed)
+    if packed.declares or not rule.has_pointers:
+        if isinstance(value, numpy_void) and value.dtype in rule.same_layouts:
+            value = value.tobytes()
+        elif type(value) is not bytes and type(value) in rule.same_layouts:
+            value = bytes(value)
+        elif rule.check.size == TENSOR_MAP_BYTES and is_raw_tensor_map(value):
+            value = (<char*><uintptr_t>value.getPtr())[:TENSOR_MAP_BYTES]
+    if type(value) is not bytes or len(<bytes>value) != rule.check.size or (rule.has_pointers and not packed.declares):
+        value = rule.unfold(value, rule.same_layouts, packed.declares)
+    if type(value) is bytes:
+        memcpy(target, <char*><bytes>value, rule.check.size)
+        return 0
+    if rule.check.form == ARRAY:
+        memset(target, 0, rule.check.size)
+        return pack_elements(rule.element, tuple(value), target, packed)
+    return pack_fields(rule, tuple(value), target, packed)
+
+
+cdef bint is_raw_tensor_map(object value) except -1:
     return type(value).__name__.startswith("CUtensorMap") and type(value).__module__.startswith("cuda.bindings")
 
 
-cdef str pack_struct(ParameterRule* rule, object value, char* target):
-    cdef Py_buffer view
-    if isinstance(value, numpy_void) or (isinstance(value, ndarray) and value.size == 1 and value.dtype.kind == "V"):
-        if value.dtype.hasobject or not value.dtype.isnative:
-            return f"a record with objects or the wrong byte order, {value.dtype}"
-        value = value.tobytes()
-        kind = "record"
-    elif isinstance(value, RAW_STRUCTS):
-        kind = None
-    elif is_tensor_map(value):
-        value, kind = (<char*><uintptr_t>value.getPtr())[:TENSOR_MAP_BYTES], "CUtensorMap"
-    else:
-        return describe(value)
-    PyObject_GetBuffer(value, &view, PyBUF_STRIDES)
+cdef inline bint has_keys(Rule rule, dict given) noexcept:
+    cdef Py_ssize_t i
+    for i in range(len(rule.fields)):
+        if PyDict_GetItem(given, (<Rule>rule.fields[i]).name) == NULL or not (<Rule>rule.fields[i]).name:
+            return False
+    return len(given) == len(rule.fields)
+
+
+cdef int pack_fields(Rule rule, object values, char* target, Packed* packed) except -1:
+    """Pack a tuple or a dict that has a value for each field."""
+    cdef Rule field = None
+    cdef Py_ssize_t i
+    memset(target, 0, rule.check.size)
     try:
-        if view.len != rule.size:
-            return f"a {kind or type(value).__name__} of {view.len} bytes"
-        memcpy(target, view.buf, rule.size)
-    finally:
-        PyBuffer_Release(&view)
-    return None
-
-
-cdef str describe_fault(ParameterRule* rule, DTypeInfo element, address_t ptr, Py_ssize_t nbytes, bint contiguous,
-                        bint readonly):
-    cdef int fault = array_fault(rule, element.bit, ptr, nbytes, contiguous, readonly)
-    if fault == WRONG_DTYPE:
-        return str(element.dtype)
-    if fault == STRIDED:
-        return "a strided view; pass its .copy()"
-    if fault == READ_ONLY:
-        return "a read-only array, which only a const pointer takes"
-    if fault == MISALIGNED:
-        return f"one whose address is not a multiple of {rule.alignment}"
-    if fault == NOT_WHOLE:
-        return f"{nbytes} bytes of {element.dtype}, which is not a multiple of {rule.multiple}"
-    return None
-
-
-cdef int use_held(Packed* packed, AccessLog accesses, bint write) except -1:
-    if packed.held == NULL:
-        packed.slow_path_flags |= TO_HOLD
-    else:
-        (<list>packed.held).append(accesses)
-        use(packed, <PyObject*>accesses, write)
+        for i in range(len(rule.fields)):
+            field = <Rule>rule.fields[i]
+            value = (<tuple>values)[i] if type(values) is tuple else (<dict>values)[field.name]
+            if value is not ABSENT:
+                pack_field(field, value, target + field.check.offset, packed)
+    except RefusalError as refusal:
+        raise inside(refusal, field, f".{field.name}" if field.name else "")
     return 0
 
 
-cdef int use_history(Packed* packed, ArrayInfo* info, bint write) except -1:
-    """Order a launch on another library's array with cudrv's other work on that memory, if it has any."""
-    cdef AccessLog history = None
-    if info.nbytes:
-        history = existing_history((<ContextCore>info.context)._raw, info.ptr, info.ptr + info.nbytes)
-    return 0 if history is None else use_held(packed, history, write)
-
-
-cdef str pack_pinned(ParameterRule* rule, object value, address_t* target, Packed* packed):
-    cdef HostMemory memory = pinned_memory_of(value)
-    cdef Py_buffer view
-    if memory is None:
-        # Another library may have pinned it.
-        packed.slow_path_flags |= TO_IMPORT
-        return None
-    if not value.dtype.isnative:
-        return str(value.dtype)
-    get_buffer(value, &view)
+cdef int pack_elements(Rule element, tuple values, char* target, Packed* packed) except -1:
+    cdef Py_ssize_t i = 0
     try:
-        target[0] = <uintptr_t>view.buf
-        use_held(packed, memory.log_for(value), rule.writes)
-        return describe_fault(
-            rule, dtype_info_of(value.dtype), target[0], view.len, PyBuffer_IsContiguous(&view, b"C"), view.readonly
-        )
-    finally:
-        PyBuffer_Release(&view)
+        for i in range(len(values)):
+            pack_field(element, values[i], target + i * element.check.size, packed)
+    except RefusalError as refusal:
+        raise inside(refusal, element, f"[{i}]")
+    return 0
 
 
-cdef str pack_foreign(ParameterRule* rule, ArrayLibrary library, object value, address_t* target, Packed* packed):
-    cdef ArrayInfo info
-    if not library.read_metadata(value, &info):
-        packed.slow_path_flags |= TO_IMPORT
-        return None
-    use_foreign(packed, <PyObject*>library, &info, target, rule.writes)
-    return describe_fault(rule, <DTypeInfo>info.element, info.ptr, info.nbytes, info.contiguous, False)
+cdef object inside(object refusal, Rule rule, str step):
+    refusal.path, refusal.expected = step + refusal.path, refusal.expected or rule.expected
+    return refusal
 
 
-cdef str pack_pointer(ParameterRule* rule, object value, address_t* target, Packed* packed):
-    cdef ArrayCore array
-    cdef ArrayLibrary library
-    if isinstance(value, ArrayCore):
-        array = <ArrayCore>value
-        target[0] = array.ptr
-        use_array(packed, <PyObject*>array, rule.writes)
-        return describe_fault(
-            rule, array.element, array.ptr, array.size * array.element.size, array.contiguous, array.readonly
-        )
-    if value is None:
-        target[0] = 0
-        return None
-    if PyObject_TypeCheck(value, <PyTypeObject*>ndarray):
-        return pack_pinned(rule, value, target, packed)
-    if isinstance(value, MirrorCore):
-        packed.slow_path_flags |= MIRRORED
-        return None
-    if type(value) is c_void_p:
-        target[0] = value.value or 0
-        return None
-    library = None if is_driver_pointer(value) else library_of(value)
-    if library is not None:
-        return pack_foreign(rule, library, value, target, packed)
-    if isinstance(value, c_void_p):
-        target[0] = value.value or 0
-    elif is_driver_pointer(value):
-        target[0] = int(value)
-    elif type(value) is int:
-        return f"{describe(value)}; wrap a raw address in ctypes.c_void_p"
-    elif is_foreign(value):
-        packed.slow_path_flags |= TO_IMPORT
-    else:
-        return describe(value)
-    return None
+cdef int pack_table(Rule rule, object value, char* target, Packed* packed) except -1:
+    """Pack a list into a new device array, and pass that. Anything else is for `pack_array`."""
+    if rule.make_element is not None and isinstance(value, DescriptorCore):
+        value = [value]
+    if rule.make_element is None or not isinstance(value, (list, tuple)):
+        return pack_array(rule, value, target, packed)
+    if packed.preparation == NULL:
+        packed.slow_path_flags |= TO_PREPARE
+        return 0
+    cdef Preparation preparation = <Preparation>packed.preparation
+    cdef tuple items = tuple(value)
+    cdef bytearray data = bytearray(len(items) * rule.item_size)
+    if rule.element is None:
+        rule.element = rule.make_element()
+    # A struct can point to its own kind, and so a list can contain itself.
+    if preparation.depth == MOST_NESTED_LISTS:
+        raise RefusalError(f"lists that are nested more than {MOST_NESTED_LISTS} deep")
+    preparation.depth += 1
+    pack_elements(rule.element, items, PyByteArray_AS_STRING(data), packed)
+    preparation.depth -= 1
+    preparation.take(None, False)
+    if preparation.upload is None:
+        return 0
+    cdef ArrayCore table = preparation.upload(bytes(data))
+    (<list>packed.held).append(table)
+    use_array(packed, <PyObject*>table, rule.check.writes)
+    memcpy(target, &table.ptr, sizeof(address_t))
+    return 0
 
 
-cdef str pack_raw(ParameterRule* rule, object value, char* target, Packed* packed):
+cdef int pack_raw(Rule rule, object value, char* target, Packed* packed) except -1:
     """Pack a value for a parameter of which only the size is known."""
     if isinstance(value, SIZED_SCALARS):
         data = value.tobytes() if isinstance(value, numpy.generic) else bytes(value)
-        if len(data) != rule.size:
-            return f"a {type(value).__name__} of {len(data)} bytes"
-        return pack_struct(rule, data, target)
-    if isinstance(value, RAW_STRUCTS + (numpy_void,)) or is_tensor_map(value):
-        return pack_struct(rule, value, target)
-    if rule.size != sizeof(address_t) or isinstance(value, numbers.Number):
-        return describe(value)
-    return pack_pointer(rule, value, <address_t*>target, packed)
+        if len(data) != rule.check.size:
+            raise RefusalError(f"a {type(value).__name__} of {len(data)} bytes")
+        return pack_struct(rule, data, target, packed)
+    if isinstance(value, RAW_STRUCTS) or is_raw_tensor_map(value):
+        return pack_struct(rule, value, target, packed)
+    if rule.check.size != sizeof(address_t) or isinstance(value, numbers.Number):
+        raise RefusalError(describe(value))
+    return pack_array(rule, value, target, packed)
 
 
 @cython.final
 cdef class Packer:
-    """Checks and packs one kernel's arguments. `display_name` names the kernel and its signature in errors."""
+    """Checks and packs one kernel's arguments. `display_name` names the kernel and its signature in errors.
 
-    def __cinit__(self, str display_name, rules):
-        cdef ParameterRule* rule
-        self.display_name = display_name
-        self.count = len(rules)
-        self.expectations = tuple([given.expected for given in rules])
-        self.rules = <ParameterRule*>PyMem_Calloc(max(self.count, 1), sizeof(ParameterRule))
-        if self.rules == NULL:
+    `texture_reads` has the ways in which the kernel reads each texture, by its parameter's index and its offset there.
+    Those under None are for any other texture.
+    """
+
+    def __cinit__(self, str display_name, rules, names, dict texture_reads not None):
+        cdef Rule rule
+        self.display_name, self.rules, self.names, self.count = display_name, tuple(rules), names, len(rules)
+        self.checks = <Check*>PyMem_Calloc(max(self.count, 1), sizeof(Check))
+        if self.checks == NULL:
             raise MemoryError()
-        for i, given in enumerate(rules):
-            rule = &self.rules[<Py_ssize_t>i]
-            rule.form, rule.writes, rule.size, rule.offset = FORMS[given.form], given.writes, given.size, self.nbytes
-            rule.mask, rule.alignment, rule.multiple = given.mask, given.alignment, given.multiple
-            rule.low, rule.high = 1, 0
-            if given.values and rule.size <= 8:
-                rule.low, rule.high = given.values[0], min(given.values[-1], LLONG_MAX)
-            self.nbytes += (rule.size + 7) & -8
+        for i, rule in enumerate(rules):
+            self.checks[<Py_ssize_t>i] = rule.check
+            self.checks[<Py_ssize_t>i].offset = self.nbytes
+            self.nbytes += (rule.check.size + 7) & -8
+            self.most_uses += rule.most_uses
+            self.has_nested_arrays |= rule.most_uses > 0 and (rule.fields is not None or rule.element is not None)
+        self.texture_reads = {
+            place and self.checks[<Py_ssize_t>place[0]].offset + place[1]: ways for place, ways in texture_reads.items()
+        }
 
     def __dealloc__(self):
-        PyMem_Free(self.rules)
+        PyMem_Free(self.checks)
 
     cdef int refuse_count(self, Py_ssize_t count) except -1:
-        raise ArgumentError(f"{self.display_name}: expected {self.count} arguments, got {count}")
-
-    cpdef int refuse(self, Py_ssize_t index, str got) except -1:
-        raise ArgumentError(
-            f"{self.display_name}, argument {index + 1}: expected {self.expectations[index]}, got {got}"
-        )
+        raise ArgumentError(f"{self.display_name}: expected {self.count} arguments{self.names.listed()}, got {count}")
 
     cdef int pack_any(self, Py_ssize_t index, object value, Packed* packed) except -1:
-        cdef ParameterRule* rule = &self.rules[index]
-        cdef char* target = packed.values + rule.offset
-        cdef str got
-        if rule.form == POINTER:
-            got = pack_pointer(rule, value, <address_t*>target, packed)
-        elif rule.form in (SIGNED, UNSIGNED):
-            got = pack_integer(rule, value, target)
-        elif rule.form == STRUCT:
-            got = pack_struct(rule, value, target)
-        elif rule.form == RAW:
-            got = pack_raw(rule, value, target, packed)
-        else:
-            got = pack_real(rule, value, target)
-        return 0 if got is None else self.refuse(index, got)
+        cdef Rule rule = <Rule>self.rules[index]
+        try:
+            return pack_value(rule, value, packed.values + self.checks[index].offset, packed)
+        except RefusalError as refusal:
+            place = f"argument {self.names.label(index)}{refusal.path}"
+            message = f"{self.display_name}, {place}: expected {refusal.expected or rule.expected}, got {refusal.got}"
+        raise ArgumentError(message)
 
-    cdef int declare(self, str keyword, tuple arrays, bint write, Packed* packed) except -1:
-        """Add the arrays of `reads=` or `writes=`, which the kernel reaches in ways that its signature hides."""
-        cdef HostMemory memory
-        for value in arrays:
-            if isinstance(value, ArrayCore):
-                use_array(packed, <PyObject*>value, write)
-                readonly = (<ArrayCore>value).readonly
-            elif isinstance(value, MirrorCore):
-                packed.slow_path_flags |= MIRRORED
-                readonly = False
-            else:
-                memory = pinned_memory_of(value)
-                if memory is None and (isinstance(value, ndarray) or is_foreign(value)):
-                    packed.slow_path_flags |= TO_IMPORT
-                    continue
-                if memory is None:
-                    raise ArgumentError(
-                        f"{self.display_name}, {keyword}: expected device or pinned arrays, got {describe(value)}"
-                    )
-                use_held(packed, memory.log_for(value), write)
-                readonly = not value.flags.writeable
-            if write and readonly:
-                raise ArgumentError(f"{self.display_name}, {keyword}: expected writable arrays, got a read-only one")
-        return 0
-
-    cdef int refuse_device(self, PyObject** arguments, tuple reads, tuple writes, object context) except -1:
-        """Raise for the first array that is not in `context`."""
-        places = [(f"argument {i + 1}", <object>arguments[i]) for i in range(self.count)]
-        places += [("reads", array) for array in reads or ()] + [("writes", array) for array in writes or ()]
-        for place, value in places:
-            if isinstance(value, ArrayCore) and value.context is not context:
-                raise ArgumentError(
-                    f"{self.display_name}, {place}: expected an array on {context._description}, where the kernel "
-                    f"runs, got one on {value.context._description}"
-                )
-        return 0
+    cdef int declare_all(self, str keyword, tuple arrays, bint write, Packed* packed) except -1:
+        try:
+            for value in arrays:
+                declare(value, write, packed)
+            return 0
+        except RefusalError as refusal:
+            problem = f"expected {refusal.expected or 'device or pinned arrays'}, got {refusal.got}"
+        raise ArgumentError(f"{self.display_name}, {keyword}: {problem}")

@@ -11,7 +11,9 @@ from cudrv.arrays._array cimport ArrayCore
 from cudrv.arrays._dtype cimport DTypeInfo
 from cudrv.bindings._cpython cimport is_child, likely, small_int
 from cudrv.interop._foreign_array cimport ArrayInfo, ArrayLibrary, library_of
-from cudrv.kernels._launch cimport KernelCore, PyVectorcall_NARGS
+from cudrv.kernels._launch cimport KEYWORD_COUNT, KernelCore, PyVectorcall_NARGS, option_index, tuple_item, tuple_size
+
+from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 
 cdef enum:
     MOST_ARGUMENTS = 64
@@ -25,8 +27,8 @@ cdef frozenset SCALAR_TYPES = frozenset(
 )
 
 
-cdef inline uint64_t array_code(DTypeInfo element, bint readonly) noexcept:
-    return <uint64_t>element.size << 32 | element.bit << 2 | readonly << 1 | 1
+cdef inline uint64_t array_code(DTypeInfo element, int ndim, bint contiguous, bint readonly) noexcept:
+    return <uint64_t>element.size << 32 | ndim << 24 | contiguous << 23 | element.bit << 2 | readonly << 1 | 1
 
 
 cdef inline uint64_t type_code(PyObject* value) except? 0:
@@ -35,7 +37,10 @@ cdef inline uint64_t type_code(PyObject* value) except? 0:
     cdef ArrayLibrary library
     cdef ArrayInfo info
     if is_child(value, <PyObject*>ArrayCore):
-        return array_code((<ArrayCore>value).element, (<ArrayCore>value).readonly)
+        return array_code(
+            (<ArrayCore>value).element, (<ArrayCore>value).ndim, (<ArrayCore>value).contiguous,
+            (<ArrayCore>value).readonly,
+        )
     kind = <object>Py_TYPE(<object>value)
     if kind is int:
         if not small_int(value, &number):
@@ -45,7 +50,7 @@ cdef inline uint64_t type_code(PyObject* value) except? 0:
         return <uintptr_t><PyObject*>kind
     library = library_of(<object>value)
     if library is not None and library.read_metadata(<object>value, &info):
-        return array_code(<DTypeInfo>info.element, library.immutable)
+        return array_code(<DTypeInfo>info.element, info.ndim, info.contiguous, library.immutable)
     return UNKNOWN
 
 
@@ -83,5 +88,18 @@ cdef class FamilyCore(KernelCore):
 
 
 cdef object call(PyObject* family, PyObject** arguments, size_t flagged_count, PyObject* names):
-    cdef KernelCore kernel = (<FamilyCore>family).find(arguments, PyVectorcall_NARGS(flagged_count))
+    cdef Py_ssize_t i, count = PyVectorcall_NARGS(flagged_count)
+    cdef KernelCore kernel = None
+    for i in range(0 if names == NULL else tuple_size(names)):
+        if option_index(tuple_item(names, i)) == KEYWORD_COUNT:
+            kernel = resolve_by_name(<object>family, arguments, count, <tuple>names)
+            break
+    else:
+        kernel = (<FamilyCore>family).find(arguments, count)
     return kernel.vectorcall(<PyObject*>kernel, arguments, flagged_count, names)
+
+
+cdef KernelCore resolve_by_name(object family, PyObject** arguments, Py_ssize_t count, tuple names):
+    cdef Py_ssize_t i
+    named = {names[i]: <object>arguments[count + i] for i in range(len(names)) if names[i] not in LAUNCH_OPTIONS}
+    return family.resolve(*[<object>arguments[i] for i in range(count)], **named)

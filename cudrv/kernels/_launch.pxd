@@ -8,6 +8,13 @@ from cudrv.streams._selection cimport ContextCore
 
 cdef extern from "Python.h":
     Py_ssize_t PyVectorcall_NARGS(size_t count)
+    Py_ssize_t tuple_size "PyTuple_GET_SIZE"(PyObject* items) noexcept
+    PyObject* tuple_item "PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t index) noexcept
+
+cdef enum:
+    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, CLUSTER, COOPERATIVE, KEYWORD_COUNT
+
+cdef tuple KEYWORDS
 
 ctypedef object (*Vectorcall)(PyObject*, PyObject**, size_t, PyObject*)
 
@@ -38,3 +45,12 @@ cdef class KernelCore:
     cdef Function last
 
     cpdef Function _function(self, ContextCore context)
+
+
+cdef inline Py_ssize_t option_index(PyObject* name) noexcept:
+    """Return KEYWORD_COUNT for a name that is no launch option, or is not interned as those written in a call are."""
+    cdef Py_ssize_t known
+    for known in range(KEYWORD_COUNT):
+        if name == tuple_item(<PyObject*>KEYWORDS, known):
+            return known
+    return KEYWORD_COUNT

@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from cudrv.kernels._arguments import Packer
+from cudrv.kernels._array_arguments import Preparation
 from cudrv.streams._selection import ContextCore
 from cudrv.streams.stream import AnyStream
 
@@ -26,8 +27,9 @@ class KernelCore:
         stream: AnyStream = None,
         cluster: _Dims | None = None,
         cooperative: bool = False,
-        reads: Iterable[object] = (),
-        writes: Iterable[object] = (),
+        reads: Iterable[object] | None = None,
+        writes: Iterable[object] | None = None,
+        **named: object,
     ) -> None:
         """Check the arguments against the kernel's signature, and queue a launch.
 
@@ -43,14 +45,16 @@ class KernelCore:
             stream: The stream to launch on. Defaults to the current one.
             cluster: The blocks in a thread block cluster.
             cooperative: True for a cooperative launch, whose grid `resident_blocks` limits.
-            reads: Arrays that the kernel reads other than by its pointer parameters, for cudrv to order.
+            reads: Arrays that the kernel reads by bare addresses, for cudrv to order.
             writes: The same, for arrays that it writes.
+            **named: More of the kernel's arguments, by their C++ names.
 
         Raises:
             ArgumentError: The arguments do not match the signature, or an array is on another device.
-            TypeError: An option is unknown or has the wrong type, or the grid is not given in one of the two ways.
+            TypeError: An option has the wrong type, or the grid is not given in one of the two ways.
             ValueError: The options pass a limit of the kernel or the device.
         """
     def _function(self, context: ContextCore) -> Function: ...
+    def _launch_prepared(self, args: list[Any], keywords: dict[str, Any], preparation: Preparation) -> None: ...
 
 def use_vectorcall(subclass: type[_K]) -> type[_K]: ...

@@ -11,29 +11,12 @@ import sys
 
 import numpy
 
-from cudrv.arrays._array cimport ArrayCore, MirrorCore
+from cudrv.arrays._array cimport ArrayCore, DescriptorCore, MirrorCore
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport as_pointer, check, driver, get_context, is_capturing
-from cudrv.interop._foreign_array cimport (
-    ArrayLibrary,
-    current_handle,
-    is_foreign,
-    library_of,
-    note_change,
-    stream_or_default,
-)
-from cudrv.kernels._arguments cimport (
-    FOREIGN_IN_PLACE,
-    MIRRORED,
-    POINTER,
-    RAW,
-    TO_HOLD,
-    TO_IMPORT,
-    Packed,
-    Packer,
-    pack,
-    use,
-)
+from cudrv.interop._foreign_array cimport ArrayLibrary, current_handle, is_foreign, note_change, stream_or_default
+from cudrv.kernels._arguments cimport Packer, pack
+from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, Packed, Preparation, use
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, begin_watching, end
 from cudrv.ordering._launch_log cimport note_launch
@@ -48,6 +31,8 @@ from cudrv.streams._selection cimport (
     selects_nothing,
 )
 
+from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
+
 cdef extern from "Python.h":
     """
     static void cudrv_use_vectorcall(PyObject* kind, Py_ssize_t offset) {
@@ -56,18 +41,13 @@ cdef extern from "Python.h":
     }
     """
     void cudrv_use_vectorcall(object kind, Py_ssize_t offset)
-    Py_ssize_t tuple_size "PyTuple_GET_SIZE"(PyObject* items) noexcept
-    PyObject* tuple_item "PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t index) noexcept
+    PyObject** items_of "PySequence_Fast_ITEMS"(object items) noexcept
     object PyVectorcall_Call(object function, object arguments, object keywords)
 
 cdef enum:
-    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, CLUSTER, COOPERATIVE, KEYWORD_COUNT
     STACK_WORDS = 256
 
-cdef tuple KEYWORDS = tuple([
-    sys.intern(word)
-    for word in ("threads", "grid", "block", "stream", "shared", "reads", "writes", "cluster", "cooperative")
-])
+KEYWORDS = tuple([sys.intern(word) for word in LAUNCH_OPTIONS])
 cdef object ndarray = numpy.ndarray
 
 
@@ -115,6 +95,12 @@ cdef class KernelCore:
         self.last = function
         return function
 
+    def _launch_prepared(self, list args not None, dict keywords not None, Preparation preparation not None):
+        """Do one of the two passes that `Preparation` describes."""
+        cdef PyObject* options[KEYWORD_COUNT]
+        read_options(keywords, options)
+        launch_from_heap(self, items_of(args), len(args), options, preparation)
+
 
 def use_vectorcall(type subclass):
     """Have calls of `subclass` skip the tuple and dict of `__call__`, which Cython does not arrange for a class."""
@@ -123,22 +109,11 @@ def use_vectorcall(type subclass):
     return subclass
 
 
-cdef Py_ssize_t keyword_index(object name) except -1:
-    if name not in KEYWORDS:
-        raise TypeError(f"a launch has no keyword {name!r}; it takes {', '.join(KEYWORDS)}")
-    return KEYWORDS.index(name)
-
-
-cdef inline int read_keywords(PyObject* names, PyObject** values, PyObject** options) except -1:
-    cdef Py_ssize_t i, known
-    for i in range(tuple_size(names)):
-        # Names written in a call are interned, like ours.
-        for known in range(KEYWORD_COUNT):
-            if tuple_item(names, i) == tuple_item(<PyObject*>KEYWORDS, known):
-                break
-        else:
-            known = keyword_index(<object>tuple_item(names, i))
-        options[known] = NULL if values[i] == <PyObject*>None else values[i]
+cdef int read_options(dict keywords, PyObject** options) except -1:
+    """Fill `options` with references that are borrowed from `keywords`."""
+    for i in range(KEYWORD_COUNT):
+        value = keywords.get(KEYWORDS[i])
+        options[i] = NULL if value is None else <PyObject*>value
     return 0
 
 
@@ -148,7 +123,8 @@ cdef tuple as_arrays(PyObject* given):
     arrays = <object>given
     if type(arrays) in (tuple, list):
         return tuple(arrays)
-    return (arrays,) if isinstance(arrays, (ArrayCore, ndarray, MirrorCore)) or is_foreign(arrays) else tuple(arrays)
+    is_one = isinstance(arrays, (ArrayCore, ndarray, MirrorCore, DescriptorCore)) or is_foreign(arrays)
+    return (arrays,) if is_one else tuple(arrays)
 
 
 cdef Py_ssize_t parse_shared(object given) except -1:
@@ -160,62 +136,99 @@ cdef Py_ssize_t parse_shared(object given) except -1:
     return shared
 
 
-cdef inline size_t scratch_size(Packer packer, Py_ssize_t declared) noexcept:
-    # One more use than there can be arrays: the module's.
-    return packer.nbytes + packer.count * sizeof(void*) + (packer.count + declared + 1) * sizeof(Use)
+cdef inline size_t scratch_size(Packer packer, Py_ssize_t most_uses) noexcept:
+    # One more use than the arguments can have: the module's.
+    return packer.nbytes + (packer.count + most_uses) * sizeof(void*) + (most_uses + 1) * sizeof(Use)
+
+
+cdef inline void start_packing(Packed* packed, Packer packer, char* scratch, Py_ssize_t most_uses,
+                               PyObject* held) noexcept:
+    cdef void** pointers = <void**>(scratch + packer.nbytes)
+    cdef PyObject** written = <PyObject**>(pointers + packer.count)
+    packed[0] = Packed(
+        scratch, pointers, <Use*>(written + most_uses), 0, NULL, 0, False, NULL, written, 0, held, NULL,
+        <PyObject*>packer.texture_reads,
+    )
 
 
 cdef object call(PyObject* kernel, PyObject** arguments, size_t flagged_count, PyObject* names):
-    cdef Py_ssize_t i, count = PyVectorcall_NARGS(flagged_count)
+    cdef Py_ssize_t i, known, count = PyVectorcall_NARGS(flagged_count)
     cdef PyObject* options[KEYWORD_COUNT]
-    cdef double stack[STACK_WORDS]
     for i in range(KEYWORD_COUNT):
         options[i] = NULL
-    if names != NULL:
-        read_keywords(names, arguments + count, options)
+    for i in range(0 if names == NULL else tuple_size(names)):
+        known = option_index(tuple_item(names, i))
+        if unlikely(known == KEYWORD_COUNT):
+            return call_by_name(<KernelCore>kernel, arguments, count, <tuple>names)
+        options[known] = NULL if arguments[count + i] == <PyObject*>None else arguments[count + i]
+    launch_from_stack(<KernelCore>kernel, arguments, count, options)
+
+
+cdef object call_by_name(KernelCore kernel, PyObject** arguments, Py_ssize_t count, tuple names):
+    cdef PyObject* options[KEYWORD_COUNT]
+    cdef dict named = {names[i]: <object>arguments[count + i] for i in range(len(names))}
+    cdef dict keywords = {name: named.pop(name) for name in names if name in LAUNCH_OPTIONS}
+    cdef list args = [<object>arguments[i] for i in range(count)]
+    if named:
+        args = kernel._packer.names.bind(kernel._packer.display_name, args, named)
+    read_options(keywords, options)
+    launch_from_stack(kernel, items_of(args), len(args), options)
+
+
+cdef inline int launch_from_stack(KernelCore kernel, PyObject** arguments, Py_ssize_t count,
+                                  PyObject** options) except -1:
+    cdef double stack[STACK_WORDS]
+    cdef Packed packed
     cdef bint declares = options[READS] != NULL or options[WRITES] != NULL
-    if unlikely(declares or scratch_size((<KernelCore>kernel)._packer, 0) > sizeof(stack)):
-        launch_from_heap(<KernelCore>kernel, arguments, count, options)
-    else:
-        launch(<KernelCore>kernel, arguments, count, options, <char*>stack, None, None, NULL)
+    if unlikely(declares or scratch_size(kernel._packer, kernel._packer.most_uses) > sizeof(stack)):
+        return launch_from_heap(kernel, arguments, count, options, None)
+    start_packing(&packed, kernel._packer, <char*>stack, kernel._packer.most_uses, NULL)
+    if unlikely(kernel._packer.has_nested_arrays):
+        held = []
+        packed.held = <PyObject*>held
+    return launch(kernel, arguments, count, options, &packed, None, None)
 
 
-cdef int launch_from_heap(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options) except -1:
+cdef int launch_from_heap(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options,
+                          Preparation preparation) except -1:
     cdef tuple reads = as_arrays(options[READS]), writes = as_arrays(options[WRITES])
+    cdef Py_ssize_t most_arrays = len(reads) + len(writes) + (0 if preparation is None else len(preparation.found))
+    cdef Py_ssize_t most_uses = kernel._packer.most_uses + 2 * most_arrays
     cdef list held = []
-    cdef char* scratch = <char*>PyMem_Malloc(scratch_size(kernel._packer, len(reads) + len(writes)))
+    cdef Packed packed
+    cdef char* scratch = <char*>PyMem_Malloc(scratch_size(kernel._packer, most_uses))
     if scratch == NULL:
         raise MemoryError()
     try:
-        return launch(kernel, arguments, count, options, scratch, reads, writes, <PyObject*>held)
+        start_packing(&packed, kernel._packer, scratch, most_uses, <PyObject*>held)
+        packed.declares = options[READS] != NULL or options[WRITES] != NULL
+        packed.preparation = NULL if preparation is None else <PyObject*>preparation
+        return launch(kernel, arguments, count, options, &packed, reads, writes)
     finally:
         PyMem_Free(scratch)
 
 
-cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options, char* scratch,
-                tuple reads, tuple writes, PyObject* held) except -1:
+cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options, Packed* packed,
+                tuple reads, tuple writes) except -1:
     cdef Packer packer = kernel._packer
-    cdef void** pointers = <void**>(scratch + packer.nbytes)
-    cdef Packed packed = Packed(scratch, pointers, <Use*>(pointers + packer.count), 0, NULL, 0, NULL, held)
-    pack(packer, arguments, count, &packed)
+    cdef Py_ssize_t i
+    pack(packer, arguments, count, packed)
     if unlikely(reads is not None):
-        packer.declare("reads", reads, False, &packed)
-        packer.declare("writes", writes, True, &packed)
+        packer.declare_all("reads", reads, False, packed)
+        packer.declare_all("writes", writes, True, packed)
+        # The first pass of a preparation only finds the arrays.
+        if packed.preparation != NULL and (<Preparation>packed.preparation).upload is None:
+            return 0
 
-    if unlikely(packed.slow_path_flags & TO_HOLD):
-        return launch_from_heap(kernel, arguments, count, options)
-
-    cdef StreamCore stream
-    if unlikely(packed.slow_path_flags & (FOREIGN_IN_PLACE | TO_IMPORT)):
-        stream = library_stream(&packed, options[STREAM]) if packed.slow_path_flags == FOREIGN_IN_PLACE else None
-        if stream is None:
-            return launch_slowly(kernel, arguments, options, reads, writes)
-    else:
+    cdef StreamCore stream = None
+    if likely(packed.slow_path_flags == 0):
         stream = launch_stream(options[STREAM], packed.context)
-        if unlikely(packed.slow_path_flags or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
-            if packed.slow_path_flags & MIRRORED:
-                return launch_slowly(kernel, arguments, options, reads, writes)
-            packer.refuse_device(arguments, reads, writes, stream.context)
+    elif packed.slow_path_flags == FOREIGN_IN_PLACE:
+        stream = library_stream(packed, options[STREAM])
+    elif packed.slow_path_flags & TO_HOLD:
+        return launch_from_heap(kernel, arguments, count, options, None)
+    if unlikely(stream is None or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
+        return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
     cdef Function function = kernel.last
     if unlikely(function is None or function.context is not stream.context):
         function = kernel._function(stream.context)
@@ -230,13 +243,13 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     ):
         return 0
 
-    if unlikely(packed.library != NULL):
-        note_changes(packer, arguments, <ArrayLibrary>packed.library)
+    for i in range(packed.written_count):
+        note_change(<ArrayLibrary>packed.library, packed.written[i])
     # Logging this access orders the module's variables, and keeps it loaded until the launch is done.
-    use(&packed, <PyObject*>function.accesses, function.writes_variables)
+    use(packed, <PyObject*>function.accesses, function.writes_variables)
     cdef Timeline timeline = stream._timeline
     if unlikely(<uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster):
-        return launch_extended(function, packer, options, &packed, timeline, &grid, &block, shared)
+        return launch_extended(function, packer, options, packed, timeline, &grid, &block, shared)
     # `library_stream` has already asked the driver whether the stream is capturing.
     cdef bint watched = timeline.watched and (timeline.borrowed or packed.slow_path_flags != FOREIGN_IN_PLACE)
     cdef int status, pushed = begin_watching(timeline, packed.uses, packed.use_count, watched)
@@ -245,7 +258,7 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         status = driver.cuLaunchKernel(
             function.pointer, <unsigned>grid.x, <unsigned>grid.y, <unsigned>grid.z,
             <unsigned>block.x, <unsigned>block.y, <unsigned>block.z,
-            <unsigned>shared, timeline.stream, pointers, NULL,
+            <unsigned>shared, timeline.stream, packed.pointers, NULL,
         )
     end(timeline, pushed)
     check("cuLaunchKernel", status)
@@ -266,15 +279,6 @@ cdef int launch_extended(Function function, Packer packer, PyObject** options, P
     end(timeline, pushed)
     check("cuLaunchKernelEx", status)
     return note_launch(timeline, packer.display_name, pushed)
-
-
-cdef int note_changes(Packer packer, PyObject** arguments, ArrayLibrary library) except -1:
-    """Tell the library which of its arrays the launch may write."""
-    cdef Py_ssize_t i
-    for i in range(packer.count):
-        if packer.rules[i].writes and library_of(<object>arguments[i]) is library:
-            note_change(library, arguments[i])
-    return 0
 
 
 cdef StreamCore library_stream(Packed* packed, PyObject* named):
@@ -304,12 +308,10 @@ cdef StreamCore library_stream(Packed* packed, PyObject* named):
 
 cdef int launch_slowly(KernelCore kernel, PyObject** arguments, PyObject** options, tuple reads,
                        tuple writes) except -1:
-    cdef Packer packer = kernel._packer
     cdef Py_ssize_t i
     keywords = {KEYWORDS[i]: <object>options[i] for i in range(KEYWORD_COUNT) if options[i] != NULL}
-    keywords.update(reads=reads or (), writes=writes or ())
-    written = [
-        packer.rules[i].writes if packer.rules[i].form in (POINTER, RAW) else None for i in range(packer.count)
-    ]
-    kernel._launch_slowly([<object>arguments[i] for i in range(packer.count)], written, keywords)
+    if reads is not None:
+        # They may have been iterators.
+        keywords.update(reads=reads, writes=writes)
+    kernel._launch_slowly([<object>arguments[i] for i in range(kernel._packer.count)], keywords)
     return 0

@@ -1,43 +1,51 @@
 """The C++ type of a Python argument, and how well it fits a parameter, for templates and overloads."""
 
 import ctypes
+import dataclasses
 import numbers
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cudrv.arrays._array import ArrayCore, MirrorCore
+from cudrv.arrays._array import ArrayCore, DescriptorCore, MirrorCore
 from cudrv.arrays._dtype import mask_of
-from cudrv.compiler.types.ctype_table import COMPONENT_DTYPES, CPP_TYPES, PYTHON_NUMBERS, UNTYPED
-from cudrv.compiler.types.signature import Kind, Parameter, Passing
+from cudrv.compiler.types.ctype import INTEGER_KINDS, CType, Kind, pointer_of
+from cudrv.compiler.types.ctype_table import CPP_TYPES, PYTHON_NUMBERS, UNTYPED
 from cudrv.errors import ArgumentError
 from cudrv.interop._foreign_array import is_foreign
 from cudrv.interop.imports import ImportRefusedError, import_array
+from cudrv.kernels import layouts
 from cudrv.kernels.parameters import rule_for
 
-ARRAY, SCALAR, ADDRESS, STRUCT, OTHER = "array", "NumPy scalar", "address", "struct", "other"
-_INTEGERS, _REALS = ("signed", "unsigned"), ("real", "bfloat")
+ARRAY, ARRAYS, SCALAR, ADDRESS = "array", "arrays in a list", "NumPy scalar", "address"
+BYTES, FIELDS, TEXTURE, OTHER = "bytes", "fields", "texture", "other"
 
 
 class ArgumentType(NamedTuple):
     kind: str
-    """One of the five constants above, or a key of `PYTHON_NUMBERS`."""
+    """One of the constants above, or a key of `PYTHON_NUMBERS`."""
     dtype: str = ""
     """The dtype's name; or, for anything but an array or a number, the name of its Python type."""
     size: int = 0
+    """The bytes of an array's element or of a raw struct; the number of a struct's fields."""
     readonly: bool = False
+    ndim: int = 0
+    contiguous: bool = True
+    names: frozenset[object] = frozenset()
+    """Those of a struct's fields, if it was given with any."""
 
     @property
     def cpp(self) -> str:
         """The C++ type, spelt for template argument deduction."""
         if self.kind in PYTHON_NUMBERS:
             return self.kind
-        if self.kind not in (ARRAY, SCALAR) or self.dtype not in CPP_TYPES:
+        if self.kind not in (ARRAY, ARRAYS, SCALAR) or self.dtype not in CPP_TYPES:
             return UNTYPED
-        return f"{'const ' * self.readonly}{CPP_TYPES[self.dtype]}{'*' * (self.kind == ARRAY)}"
+        return f"{'const ' * self.readonly}{CPP_TYPES[self.dtype]}{'*' * (SCALAR, ARRAY, ARRAYS).index(self.kind)}"
 
     def __str__(self) -> str:
-        if self.kind in (ARRAY, SCALAR):
+        if self.kind in (ARRAY, ARRAYS, SCALAR):
             return f"{'read-only ' * self.readonly}{self.dtype} {self.kind}"
         return self.dtype or self.kind
 
@@ -49,7 +57,12 @@ def type_of(value: Any) -> ArgumentType:
         return ArgumentType(_kind_of_number(value))
     if isinstance(value, np.void | bytes | bytearray | ctypes.Structure | ctypes.Union | ctypes.Array):
         size = value.dtype.itemsize if isinstance(value, np.void) else memoryview(value).nbytes
-        return ArgumentType(STRUCT, f"{type(value).__name__} of {size} bytes", size)
+        return ArgumentType(BYTES, f"{type(value).__name__} of {size} bytes", size)
+    if isinstance(value, DescriptorCore) or type(value).__name__.startswith("CUtensorMap"):
+        name = type(value).__name__
+        return ArgumentType(BYTES, name, 128) if "ensorMap" in name else ArgumentType(TEXTURE, name)
+    if isinstance(value, list | tuple | Mapping) or dataclasses.is_dataclass(value):
+        return _type_of_container(value)
     if value is None or isinstance(value, ctypes.c_void_p) or type(value).__name__ == "CUdeviceptr":
         return ArgumentType(ADDRESS, "None" if value is None else type(value).__name__)
     if not isinstance(value, ArrayCore | MirrorCore | np.ndarray) and is_foreign(value):
@@ -61,7 +74,18 @@ def type_of(value: Any) -> ArgumentType:
         return ArgumentType(OTHER, type(value).__name__)
     name = "bfloat16" if dtype.names == ("bfloat16",) else "record" if dtype.names is not None else dtype.name
     readonly = not value.flags.writeable if isinstance(value, np.ndarray) else getattr(value, "readonly", False)
-    return ArgumentType(ARRAY, name, dtype.itemsize, readonly)
+    contiguous = value.flags.c_contiguous if isinstance(value, np.ndarray) else getattr(value, "contiguous", True)
+    return ArgumentType(ARRAY, name, dtype.itemsize, readonly, len(getattr(value, "shape", ())), contiguous)
+
+
+def _type_of_container(value: Any) -> ArgumentType:
+    if not isinstance(value, list | tuple):
+        names = frozenset(value if isinstance(value, Mapping) else (each.name for each in dataclasses.fields(value)))
+        return ArgumentType(FIELDS, type(value).__name__, len(names), names=names)
+    items = [type_of(item) for item in value if not isinstance(item, list | tuple | Mapping | None)]
+    if isinstance(value, list) and items and all(item.kind == ARRAY for item in items):
+        return ArgumentType(ARRAYS, items[0].dtype, items[0].size, any(item.readonly for item in items))
+    return ArgumentType(FIELDS, type(value).__name__, len(value))
 
 
 def _kind_of_number(value: numbers.Number) -> str:
@@ -72,51 +96,84 @@ def _kind_of_number(value: numbers.Number) -> str:
     return "Python float" if isinstance(value, numbers.Real) else "Python complex"
 
 
-def distance(argument: ArgumentType, parameter: Parameter) -> int | None:
+def distance(argument: ArgumentType, parameter: CType) -> int | None:
     """Rank how well an argument fits a parameter: 0 for the same type, more for a worse fit, and None for no fit."""
-    if parameter.passing is Passing.REFERENCE:
-        return None
-    if parameter.passing is Passing.POINTER:
-        return 0 if argument.kind == ADDRESS else _array_distance(argument, parameter)
-    rule = rule_for(parameter)
-    if rule.form == "struct":
-        is_record = argument.kind == STRUCT or argument.dtype == "record"
-        return 0 if (is_record and argument.size == parameter.size) or "TensorMap" in argument.dtype else None
+    if parameter.kind is Kind.POINTER:
+        return _pointer_distance(argument, parameter)
+    if parameter.kind is Kind.VIEW:
+        return _view_distance(argument, parameter)
+    if argument.kind in (BYTES, FIELDS, ARRAYS) or argument.dtype == "record":
+        return _struct_distance(argument, parameter)
+    if argument.kind == TEXTURE:
+        return 0 if (parameter.kind, parameter.size) == (Kind.UNSIGNED, 8) else None
+    is_integer, is_real = parameter.kind in (Kind.BOOL, *INTEGER_KINDS), parameter.kind in (Kind.REAL, Kind.BFLOAT)
+    own = _dtype_of(parameter)
     dtype = _PYTHON_DTYPES.get(argument.kind, argument.dtype if argument.kind == SCALAR else "")
-    if dtype == _dtype_of(parameter):
+    if not own:
+        return None
+    if dtype == own:
         return 0
     if dtype.startswith(("bool", "int", "uint")):
         is_narrow = parameter.kind is Kind.BOOL or (argument.kind == "large Python int" and parameter.size < 8)
-        is_promoted = _dtype_of(parameter) == "int32" and dtype.endswith(("bool", "8", "16"))
-        return 2 - is_promoted + is_narrow if rule.form in _INTEGERS else 4 if rule.form in _REALS else 5
+        is_promoted = own == "int32" and dtype.endswith(("bool", "8", "16"))
+        return 2 - is_promoted + is_narrow if is_integer else 4 if is_real else 5
     if dtype.startswith(("float", "bfloat")):
-        return None if rule.form in _INTEGERS else 1 if rule.form in _REALS else 2
-    return 1 if dtype.startswith("complex") and rule.form == "complex" else None
+        return None if is_integer else 1 if is_real else 2
+    return 1 if dtype.startswith("complex") and own.startswith("complex") else None
 
 
 _PYTHON_DTYPES = dict(zip(PYTHON_NUMBERS, ("bool", "int32", "int64", "float64", "complex128"), strict=True))
 
 
-def _array_distance(argument: ArgumentType, parameter: Parameter) -> int | None:
-    rule = rule_for(parameter)
+def _struct_distance(argument: ArgumentType, parameter: CType) -> int | None:
+    if parameter.kind not in (Kind.STRUCT, Kind.UNION, Kind.COMPLEX, Kind.ARRAY, Kind.TENSOR_MAP):
+        return None
+    if argument.kind not in (FIELDS, ARRAYS):
+        return 0 if argument.size == parameter.size else None
+    if not argument.names <= {field.name for field in layouts.named_fields(parameter)}:
+        return None
+    return int(argument.size != (parameter.extents[0] if parameter.extents else len(parameter.fields or ())))
+
+
+def _view_distance(argument: ArgumentType, view: CType) -> int | None:
+    pointer = pointer_of(view)
+    likeness = _pointer_distance(argument, pointer) if argument.kind == ARRAY else None
+    rank = argument.ndim - (argument.size < pointer.element.size)
+    if likeness is None or (view.layout != "span" and rank != len(view.extents)):
+        return None
+    if not argument.contiguous and view.layout in ("span", "layout_right"):
+        return None
+    is_for_strides = view.layout == "layout_stride" or (view.layout == "layout_left" and rank > 1)
+    return likeness + (rank != len(view.extents)) + (is_for_strides and argument.contiguous)
+
+
+def _pointer_distance(argument: ArgumentType, pointer: CType) -> int | None:
+    target = pointer.element
+    if argument.kind == ADDRESS:
+        return 0
+    if argument.kind == ARRAYS:
+        return _pointer_distance(argument._replace(kind=ARRAY), target) if target.kind is Kind.POINTER else None
     is_known = argument.dtype in CPP_TYPES or argument.dtype == "record"
-    if argument.kind != ARRAY or not rule.mask & mask_of([argument.dtype if is_known else "other"]):
+    mask = rule_for(pointer).mask
+    if target.fields is not None:
+        mask |= layouts.component_mask(target) | mask_of(["record"] * (argument.size == target.size))
+    if argument.kind != ARRAY or not mask & mask_of([argument.dtype if is_known else "other"]):
         return None
-    if argument.readonly and rule.writes:
+    if argument.readonly and not pointer.const:
         return None
-    is_exact = argument.dtype == _dtype_of(parameter) or (
-        argument.dtype == "record" and argument.size == parameter.size
+    is_exact = argument.dtype == _dtype_of(target) or (argument.dtype == "record" and argument.size == target.size)
+    likeness = (
+        0 if is_exact and target.kind is not Kind.POINTER else 4 if target.kind in (Kind.VOID, Kind.OPAQUE) else 2
     )
-    likeness = 0 if is_exact else 4 if parameter.kind in (Kind.VOID, Kind.OPAQUE) else 2
-    return likeness + (parameter.const and not argument.readonly)
+    return likeness + (pointer.const and not argument.readonly)
 
 
-def _dtype_of(parameter: Parameter) -> str | None:
-    """Return the one dtype that is the same type as the parameter's value or pointee."""
-    bits = 8 * parameter.size
-    if parameter.kind is not Kind.STRUCT:
-        words = {Kind.SIGNED: "int", Kind.UNSIGNED: "uint", Kind.REAL: "float", Kind.CHAR: "int"}
-        return "bool" if parameter.kind is Kind.BOOL else f"{words.get(parameter.kind, '?')}{bits}"
-    if "complex<" in parameter.name or parameter.name in ("float2", "double2"):
-        return f"complex{bits}"
-    return "bfloat16" if parameter.name == "__nv_bfloat16" else COMPONENT_DTYPES.get(parameter.name)
+def _dtype_of(ctype: CType) -> str:
+    """Return the one dtype that is the same type, or "" if there is none."""
+    if ctype.kind is Kind.COMPLEX or ctype.name in ("float2", "double2"):
+        return f"complex{8 * ctype.size}"
+    return (
+        f"int{8 * ctype.size}"
+        if ctype.size > 8 and ctype.kind in INTEGER_KINDS
+        else "".join(layouts.number_dtypes(ctype)[:1])
+    )

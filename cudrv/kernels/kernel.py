@@ -1,18 +1,20 @@
 """`Kernel`: its signature and attributes. The launch itself is in `_launch`."""
 
 import functools
+import inspect
 import math
 import operator
 from collections.abc import Sequence
 from typing import Self
 
-from cudrv.compiler.binaries.binary import Entry
-from cudrv.compiler.types.signature import Kind, Parameter, Passing, format_signature
+from cudrv.compiler.binaries.binary import Binary, Entry
+from cudrv.compiler.types.ctype import Kind
 from cudrv.errors import CompileError
 from cudrv.kernels._arguments import Packer
 from cudrv.kernels._launch import Function, KernelCore, use_vectorcall
 from cudrv.kernels.occupancy import Attributes, KernelOccupancy
-from cudrv.kernels.parameters import raw_rule, rule_for
+from cudrv.kernels.parameter_names import ParameterNames, SignatureOfInstance
+from cudrv.kernels.parameters import rule_for
 from cudrv.kernels.program import Program
 from cudrv.kernels.slow_launch import launch_slowly
 from cudrv.streams._selection import ContextCore, resolve_context
@@ -22,8 +24,9 @@ from cudrv.streams._selection import ContextCore, resolve_context
 class Kernel(KernelCore):
     """A `__global__` function, from `Module.kernel`. Calling it checks the arguments and queues a launch.
 
-    A call takes the kernel's arguments by position, and these launch options by keyword. Give either `threads`, with or
-    without `block`, or both `grid` and `block`. Dimensions are an integer or a tuple of up to three.
+    A call takes the kernel's arguments by position or by their C++ names, and these launch options by keyword. Give
+    either `threads`, with or without `block`, or both `grid` and `block`. Dimensions are an integer or a tuple of up to
+    three.
 
     | option | meaning |
     |---|---|
@@ -34,7 +37,7 @@ class Kernel(KernelCore):
     | `stream` | The stream to launch on. Defaults to the current one. |
     | `cluster` | The blocks in a thread block cluster. |
     | `cooperative` | True for a cooperative launch, whose grid `resident_blocks` limits. |
-    | `reads`, `writes` | Arrays that the kernel reaches other than by its pointer parameters, for cudrv to order. |
+    | `reads`, `writes` | Arrays that the kernel reaches by bare addresses, for cudrv to order. |
 
     A call raises `ArgumentError` if the arguments do not match the signature, and `ValueError` if the options pass a
     limit of the kernel or the device.
@@ -46,28 +49,36 @@ class Kernel(KernelCore):
     """The parameter types, such as "float, const float*, float*, int"; or their sizes, where only those are known."""
 
     _launch_slowly = launch_slowly
+    __signature__ = SignatureOfInstance()
 
     def __init__(self, entry: Entry, program: Program, declared: str | None = None) -> None:
         self._program, self._symbol, self._declared = program, entry.symbol, declared
         self.name = entry.name
-        parameters = entry.parameters
-        if declared is not None:
-            parameters = _declared_parameters(entry, program, declared)
-        if parameters is None:
-            sizes = _parameter_sizes(entry, program)
-            self.signature, rules = _format_sizes(sizes), [raw_rule(size) for size in sizes]
-        else:
-            self.signature, rules = format_signature(parameters), [rule_for(parameter) for parameter in parameters]
-        display_name = f"{self.name}({self.signature})"
-        if any(parameter.passing is Passing.REFERENCE for parameter in parameters or ()):
-            raise CompileError(f"{display_name} cannot be launched: it takes a reference. Use a pointer or a value.")
-        super().__init__(Packer(display_name, rules), functools.partial(_load, entry.symbol, display_name, program))
+        parameters, names = entry.parameters, entry.names
+        if parameters is None or declared is not None:
+            from cudrv.kernels import loaded_types
 
-    def resolve(self, *args: object) -> "Kernel":
+            parameters, names = loaded_types.parameters_of(entry, program, declared)
+        self._types = [str(parameter) for parameter in parameters]
+        self.signature = ", ".join(self._types)
+        display_name = f"{self.name}({self.signature})"
+        if any(parameter.kind is Kind.REFERENCE for parameter in parameters):
+            raise CompileError(f"{display_name} cannot be launched: it takes a reference. Use a pointer or a value.")
+        rules, known = [rule_for(parameter) for parameter in parameters], ParameterNames(names, len(parameters))
+        packer = Packer(display_name, rules, known, _texture_reads(program.first, entry.symbol))
+        super().__init__(packer, functools.partial(_load, entry.symbol, display_name, program))
+        listed = ", ".join(f"{ctype} {name}".strip() for ctype, name in zip(self._types, known.in_cpp, strict=True))
+        self.__doc__ = f"{self.name}({listed})\n\nCall it with these arguments, and the options of cudrv.Kernel."
+
+    def _call_signature(self) -> inspect.Signature:
+        return self._packer.names.signature(self._types)
+
+    def resolve(self, /, *args: object, **named: object) -> "Kernel":
         """Return the kernel that a call with these arguments launches: this one, unless it is a `KernelFamily`.
 
         Args:
             *args: The kernel's arguments, without launch options.
+            **named: More of them, by name.
         """
         return self
 
@@ -118,37 +129,11 @@ def _load(symbol: str, display_name: str, program: Program, context: ContextCore
     return Function(context, KernelOccupancy(image, symbol, display_name), image.binary.may_write_variables(symbol))
 
 
-def _parameter_sizes(entry: Entry, program: Program) -> list[int]:
-    context = resolve_context(None)
-    return KernelOccupancy(
-        program.image_in(context), program.symbol_in(context, entry.symbol), entry.name
-    ).parameter_sizes()
-
-
-def _format_sizes(sizes: Sequence[int]) -> str:
-    return ", ".join(f"{size} bytes" if size != 1 else "1 byte" for size in sizes)
-
-
-def _declared_parameters(entry: Entry, program: Program, declared: str) -> tuple[Parameter, ...]:
-    from cudrv.compiler.types.declared import parse_signature
-
-    given = parse_signature(declared)
-    if entry.parameters is not None:
-        real = format_signature(entry.parameters)
-        if real != format_signature(given).replace("CUtensorMap", "CUtensorMap_st"):
-            raise ValueError(f"{entry.name} was compiled with the signature ({real}), not ({declared})")
-        return entry.parameters
-    sizes = _parameter_sizes(entry, program)
-    if len(given) != len(sizes):
-        raise ValueError(
-            f"{entry.name} has {len(sizes)} parameters ({_format_sizes(sizes)}), and the signature has {len(given)}"
-        )
-    parameters = []
-    for position, (parameter, size) in enumerate(zip(given, sizes, strict=True), 1):
-        is_pointer = parameter.passing is Passing.POINTER
-        if parameter.kind is Kind.STRUCT and not parameter.size:
-            parameter = parameter._replace(size=1 if is_pointer else size)
-        if size != (given_size := 8 if is_pointer else parameter.size):
-            raise ValueError(f"{entry.name}: parameter {position} has {size} bytes, but {parameter} has {given_size}")
-        parameters.append(parameter)
-    return tuple(parameters)
+def _texture_reads(binary: Binary, symbol: str) -> dict[tuple[int, int] | None, tuple[str, ...]]:
+    """Return a kernel's part of `Binary.texture_reads`, as `Packer` takes it."""
+    found: dict[tuple[int, int] | None, tuple[str, ...]] = {None: binary.texture_reads.get("", ())}
+    for place, ways in binary.texture_reads.items():
+        if place.startswith(f"{symbol}_param_"):
+            index, offset = place.rpartition("_")[2].split("+")
+            found[int(index), int(offset)] = ways
+    return found

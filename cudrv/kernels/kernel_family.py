@@ -1,17 +1,20 @@
 """Kernels that are chosen, or made, from the arguments of each call."""
 
-from collections.abc import Sequence
+import inspect
+import operator
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from cudrv.compiler.binaries.binary import Entry
 from cudrv.compiler.request import Wanted
 from cudrv.compiler.types import symbols
-from cudrv.compiler.types.signature import format_signature
+from cudrv.compiler.types.ctype import format_signature
 from cudrv.errors import ArgumentError
 from cudrv.kernels._family import FamilyCore
 from cudrv.kernels._launch import use_vectorcall
 from cudrv.kernels.argument_types import ArgumentType, distance, type_of
 from cudrv.kernels.kernel import Kernel
+from cudrv.kernels.parameter_names import ParameterNames, option_parameters
 from cudrv.streams._selection import ContextCore
 
 if TYPE_CHECKING:
@@ -33,12 +36,14 @@ class KernelFamily(FamilyCore, Kernel):
         self.name, self.signature = name, "..."
         self._lookup, self._program = lookup, lookup.program
         self._chosen: dict[tuple[ArgumentType, ...], Kernel] = {}
+        self.__doc__ = "\n".join([*self._candidates(), "", "Each call chooses among these. See cudrv.KernelFamily."])
 
-    def resolve(self, *args: object) -> Kernel:
+    def resolve(self, /, *args: object, **named: object) -> Kernel:
         """Choose the kernel that a call with these arguments launches, compiling it if need be.
 
         Args:
             *args: The kernel's arguments, without launch options.
+            **named: More of them, by name.
 
         Returns:
             The kernel, which has a signature, attributes and a handle.
@@ -47,10 +52,53 @@ class KernelFamily(FamilyCore, Kernel):
             ArgumentError: The arguments fit no candidate, or fit several equally.
             CompileError: The instance does not compile.
         """
+        if named:
+            return self._resolve_by_name(args, named)
         types = tuple(map(type_of, args))
         if (kernel := self._chosen.get(types)) is None:
             kernel = self._chosen.setdefault(types, self._choose(types))
         return kernel
+
+    def _resolve_by_name(self, args: Sequence[object], named: Mapping[str, object]) -> Kernel:
+        """Each candidate may put the arguments in another order."""
+        found: dict[Kernel, None] = {}
+        errors = []
+        for names in self._parameter_names():
+            try:
+                ordered = ParameterNames(names, len(names)).bind(self.name, args, named)
+                kernel = self.resolve(*ordered)
+                if all(map(operator.is_, ordered, kernel._packer.names.bind(self.name, args, named))):
+                    found[kernel] = None
+            except ArgumentError as error:
+                errors.append(error)
+        if len(found) == 1:
+            return found.popitem()[0]
+        if not found and len(errors) == 1:
+            raise errors[0]
+        problem = "fit several kernels equally" if found else "fit no kernel of that name"
+        listed = "".join(f"\n  {candidate}" for candidate in self._candidates())
+        raise ArgumentError(
+            f"{self.name}: the arguments with {', '.join(named)} {problem}. The candidates are:{listed}"
+        )
+
+    def _parameter_names(self) -> list[tuple[str, ...]]:
+        plain = [entry.names for entry in self._lookup.entries(self.name)]
+        return list(dict.fromkeys(plain + [template.names for template in self._lookup.templates(self.name)]))
+
+    def _call_signature(self) -> inspect.Signature:
+        names, *others = self._parameter_names() or [()]
+        if names and all(names) and not others:
+            return ParameterNames(names, len(names)).signature([inspect.Parameter.empty] * len(names))
+        args = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
+        return inspect.Signature(
+            [args, *option_parameters(), inspect.Parameter("named", inspect.Parameter.VAR_KEYWORD)]
+        )
+
+    def _candidates(self, tied: Sequence[Entry] = ()) -> list[str]:
+        entries = tied or self._lookup.entries(self.name)
+        name = symbols.split_arguments(symbols.canonical(self.name))[0]
+        templates = [each.declaration for each in self._program.first.templates if each.name == name and not tied]
+        return [f"{entry.name}({format_signature(entry.parameters or ())})" for entry in entries] + templates
 
     def _function(self, context: ContextCore) -> NoReturn:
         raise TypeError(f"{self.name} is not one kernel yet. Its .resolve(*arguments) gives the one for a call.")
@@ -68,10 +116,7 @@ class KernelFamily(FamilyCore, Kernel):
         return self._lookup.instance(best[0], program)
 
     def _refusal(self, types: Sequence[ArgumentType], tied: Sequence[Entry]) -> ArgumentError:
-        entries = tied or self._lookup.entries(self.name)
-        candidates = [f"{entry.name}({format_signature(entry.parameters or ())})" for entry in entries]
-        name = symbols.split_arguments(symbols.canonical(self.name))[0]
-        candidates += [each.declaration for each in self._program.first.templates if each.name == name and not tied]
+        name, candidates = symbols.split_arguments(symbols.canonical(self.name))[0], self._candidates(tied)
         problem = "fit several kernels equally" if tied else "fit no kernel of that name"
         cure = (
             "Give numbers as NumPy scalars, or give signature="

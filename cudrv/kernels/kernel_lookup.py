@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cudrv.compiler.binaries.binary import Entry, Template
 from cudrv.compiler.request import Wanted
 from cudrv.compiler.types import symbols
-from cudrv.compiler.types.signature import format_signature
+from cudrv.compiler.types.ctype import format_signature
 from cudrv.errors import CompileError
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_family import KernelFamily

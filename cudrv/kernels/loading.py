@@ -37,7 +37,9 @@ def program_of(given: StrPath | bytes) -> Program:
         (),
     )
     changeable = [variable.symbol for variable in variables if not variable.constant]
-    readers = ptx.readers(data if kind == formats.PTX else b"", kernels, changeable)
+    code = data if kind == formats.PTX else b""
+    readers = ptx.readers(code, kernels, changeable)
     if contents and not changeable:
         readers = frozenset(kernels)
-    return Program.loaded(name, Binary(data, "", tuple(untyped_entries(kernels)), (), variables, readers))
+    entries = tuple(untyped_entries(kernels))
+    return Program.loaded(name, Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code)))

@@ -3,20 +3,23 @@
 import functools
 import os
 from collections.abc import Iterable, Mapping
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from cudrv import settings
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.compiler.bundled import bundled_headers, bundled_source
+from cudrv.compiler.bundled import MACRO, bundled_headers, bundled_source
 from cudrv.compiler.options import DEBUG, LINE_INFO, architectures, has
 from cudrv.compiler.request import CompileRequest, strings
 from cudrv.compiler.source import encoding
 from cudrv.compiler.source.paths import StrPath, absolute
+from cudrv.kernels import layouts
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_lookup import KernelLookup
 from cudrv.kernels.program import Program, arch_of_options
+from cudrv.kernels.type_lookup import TypeLookup
 from cudrv.kernels.variables import find_variable, variable_array
 from cudrv.streams._selection import resolve_stream
 
@@ -37,6 +40,7 @@ class Module:
         self.name = program.request.name
         self._program = program
         self._lookup = KernelLookup(program)
+        self._types = TypeLookup(program)
 
     @property
     def kernel_names(self) -> tuple[str, ...]:
@@ -76,23 +80,39 @@ class Module:
         """
         return self._lookup.kernel(name, signature)
 
-    def variable(self, name: str, dtype: DTypeLike) -> DeviceArray:
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """Get the layout of one of the source's C++ types, for arrays of it.
+
+        Args:
+            name: The type's C++ name, with its namespace and any template arguments, such as "Body" or "Pair<float>".
+
+        Returns:
+            A dtype with the type's size, and with the names, types and offsets of its fields.
+
+        Raises:
+            ValueError: The source has no such type, or the module was loaded from a binary.
+        """
+        return layouts.dtype_of(self._types.named(name))
+
+    def variable(self, name: str, dtype: DTypeLike | None = None) -> DeviceArray:
         """Get a `__constant__` or `__device__` variable of this module, in `cudrv.context()`.
 
         Args:
             name: The variable's C++ name.
-            dtype: The dtype to view its bytes as.
+            dtype: The dtype of its elements, which is checked as for a pointer to them; or uint8 for its bytes.
+                Defaults to their own, where cudrv has compiled the variable.
 
         Returns:
             A 1-d array over the variable. Its reads and writes are ordered against the module's launches.
 
         Raises:
             ValueError: The module has no such variable, or its size is not a multiple of the dtype's.
+            ArgumentError: The dtype is not that of the variable.
         """
         variable = find_variable(self.name, self._program.first, name)
-        stream = resolve_stream(None, None)
+        pointer, stream = self._types.pointer_to(variable), resolve_stream(None, None)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)
-        return variable_array(image, variable, symbol, dtype, stream)
+        return variable_array(image, variable, symbol, pointer, dtype, stream)
 
     def __copy__(self) -> Self:
         """Return a copy with variables of its own, as `copy.deepcopy` and pickling do."""
@@ -179,7 +199,8 @@ def compile_file(path: StrPath, *, name: str | None = None, **same: Unpack[_Comp
 def load(path_or_bytes: StrPath | bytes) -> Module:
     """Make a module from a cubin, PTX or a fatbin.
 
-    A binary does not say its kernels' parameter types. Give them to `Module.kernel` as `signature`.
+    A kernel's parameter types are read from its C++ symbol. For one that is `extern "C"`, give them to
+    `Module.kernel` as `signature`.
 
     Args:
         path_or_bytes: A file's path, its bytes, or PTX as text.
@@ -199,4 +220,5 @@ def load(path_or_bytes: StrPath | bytes) -> Module:
 @functools.cache
 def bundled_module(file: str, *instances: str, **defines: object) -> Module:
     """Return the module of a source in `kernels_cu/`, compiling it on first use."""
-    return compile(bundled_source(file), name=file, headers=bundled_headers(file), instances=instances, defines=defines)
+    source, headers = bundled_source(file), bundled_headers(file)
+    return compile(source, name=file, options=[f"-D{MACRO}"], headers=headers, instances=instances, defines=defines)

@@ -10,6 +10,7 @@ from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary
 from cudrv.compiler.cached import compile_cached
 from cudrv.compiler.request import CompileRequest, Wanted
 from cudrv.compiler.types import symbols
+from cudrv.compiler.types.ctype import CType, are_compatible
 from cudrv.devices.device import Device, thread_device
 from cudrv.errors import CompileError, UnavailableError
 from cudrv.kernels.loaded_module import LoadedModule
@@ -126,8 +127,13 @@ def _has_same_kernels(first: Binary, other: Binary) -> bool:
     families = {template.name for template in (*first.templates, *other.templates)}
     more = (symbols.split_arguments(entry.name)[0] for symbol, entry in theirs.items() if symbol not in ours)
     return families.issuperset(more) and all(
-        symbol in theirs and entry.parameters in (None, theirs[symbol].parameters) for symbol, entry in ours.items()
+        symbol in theirs and _are_compatible(entry.parameters, theirs[symbol].parameters)
+        for symbol, entry in ours.items()
     )
+
+
+def _are_compatible(ours: Sequence[CType] | None, theirs: Sequence[CType] | None) -> bool:
+    return ours is None or (theirs is not None and len(ours) == len(theirs) and all(map(are_compatible, ours, theirs)))
 
 
 def _by_stable_symbol(binary: Binary) -> dict[str, str]:

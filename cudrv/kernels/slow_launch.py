@@ -1,45 +1,57 @@
-"""The slow path of a launch, for mirrored arrays and arrays that must be imported."""
+"""The slow path of a launch, for mirrored arrays, arrays that must be imported, and lists of arrays."""
 
-from typing import Any, NoReturn
+import functools
+from typing import Any
 
 import numpy as np
 
-from cudrv.arrays._array import ArrayCore, MirrorCore
-from cudrv.errors import ArgumentError
-from cudrv.interop._foreign_array import is_foreign
+from cudrv.arrays._array import ArrayCore, MirrorCore, empty
+from cudrv.arrays.pinned import pinned_empty
 from cudrv.interop.imports import ImportRefusedError
 from cudrv.interop.operands import Operands, on_device
+from cudrv.kernels._array_arguments import Preparation
 from cudrv.kernels._launch import KernelCore
+from cudrv.kernels.refusal import RefusalError
 from cudrv.memory._host_memory import pinned_memory_of
+from cudrv.streams._selection import StreamCore
 
 
-def launch_slowly(kernel: KernelCore, args: list[Any], written: list[bool | None], options: dict[str, Any]) -> None:
-    """Call `kernel` again with device arrays. `written` has None for each parameter that is not a pointer."""
-    reads, writes = options.pop("reads"), options.pop("writes")
-    given, written = [*args, *reads, *writes], [*written, *[False] * len(reads), *[True] * len(writes)]
-    first_write = len(args) + len(reads)
-
-    def refuse(position: int, got: str) -> NoReturn:
-        if position < len(args):
-            kernel._packer.refuse(position, got)
-        keyword = "reads" if position < first_write else "writes"
-        raise ArgumentError(f"{kernel._packer.display_name}, {keyword}: expected device or pinned arrays, got {got}")
-
-    positions = [at for at, value in enumerate(given) if written[at] is not None and _is_array(value)]
+def launch_slowly(kernel: KernelCore, args: list[Any], options: dict[str, Any]) -> None:
+    """Find the arrays in the arguments, and launch again with device arrays in their places."""
+    preparation = Preparation()
+    kernel._launch_prepared(args, options, preparation)
+    given = [array for array, _ in preparation.found]
     try:
-        operands = Operands([given[at] for at in positions], options.pop("stream", None), takes_pinned=True)
+        operands = Operands(given, options.get("stream"), takes_pinned=True)
     except ImportRefusedError as error:
-        refuse(positions[error.position], error.reason)
-    for position, array in zip(positions, operands.arrays, strict=True):
-        if not isinstance(array, ArrayCore | MirrorCore) and pinned_memory_of(array) is None:
-            name = "NumPy array" if isinstance(array, np.ndarray) else type(array).__name__
-            refuse(position, f"a {name} in pageable memory; use cudrv.to_device or cudrv.pinned_empty")
-        given[position] = array
-    stream = operands.stream()
-    with on_device(given, [given[at] for at in positions if written[at]], stream) as (values, _):
-        reads, writes = values[len(args) : first_write], values[first_write:]
-        kernel(*values[: len(args)], reads=reads, writes=writes, stream=stream, **options)
+        refused = error.position, RefusalError(error.reason)
+    else:
+        stream = options["stream"] = operands.stream()
+        refusals = ((at, _refusal(array, stream)) for at, array in enumerate(operands.arrays))
+        if not (first := next(((at, refusal) for at, refusal in refusals if refusal), None)):
+            written = [array for array, (_, writes) in zip(operands.arrays, preparation.found, strict=True) if writes]
+            with on_device(operands.arrays, written, stream) as (prepared, _):
+                preparation.replace(prepared, functools.partial(_upload, stream))
+                return kernel._launch_prepared(args, options, preparation)
+        refused = first
+    # Packing raises the refusal when it comes to that array, and so adds the path to it.
+    preparation.replace([*[None] * refused[0], refused[1]], None)
+    return kernel._launch_prepared(args, options, preparation)
 
 
-def _is_array(value: object) -> bool:
-    return isinstance(value, ArrayCore | MirrorCore | np.ndarray) or is_foreign(value)
+def _refusal(array: object, stream: StreamCore) -> RefusalError | None:
+    if isinstance(array, ArrayCore) and array.context is not stream.context:
+        expected = f"an array on {stream.context._description}, where the kernel runs"
+        return RefusalError(f"one on {array.context._description}", expected)
+    if array is None or isinstance(array, ArrayCore | MirrorCore) or pinned_memory_of(array) is not None:
+        return None
+    name = "NumPy array" if isinstance(array, np.ndarray) else type(array).__name__
+    return RefusalError(f"a {name} in pageable memory; use cudrv.to_device or cudrv.pinned_empty")
+
+
+def _upload(stream: StreamCore, data: bytes) -> ArrayCore:
+    """A copy from pinned memory does not wait for the stream, and a graph can have it."""
+    staged, table = pinned_empty(len(data), "u1"), empty(len(data), "u1", stream=stream)
+    staged[:] = np.frombuffer(data, np.uint8)
+    stream.context._services.memcpy_async(table, staged, stream=stream)
+    return table

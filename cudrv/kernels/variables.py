@@ -1,5 +1,6 @@
 """A module's variables as arrays."""
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from cudrv.arrays._array import wrap
@@ -7,7 +8,10 @@ from cudrv.arrays._dtype import dtype_info_of
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary, Variable
 from cudrv.compiler.types import symbols
+from cudrv.compiler.types.ctype import CType
+from cudrv.kernels import layouts
 from cudrv.kernels.loaded_module import LoadedModule
+from cudrv.kernels.parameters import check_array
 from cudrv.streams._selection import StreamCore
 
 
@@ -24,15 +28,30 @@ def find_variable(module: str, binary: Binary, name: str) -> Variable:
 
 
 def variable_array(
-    image: LoadedModule, variable: Variable, symbol: str, dtype: DTypeLike, stream: StreamCore
+    image: LoadedModule,
+    variable: Variable,
+    symbol: str,
+    pointer: CType | None,
+    dtype: DTypeLike | None,
+    stream: StreamCore,
 ) -> DeviceArray:
-    """Return an array over the variable, which is `symbol` in this module.
+    """Return an array over the variable, which is `symbol` in this module. `pointer` points to its elements.
 
     The array shares the access log of the module's launches, and keeps the module loaded.
     """
+    if dtype is None:
+        if pointer is None:
+            raise ValueError(f"the type of the variable {variable.name} is not known; give its dtype")
+        dtype = layouts.dtype_of(pointer.element).base
     checked = dtype_info_of(dtype).dtype
     ptr, nbytes = image.variable(symbol)
     count, rest = divmod(nbytes, checked.itemsize)
     if rest:
         raise ValueError(f"variable {variable.name} has {nbytes} bytes, which is no whole number of {checked}")
-    return wrap(ptr, (count,), (checked.itemsize,), checked, stream.context, image.accesses, image)
+    array = wrap(ptr, (count,), (checked.itemsize,), checked, stream.context, image.accesses, image)
+    if pointer is not None and checked != np.uint8:
+        # The array is flat, but a struct of numbers is checked with those on a last axis.
+        per_item = max(pointer.element.size // checked.itemsize, 1)
+        items = array.reshape(-1, per_item) if count % per_item == 0 else array
+        check_array(pointer, items, f"variable {variable.name}", allows_addresses=True)
+    return array

@@ -250,6 +250,33 @@ class Allocator:
         self._lists.forget_demand()
         raise out_of_memory_error(self._device, self._release_queue, self._cache, nbytes)
 
+    def _allocate_outside(self, nbytes: int, create: Callable[[], int]) -> int:
+        """Return `create()`, the handle of memory that only the driver can lay out, and count that as live."""
+
+        def attempt() -> int | None:
+            self._release_queue.drain()
+            if not self._lists.claim(nbytes):
+                return None
+            try:
+                with self._release_queue.relaxed_capture():
+                    handle = create()
+            except BaseException as error:
+                self._lists.unclaim(nbytes)
+                if not isinstance(error, MemoryError):
+                    raise
+                return None
+            self._lists.note_peak()
+            return handle
+
+        if self._mode.kind == "arena":
+            raise ValueError('a CUDA array cannot be part of an arena; use allocator="pool"')
+        if handle := attempt() or retry(attempt, self._trim_device, self._reclaim):
+            return handle
+        raise out_of_memory_error(self._device, self._release_queue, self._cache, nbytes)
+
+    def _note_freed_outside(self, nbytes: int) -> None:
+        self._lists.unclaim(nbytes)
+
     def _bound_cache(self, nbytes: int) -> None:
         lists = self._lists
         if not lists.reuses:

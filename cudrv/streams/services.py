@@ -29,7 +29,7 @@ class Services(Protocol):
     def memcpy(self, dst: Any, src: Any, *, stream: Any) -> None:
         """Implement `cudrv.memcpy`."""
 
-    def memcpy_async(self, dst: Any, src: Any) -> object:
+    def memcpy_async(self, dst: Any, src: Any, *, stream: Any = None) -> object:
         """Implement `cudrv.memcpy_async`."""
 
     def export_capsule(self, array: Any, stream: Any, max_version: tuple[int, int] | None, copy: bool | None) -> object:

@@ -32,7 +32,7 @@ __global__ void pointers(const float* __restrict__, void*, volatile int*, const 
         "none": "",
         "scalars": "bool, char, signed char, unsigned short, long long, unsigned long long, double, "
         "Mode, float4, Point",
-        "pointers": "const float*, void*, int*, const Point*, Hidden*, void**, const float*",
+        "pointers": "const float*, void*, int*, const Point*, Hidden*, int**, const float*",
     }
     assert module.image.startswith(b"\x7fELF")
     assert module.log == ""
@@ -75,7 +75,7 @@ template __global__ void generic<char, 1>(char*, char);
 
 
 def test_ordinary_source_is_compiled_once(compilations):
-    assert "slow_copy" in cudrv.compile_file(KERNELS / "common.cu", arch="sm_90").kernel_names
+    assert "slow_gain" in cudrv.compile_file(KERNELS / "variables.cu", arch="sm_90").kernel_names
     assert len(compilations) == 1
 
 

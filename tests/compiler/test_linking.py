@@ -13,6 +13,7 @@ import cudrv
 from cudrv import sim
 from cudrv.compiler.build import build_lto_ir
 from cudrv.compiler.request import CompileRequest
+from cudrv.compiler.types.ctype import are_compatible, pointee
 from cudrv.compiler.types.declared import parse_signature
 from support import KERNELS, SLOW_MS, TESTS
 
@@ -226,7 +227,9 @@ def test_signatures_are_read_as_the_compiler_reads_them():
     )
     includes = "".join(f"#include <{name}.h>\n" for name in ("stdint", "cuda_fp16", "cuda_bf16", "cuComplex"))
     module = cudrv.compile(f"{includes}__global__ void k({types}) {{}}", arch="sm_90")
-    assert parse_signature(types) == module._program.first.entries[0].parameters
+    for parsed, real in zip(parse_signature(types), module._program.first.entries[0].parameters, strict=True):
+        assert are_compatible(parsed, real)
+        assert pointee(parsed).alignment == pointee(real).alignment
     assert module.kernel("k", types).signature == module.kernel("k").signature
     with pytest.raises(ValueError, match="was compiled with the signature"):
         module.kernel("k", "int")

@@ -53,7 +53,7 @@ def test_only_a_stale_side_is_copied(common):
 def test_refused_launch_makes_nothing_stale(common):
     y = ones()
     y.device()
-    with pytest.raises(cudrv.ArgumentError, match="argument 2: expected a float32 array, got float64"):
+    with pytest.raises(cudrv.ArgumentError, match="argument x: expected a float32 array, got float64"):
         common.kernel("axpy")(2.0, cudrv.Mirrored(np.ones(64)), y, 64, threads=64)
     assert y.location == "both"
 

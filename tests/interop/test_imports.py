@@ -87,7 +87,7 @@ def test_scalars_and_empty_arrays_are_taken(raw, kind, shape):
 )
 def test_launch_checks_them_as_its_own(common, raw, kind, fields, dtype, got):
     wrong = kind(raw.memory(np.zeros(4 * N)) + fields.get("ptr", 0), (N,), dtype, strides=fields.get("strides"))
-    with pytest.raises(cudrv.ArgumentError, match=f"argument 3: expected a float32 array, .*{got}"):
+    with pytest.raises(cudrv.ArgumentError, match=f"argument y: expected a float32 array, .*{got}"):
         common.kernel("axpy")(1.0, cudrv.zeros(N, "f4"), wrong, N, threads=N)
 
 
@@ -96,7 +96,7 @@ def test_read_only_ones_are_only_read(common, raw, kind):
     axpy, frozen, own = common.kernel("axpy"), raw.array(kind, VALUES), cudrv.zeros(N, "f4")
     frozen.readonly = kind.__module__ != "jax"
     axpy(1.0, frozen, own, N, threads=N)
-    with pytest.raises(cudrv.ArgumentError, match=r"argument 3: .* read-only"):
+    with pytest.raises(cudrv.ArgumentError, match=r"argument y: .* read-only"):
         axpy(1.0, own, frozen, N, threads=N)
     with pytest.raises(ValueError, match="read-only"):
         cudrv.memcpy(frozen, own)
@@ -107,7 +107,7 @@ def test_read_only_ones_are_only_read(common, raw, kind):
 def test_lazy_views_are_refused_by_every_call(raw, state, cure):
     kernel = cudrv.compile("__global__ void k(int, const float2*) {}").kernel("k")
     lazy = raw.array(Tensor, noise(N, "c8"), **{state: True})
-    with pytest.raises(cudrv.ArgumentError, match=f"argument 2: .*{cure}"):
+    with pytest.raises(cudrv.ArgumentError, match=f"argument x: .*{cure}"):
         kernel(0, lazy, threads=1)
     for use in (cudrv.asarray, cudrv.fft.fft, lambda array: cudrv.memcpy(np.empty(N, "c8"), array)):
         with pytest.raises(TypeError, match=cure):
@@ -115,7 +115,7 @@ def test_lazy_views_are_refused_by_every_call(raw, state, cure):
 
 
 def test_array_on_another_device_is_refused(common, raw, second_device):
-    with second_device, pytest.raises(cudrv.ArgumentError, match=r"argument 1: .* on device 1.* on device 0"):
+    with second_device, pytest.raises(cudrv.ArgumentError, match=r"argument counter: .* on device 1.* on device 0"):
         common.kernel("increment")(raw.array(Tensor, np.zeros(1, "i4")), threads=1)
 
 
@@ -124,7 +124,7 @@ def test_host_arrays_are_copied_but_reach_a_kernel_only_when_pinned(common, raw,
     axpy, own, pinned = common.kernel("axpy"), cudrv.zeros(N, "f4"), raw.pinned(VALUES)
     pageable = kind(VALUES.ctypes.data, (N,), "f4", device=(1, 0))
     cudrv.memcpy(own, pageable)
-    with pytest.raises(cudrv.ArgumentError, match=r"argument 2: .* pageable memory"):
+    with pytest.raises(cudrv.ArgumentError, match=r"argument x: .* pageable memory"):
         axpy(1.0, pageable, own, N, threads=N)
     with pytest.raises(TypeError, match="to_device copies a host array"):
         cudrv.asarray(pageable)

@@ -180,7 +180,7 @@ def test_temporary_dropped_after_the_launch_survives_their_allocator(library, sl
 def test_launch_checks_their_arrays(library, common):
     good = library.array(VALUES)
     for bad, got in [(library.array(VALUES.astype("f8")), "float64"), (good[::2], "strided")]:
-        with pytest.raises(cudrv.ArgumentError, match=f"argument 2: .*{got}"):
+        with pytest.raises(cudrv.ArgumentError, match=f"argument x: .*{got}"):
             common.kernel("axpy")(1.0, bad, good, 1, threads=1)
     common.kernel("axpy")(1.0, good[:0], good[3:], 0, threads=1)
     np.testing.assert_array_equal(cudrv.asarray(good.reshape(4, 4).T[1:]).to_host(), VALUES.reshape(4, 4).T[1:])

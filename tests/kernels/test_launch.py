@@ -22,7 +22,9 @@ def test_opening_example():
 def test_wrong_count_shows_the_signature_and_the_next_call_works(common):
     axpy, x, y = common.kernel("axpy"), cudrv.full(4, 3, "f4"), cudrv.zeros(4, "f4")
     for arguments in [(2.0, x, y), (2.0, x, y, 4, 4)]:
-        message = rf"axpy\(float, const float\*, float\*, int\): expected 4 arguments, got {len(arguments)}"
+        message = (
+            rf"axpy\(float, const float\*, float\*, int\): expected 4 arguments \(a, x, y, n\), got {len(arguments)}"
+        )
         with pytest.raises(cudrv.ArgumentError, match=message):
             axpy(*arguments, threads=4)
     axpy(2.0, x, y, 4, threads=4)
@@ -171,9 +173,9 @@ def test_kernel_follows_its_arrays_to_another_device(common, second_device):
     axpy, here = common.kernel("axpy"), cudrv.full(4, 1, "f4")
     with second_device:
         x, y = cudrv.full(4, 3, "f4"), cudrv.zeros(4, "f4")
-        with pytest.raises(cudrv.ArgumentError, match=r"argument 2: expected an array on device 1.*device 0"):
+        with pytest.raises(cudrv.ArgumentError, match=r"argument x: expected an array on device 1.*device 0"):
             axpy(1.0, here, here, 4, threads=4)
     axpy(2.0, x, y, 4, threads=4)
     assert y.to_host().tolist() == [6] * 4
-    with pytest.raises(cudrv.ArgumentError, match=r"argument 3: expected an array on device 1.*device 0"):
+    with pytest.raises(cudrv.ArgumentError, match=r"argument y: expected an array on device 1.*device 0"):
         axpy(1.0, x, here, 4, threads=4)

@@ -211,7 +211,7 @@ def test_failed_deduction_shows_candidates_and_types():
             module.kernel(name)(*arguments, threads=1)
     with pytest.raises(cudrv.ArgumentError, match=r"(?s)several kernels equally.*k\(int\*, float\*\)"):
         stored(module.kernel("k"), None)
-    with pytest.raises(cudrv.ArgumentError, match="argument 2: expected an integer"):
+    with pytest.raises(cudrv.ArgumentError, match="argument factor: expected an integer"):
         module.kernel("scale")(cudrv.zeros(1, "i4"), 0.5, 1, threads=1)
 
 

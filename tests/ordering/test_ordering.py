@@ -108,7 +108,7 @@ def pinned_memory_between_streams(s):
 
 def explicit_wait(s):
     pair = struct.pack("QQ", s.ones.ptr, s.out.ptr)
-    s.kernel("slow_copy_hidden")(pair, N, SLOW_MS, threads=N, stream=s.a)
+    s.kernel("slow_copy_hidden")(pair, N, SLOW_MS, threads=N, stream=s.a, reads=())
     s.b.wait(event_or_stream=s.a)
     s.add(s.ones, s.out, s.b)
     return s.out, 2

@@ -131,7 +131,7 @@ static __global__ void local(int* p) { *p = 5; }"""
     module, out = cudrv.compile(source, arch="sm_80"), cudrv.zeros(1, "i4")
     # As if it had been compiled with no arch, on a card that is not this one.
     program = module._program
-    program.fixed_arch, program.binaries = None, {"another": program.first}
+    program.fixed_arch, program.binaries = None, {"sm_80": program.first}
     module = pickle.loads(pickle.dumps(module))
     module.variable("seen", "i4").fill(6)
     for name, expected in (("hidden", 7), ("local", 5)):

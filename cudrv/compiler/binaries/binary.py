@@ -1,9 +1,12 @@
 """The result of a compilation, and its plain-data form for the disk cache and for pickles."""
 
 import marshal
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from cudrv.compiler.types.signature import Kind, Parameter, Passing
+from cudrv.compiler.types import stored
+from cudrv.compiler.types.ctype import CType
 
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 # Fixed, because several versions of Python may share one cache.
@@ -15,10 +18,12 @@ class Entry(NamedTuple):
 
     name: str
     symbol: str
-    parameters: tuple[Parameter, ...] | None
+    parameters: tuple[CType, ...] | None
     """None where the C++ types are not known."""
     alias: str = ""
     """The name in the source, if that was a macro."""
+    names: tuple[str, ...] = ()
+    """The name of each parameter, or "" for one that has none. Empty where none are known."""
 
 
 class Variable(NamedTuple):
@@ -38,6 +43,8 @@ class Template(NamedTuple):
     settled_by: int
     """With this many template arguments, nothing is left to deduce."""
     most_arguments: int | None
+    names: tuple[str, ...] = ()
+    """The names of the kernel's parameters."""
 
     def takes(self, count: int) -> bool:
         return self.most_arguments is None or count <= self.most_arguments
@@ -55,6 +62,8 @@ class Binary(NamedTuple):
     """For a template instance that was compiled later, only the variables that it uses and that can change."""
     readers: frozenset[str] = frozenset()
     """The symbols of the kernels that are known to write no variable."""
+    texture_reads: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """How its kernels read textures, as `ptx.texture_reads` gives that."""
 
     def may_write_variables(self, symbol: str) -> bool:
         """Return True unless a kernel is known to write none. A compressed fatbin does not show its variables."""
@@ -65,27 +74,35 @@ class Binary(NamedTuple):
 
 def to_state(binary: Binary) -> dict[str, Any]:
     """Convert a binary to builtin types. Released pickles hold this form, so `from_state` must go on reading it."""
+    table = stored.Table()
     return {
         "image": binary.image,
         "log": binary.log,
         # A name may be the user's own subclass of str, which marshal cannot store.
-        "kernels": [(str(name), symbol, _to_rows(types), alias) for name, symbol, types, alias in binary.entries],
-        "overloaded": [],
+        "kernels": [
+            (str(name), symbol, None if types is None else tuple(map(table.index, types)), *rest)
+            for name, symbol, types, *rest in binary.entries
+        ],
+        "types": table.rows(),
         "templates": [tuple(template) for template in binary.templates],
         "variables": [tuple(variable) for variable in binary.variables],
         "readers": sorted(binary.readers),
+        "texture_reads": dict(binary.texture_reads),
     }
 
 
 def from_state(state: dict[str, Any]) -> Binary:
-    entries = tuple(Entry(name, symbol, _from_rows(rows), alias) for name, symbol, rows, alias in state["kernels"])
+    read: Any = stored.from_rows(state["types"]).__getitem__ if "types" in state else stored.from_format_2
+    entries = tuple(
+        Entry(name, symbol, None if types is None else tuple(map(read, types)), *rest)
+        for name, symbol, types, *rest in state["kernels"]
+    )
     variables = tuple(Variable(*fields) for fields in state["variables"])
     templates = [Template(*fields) for fields in state.get("templates", ())]
     # Older pickles list overloads by name alone. They are compiled on demand, like a template's instances.
-    templates += [Template(name, name, 1, 0) for name in state["overloaded"]]
-    return Binary(
-        state["image"], state["log"], entries, tuple(templates), variables, frozenset(state.get("readers", ()))
-    )
+    templates += [Template(name, name, 1, 0) for name in state.get("overloaded", ())]
+    readers, texture_reads = frozenset(state.get("readers", ())), state.get("texture_reads", {})
+    return Binary(state["image"], state["log"], entries, tuple(templates), variables, readers, texture_reads)
 
 
 def to_bytes(binary: Binary) -> bytes:
@@ -96,15 +113,3 @@ def to_bytes(binary: Binary) -> bytes:
 def from_bytes(data: bytes) -> Binary:
     """Restore a binary. marshal trusts its input, so `data` must have passed the checks of `disk_cache.read`."""
     return from_state(marshal.loads(data))
-
-
-def _to_rows(parameters: tuple[Parameter, ...] | None) -> list[tuple[Any, ...]] | None:
-    if parameters is None:
-        return None
-    return [(p.passing.name, p.const, p.kind.name, p.size, p.alignment, p.name) for p in parameters]
-
-
-def _from_rows(rows: list[tuple[Any, ...]] | None) -> tuple[Parameter, ...] | None:
-    if rows is None:
-        return None
-    return tuple(Parameter(Passing[passing], const, Kind[kind], *rest) for passing, const, kind, *rest in rows)

@@ -1,5 +1,6 @@
-"""Finding the symbols that NVRTC's PTX refers to, and the kernels that write none of its variables."""
+"""What NVRTC's PTX shows: the symbols that it refers to, its use of variables and textures, and its debug sections."""
 
+import collections
 import enum
 import re
 
@@ -14,6 +15,10 @@ _BRACKETS = re.compile(rb"\[[^\]]*\]")
 # Instructions that make an address from another, and those that do nothing with one but read.
 _ARITHMETIC = {b"mov", b"cvta", b"cvt", b"add", b"sub", b"mad", b"selp", b"and", b"or"}
 _READING = {b"ld", b"ldu", b"setp", b"prefetch", b"isspacep"}
+_TEXTURE_READ = re.compile(rb"\b(?:tex|tld4)(?:\.\w+)??\.(\w*\dd\w*|a?cube)\.v\d\.(\w)\w+\.(\w)32\b[^;[]*\[([%\w]+)")
+_PARAMETER_LOAD = re.compile(rb"\bld\.param\S*\.[ub]64\s+([%\w]+), \[([\w$]+_param_\d+)(?:\+(\d+))?\]")
+_DEBUG_SECTION = re.compile(rb"(?m)^\s*\.section\s+\.(debug_\w+)\s*\{([^}]*)\}")
+_WIDE_DATA = re.compile(rb"\.b(16|32|64) (.*)")
 # The driver defines these.
 _SYSTEM_CALLS = ("vprintf", "malloc", "free", "__assertfail")
 
@@ -86,3 +91,35 @@ def _use_of(body: bytes, variables: set[bytes]) -> _Use:
                 return _Use.GIVES_AWAY
             addresses.add(operands[0])
     return use
+
+
+def texture_reads(ptx: bytes) -> dict[str, tuple[str, ...]]:
+    """Return the ways in which each texture is read, such as "2d float" or "fetch int".
+
+    A key is a kernel's parameter and an offset in it, such as "blur_param_0+8". The key "" has the reads of textures
+    that come from anywhere else.
+    """
+    found = collections.defaultdict(set)
+    for name, body in _FUNCTION.findall(ptx) if b"tex." in ptx or b"tld4." in ptx else ():
+        places = {register: b"%s+%s" % (at, offset or b"0") for register, at, offset in _PARAMETER_LOAD.findall(body)}
+        is_kernel = re.search(rb"\.entry %s\b" % re.escape(name), ptx)
+        for geometry, result, coordinate, register in _TEXTURE_READ.findall(body):
+            how = "fetch" if coordinate == b"s" else geometry.decode()
+            place = places.get(register, b"") if is_kernel else b""
+            found[place.decode()].add(f"{how} {'float' if result == b'f' else 'int'}")
+    return {place: tuple(sorted(ways)) for place, ways in found.items()}
+
+
+def debug_sections(ptx: bytes) -> dict[str, bytes]:
+    """Assemble the DWARF of a `-G` compilation, with 0 for every address."""
+    return {name.decode(): _assembled(text) for name, text in _DEBUG_SECTION.findall(ptx)}
+
+
+def _assembled(text: bytes) -> bytes:
+    def as_bytes(wide: re.Match[bytes]) -> bytes:
+        size = int(wide[1]) // 8
+        numbers = (int(item) if re.fullmatch(rb"\s*-?\d+\s*", item) else 0 for item in wide[2].split(b","))
+        return b" ".join(b"%d" % (number >> 8 * at & 255) for number in numbers for at in range(size))
+
+    listed = _WIDE_DATA.sub(as_bytes, re.sub(rb"//.*|[\w$]+:", b"", text))
+    return bytes(map(int, listed.replace(b".b8", b" ").replace(b",", b" ").split()))

@@ -1,22 +1,5 @@
 """C++ types and the NumPy dtypes that mean the same."""
 
-COMPONENT_DTYPES = {
-    "char": "int8",
-    "uchar": "uint8",
-    "short": "int16",
-    "ushort": "uint16",
-    "int": "int32",
-    "uint": "uint32",
-    "long": "int64",
-    "ulong": "uint64",
-    "longlong": "int64",
-    "ulonglong": "uint64",
-    "float": "float32",
-    "double": "float64",
-    "__half": "float16",
-}
-"""The dtype of a vector type's components, by the type's name without its count: "uchar" for `uchar4`."""
-
 COMPLEX_DTYPES = {"float32": "complex64", "float64": "complex128"}
 """The complex dtype that is a pair of each real one."""
 

@@ -30,6 +30,8 @@ def deducing_parameters(kernel: Declaration, given: int, arguments: Sequence[str
     if len(arguments) < len(fixed) or (len(arguments) > len(fixed) and not has_pack):
         return None
 
+    types = {heads.parameter_name(each) for each in template if each[0] in ("class", "typename")}
+    fixed = [_as_deduced(each, argument, types & unsettled) for each, argument in zip(fixed, arguments, strict=False)]
     uses = [_deduced_by(parameter, unsettled) for parameter in fixed]
     pairs = list(zip(fixed, uses, arguments, strict=False))
     settled = {name for _, names, each in pairs if each != UNTYPED and each not in PYTHON_NUMBERS for name in names}
@@ -48,6 +50,21 @@ def deducing_parameters(kernel: Declaration, given: int, arguments: Sequence[str
         result.parameters.append(lexer.joined(parameters[-1]))
         result.types.extend(PYTHON_NUMBERS.get(argument, argument) for argument in rest)
     return result
+
+
+def _as_deduced(parameter: list[str], argument: str, types: set[str]) -> list[str]:
+    """Return a pointer to its element in place of a span or an mdspan that is given an array."""
+    if not argument.endswith("*") or "<" not in parameter or ">" not in parameter:
+        return parameter
+    opening, closing = parameter.index("<"), len(parameter) - 1 - parameter[::-1].index(">")
+    if not {"*", "[", "::"}.isdisjoint(parameter[closing:]):
+        return parameter
+    listed = lexer.split_list(parameter[opening + 1 : closing])
+    if parameter[opening - 1] in ("span", "mdspan"):
+        return [*listed[0], "*"]
+    # An alias of one, most likely. The instance's own checks have the last word.
+    element = next((each for each in listed if types.intersection(each)), None)
+    return parameter if element is None else [*(token for token in element if token != "const"), "const", "*"]
 
 
 def _deduced_by(parameter: list[str], unsettled: set[str]) -> set[str]:

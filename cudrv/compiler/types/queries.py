@@ -22,6 +22,8 @@ class Query(NamedTuple):
     """False if even an error inside the kernel may be no fault of the source."""
     declarations: str = ""
     """What `pointer` needs after the source."""
+    kernel: Declaration | None = None
+    """Its declaration, where that is certain."""
 
 
 def of_name(name: str) -> Query:
@@ -39,7 +41,7 @@ def of_plain_kernels(program: ScannedProgram) -> list[Query]:
 
 
 def _of_sole(kernel: Declaration) -> Query:
-    return Query(kernel.qualified_name, f"&::{kernel.qualified_name}")
+    return Query(kernel.qualified_name, f"&::{kernel.qualified_name}", kernel=kernel)
 
 
 def _is_overloaded(program: ScannedProgram, kernel: Declaration) -> bool:
@@ -69,7 +71,7 @@ def _of_overload(program: ScannedProgram, kernel: Declaration) -> Query:
     alias = f"__cudrv_type_{kernel.start}"
     declaration = _beside(program, kernel, f"using {alias} = void (*)({_parameters(kernel)});")
     pointer = f"static_cast<{_qualified(kernel, alias)}>(&::{kernel.qualified_name})"
-    return Query(kernel.qualified_name, pointer, declarations=declaration)
+    return Query(kernel.qualified_name, pointer, declarations=declaration, kernel=kernel)
 
 
 def _of_deduction(
@@ -94,7 +96,8 @@ def _of_deduction(
         f"{{ return &::{kernel.qualified_name}{explicit}; }}\n"
         f"{function}(long) -> char* {{ return &__cudrv_tag<void>; }}\n"
     )
-    return [Query("", f"{pick}(0)", is_required=True, declarations=_beside(program, kernel, declared) + picks)]
+    declarations = _beside(program, kernel, declared) + picks
+    return [Query("", f"{pick}(0)", is_required=True, declarations=declarations, kernel=kernel)]
 
 
 def _constraint(kernel: Declaration) -> str:

@@ -44,17 +44,51 @@ def stable(symbol: str) -> str:
     return symbol
 
 
-def with_parameters(symbol: str) -> str | None:
-    """Return such text as "scale<float>(float*, int)" for a symbol; None if it is not one of C++."""
+def without_hidden_namespaces(name: str) -> str:
+    """Inline and unnamed namespaces are not part of the name that the user wrote."""
+    return re.sub(r"\(anonymous namespace\)::|<unnamed>::|_INTERNAL_\w+::|(?<=::)__\d+::|THRUST_\w+::", "", name)
+
+
+def demangled(symbol: str) -> str:
+    """Return what a C++ symbol stands for, and any other text as it is."""
     from cudrv.bindings.demangle import demangle
 
-    if not (symbol := _without_static_prefix(symbol)).startswith("_Z") or not (text := demangle(symbol)):
+    return without_hidden_namespaces(demangle(symbol) or symbol) if symbol.startswith("_Z") else symbol
+
+
+def with_parameters(symbol: str) -> str | None:
+    """Return such text as "scale<float>(float*, int)" for a symbol; None if it is not one of C++."""
+    symbol = _without_static_prefix(symbol)
+    if (text := demangled(symbol)) == symbol:
         return None
-    text = re.sub(
-        r"\(anonymous namespace\)::|_INTERNAL_\w+::|(?<=::)__\d+::|THRUST_\w+::", "", text.removeprefix("void ")
-    )
     # The address of a function is written with its parameters.
-    return re.sub(r"&\((?:[\w ]+ )?([\w:]+(?:<[^()]*>)?)\([^()]*\)\)", r"&\1", text)
+    return re.sub(r"&\((?:[\w ]+ )?([\w:]+(?:<[^()]*>)?)\([^()]*\)\)", r"&\1", text.removeprefix("void "))
+
+
+def class_of(symbol: str) -> str | None:
+    """Return the class template instance that a function is a member of, unless the function is a template too."""
+    match = re.match(r"[\w:]+<", text := demangled(symbol))
+    end = _end_of_item(text, match.end(), ">") + 1 if match else 0
+    return text[:end] if end and re.match(r"::(\w+|operator..)\(", text[end:]) else None
+
+
+def split_list(text: str) -> list[str]:
+    """Split a list of types at the commas that are outside brackets."""
+    items, start = [], 0
+    while start <= len(text):
+        end = _end_of_item(text, start, ",")
+        items.append(text[start:end])
+        start = end + 1
+    return items
+
+
+def _end_of_item(text: str, start: int, ending: str) -> int:
+    depth = 0
+    for position in range(start, len(text)):
+        if text[position] == ending and not depth:
+            return position
+        depth += (text[position] in "<(") - (text[position] in ">)")
+    return len(text)
 
 
 def instance_name(symbol: str) -> str:
@@ -100,8 +134,8 @@ def canonical(name: str) -> str:
     return re.sub(r" (?!\w)|(?<!\w) ", "", " ".join(name.split())).removeprefix("::")
 
 
-def checked_name(name: str) -> str:
-    """Return a kernel's name that goes into generated C++, where it must stay one name."""
+def checked_name(name: str, what: str = "kernel") -> str:
+    """Return a kernel's or a type's name that goes into generated C++, where it must stay one name."""
     if name.isidentifier():
         return name
     code = re.sub(r"'(?:\\.|[^'\\\n])'", "0", name)
@@ -110,5 +144,8 @@ def checked_name(name: str) -> str:
     while whole and before != code:
         before, code = code, re.sub(r"\([^(){}]*\)|\{[^(){}]*\}", " ", code)
     if not whole or re.search(r"[(){}]", code) or not re.fullmatch(r"(?s)[\w$:\s]+(<.*>\s*)?", code):
-        raise ValueError(f'{name[:200]!r} is not the name of a kernel, such as "scale" or "lib::scale<float, 4>"')
+        example = "scale" if what == "kernel" else "Body"
+        raise ValueError(
+            f'{name[:200]!r} is not the name of a {what}, such as "{example}" or "lib::{example}<float, 4>"'
+        )
     return name

@@ -3,8 +3,9 @@ from cudrv.ordering._access_log cimport AccessLog, Use
 from cudrv.ordering._timeline cimport Timeline
 
 cdef enum:
-    MAX_CALLBACKS = 2
-    PLAN_USES = MAX_CALLBACKS + 1
+    # Each of two callbacks has its data, and three arrays each in `reads` and `writes`.
+    MOST_ARRAYS = 14
+    PLAN_USES = MOST_ARRAYS + 1
 
 
 cdef struct Call:

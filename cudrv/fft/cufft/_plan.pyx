@@ -35,8 +35,8 @@ cdef class PlanCore:
 
     def __init__(self, str display_name, owned, AccessLog accesses not None, Py_ssize_t work_bytes,
                  tuple arrays not None):
-        if len(arrays) > MAX_CALLBACKS:
-            raise ValueError("a plan has at most two callbacks")
+        if len(arrays) > MOST_ARRAYS:
+            raise ValueError(f"a plan's callbacks use at most {MOST_ARRAYS} arrays")
         self.handle = owned.handle
         self.owned = owned
         self.display_name = display_name

@@ -34,10 +34,10 @@ class CompiledCallback:
     stores: bool
     address: int = 0
     table_bytes: int = 0
-    array: ArrayCore | None = dataclasses.field(default=None, compare=False)
-    """The array at `address`."""
-    uses: tuple[AccessLog, bool] | None = None
-    """The array's access log and read-only flag, in which two views of one address can differ."""
+    arrays: tuple[ArrayCore, ...] = dataclasses.field(default=(), compare=False)
+    """Those that it uses. A read-only one counts as read, and any other as written."""
+    uses: tuple[tuple[AccessLog, bool], ...] = ()
+    """Their access logs and read-only flags, in which two views of one address can differ."""
 
 
 class PlanKey(NamedTuple):
@@ -142,13 +142,11 @@ def _explained(error: CufftError, key: PlanKey) -> CufftError:
 def _create(context: Context, key: PlanKey) -> CufftPlan:
     request = cufft.request(key.lengths, key.batch, key.source, key.target, key.sides)
     stream, accesses = stream_in(context, None), AccessLog()
-    arrays = [
-        empty(compiled.table_bytes, "u1", stream=stream) if compiled.table_bytes else compiled.array
-        for compiled in key.callbacks
-    ]
-    addresses = [
-        compiled.address if array is None else array.ptr for compiled, array in zip(key.callbacks, arrays, strict=True)
-    ]
+    arrays: list[ArrayCore] = []
+    addresses = []
+    for compiled in key.callbacks:
+        arrays += [empty(compiled.table_bytes, "u1", stream=stream)] if compiled.table_bytes else compiled.arrays
+        addresses.append(arrays[-1].ptr if compiled.table_bytes else compiled.address)
     with context._release_queue.between_captures("Making an FFT plan"):
         context._release_queue.prepare_to_stall()
         handle = cufft.create()
@@ -165,8 +163,6 @@ def _create(context: Context, key: PlanKey) -> CufftPlan:
             cufft.destroy(handle)
             raise
         owned = context._release_queue.own(handle, cufft.destroy, accesses)
-    plan = CufftPlan(
-        f"cuFFT, {key}", owned, accesses, work_bytes, tuple(array for array in arrays if array is not None)
-    )
+    plan = CufftPlan(f"cuFFT, {key}", owned, accesses, work_bytes, tuple(arrays))
     plan.nbytes, plan.kept, plan.table_lock = key.hidden_bytes, kept, threading.Lock()
     return plan

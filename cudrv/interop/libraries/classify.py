@@ -15,7 +15,7 @@ from cudrv.streams._selection import ContextCore
 
 _PLAIN = ArrayLibrary()
 _JAX = ArrayLibrary(immutable=True)
-_by_table = functools.cache(ArrayLibrary)
+_by_table = functools.cache(functools.partial(ArrayLibrary, may_be_readonly=True))
 
 
 def classify_type(kind: type) -> ArrayLibrary | None:

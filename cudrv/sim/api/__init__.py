@@ -6,6 +6,7 @@ from cudrv.sim.api import (
     contexts,
     copies,
     cufft,
+    descriptors,
     devices,
     graphs,
     launches,
@@ -19,12 +20,14 @@ from cudrv.sim.api import (
 from cudrv.sim.capture import Graph
 from cudrv.sim.machine import Context, Machine, Stream
 from cudrv.sim.memory import Kind
+from cudrv.sim.textures import Texture
 
 __all__ = [
     "contexts",
     "copies",
     "count_handles",
     "cufft",
+    "descriptors",
     "devices",
     "graphs",
     "launches",
@@ -51,5 +54,5 @@ def count_handles(machine: Machine) -> dict[str, int]:
         "contexts": handles[Context] - sum(device.primary is not None for device in machine.devices),
     }
     # Left out at zero, for programs that compare the whole of this with the other kinds.
-    made = handles[Graph] + handles[graphs.Executable]
-    return {**counts, "graphs": made} if made else counts
+    rare = {"graphs": handles[Graph] + handles[graphs.Executable], "textures": handles[Texture]}
+    return counts | {name: count for name, count in rare.items() if count}

@@ -114,6 +114,7 @@ def run_grid(
         start_ns=int(operation.start * 1e9),
         step_limit=machine.step_limit,
         report=lambda text: machine.report(f"{operation.name}: {text}"),
+        handles=machine.handles,
     )
     workspace = machine.memory.allocate(Kind.VARIABLE, 8, launch.device, context) if cooperative else None
     if workspace is not None:

@@ -11,10 +11,11 @@ from cudrv.sim.footprint import Array, Footprint
 from cudrv.sim.machine import Operation, Thread
 from cudrv.sim.ordering import Use
 from cudrv.sim.status import NotModelledError, require
+from cudrv.sim.textures import CudaArray
 
 # By CUmemorytype, as `find_end` names them.
 _SIDES = {1: "H", 2: "D", 4: ""}
-_ARRAY = 3
+_DEVICE, _ARRAY = 2, 3
 
 
 class _Side(NamedTuple):
@@ -85,5 +86,14 @@ def _copy_2d(thread: Thread, description: Pointer, handle: Pointer) -> None:
 
 @serves("cuMemcpy3DAsync")
 def _copy_3d(thread: Thread, description: Pointer, handle: Pointer) -> None:
-    fields = load("QQQ8xiQQ16xQQ" * 2 + "QQQ", description)
-    _copy(thread, handle, _Side(*fields[:8]), _Side(*fields[8:16]), fields[16:])
+    fields = load("QQQ8xiQQQ8xQQ" * 2 + "QQQ", description)
+    _copy(thread, handle, _side_3d(thread, *fields[:9]), _side_3d(thread, *fields[9:18]), fields[18:])
+
+
+def _side_3d(
+    thread: Thread, x: int, y: int, z: int, kind: int, host: int, device: int, array: int, *pitches: int
+) -> _Side:
+    if kind != _ARRAY:
+        return _Side(x, y, z, kind, host, device, *pitches)
+    texels = thread.machine.lookup(array, CudaArray).texels
+    return _Side(x, y, z, _DEVICE, 0, texels.address, texels.strides[1], texels.shape[1])

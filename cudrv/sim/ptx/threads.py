@@ -40,6 +40,7 @@ class Launch:
     start_ns: int
     step_limit: int
     report: Callable[[str], None]
+    handles: dict[int, object]
     grid_workspace: int = 0
     """The address that cooperative groups use for a grid-wide barrier; zero unless the launch is cooperative."""
     duration_ns: int = 0

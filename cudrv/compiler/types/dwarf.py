@@ -1,0 +1,218 @@
+"""Reading the fields of structs from the debug information of a `-G` compilation, with pyelftools."""
+
+import dataclasses
+import functools
+import inspect
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from elftools.dwarf.dwarf_expr import DWARFExprParser
+from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+
+from cudrv.compiler.binaries import ptx
+from cudrv.compiler.types import library_types, symbols
+from cudrv.compiler.types.ctype import CType, Field, Kind, array_of, lacks_layout, parts, pointee
+
+HEADER = "layouts.cuh"
+
+_Entry = Any
+_TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type")
+_POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
+_STRUCTS = {"structure_type": Kind.STRUCT, "class_type": Kind.STRUCT, "union_type": Kind.UNION}
+_ENCODINGS = {2: Kind.BOOL, 4: Kind.REAL, 5: Kind.SIGNED, 6: Kind.SIGNED, 7: Kind.UNSIGNED, 8: Kind.UNSIGNED}
+_BY_NAME = {"char": Kind.CHAR, "unsigned long": Kind.SIZE}
+# A user sees each of these as the one value that it holds.
+_WRAPPERS = r"(?:[\w:]*::)?(?:atomic|array)<.*"
+
+
+def expression(pointer: str) -> str:
+    """Return a name expression for a kernel whose one parameter has the type of the kernel at `pointer`."""
+    return f"&__cudrv_layouts<decltype({pointer})>"
+
+
+def _tag(entry: _Entry) -> str:
+    return str(entry.tag).removeprefix("DW_TAG_")
+
+
+def _value(entry: _Entry, name: str, default: Any = None) -> Any:
+    found = entry.attributes.get(f"DW_AT_{name}")
+    value = default if found is None else found.value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _children(entry: _Entry, *tags: str) -> list[_Entry]:
+    return [child for child in entry.iter_children() if _tag(child) in tags]
+
+
+def _type_of(entry: _Entry, *skipped: str) -> tuple[_Entry, bool]:
+    """Return an entry's type without typedefs, qualifiers and `skipped`, and whether it is const. None means void."""
+    const = False
+    while "DW_AT_type" in entry.attributes:
+        entry = entry.get_DIE_from_attribute("DW_AT_type")
+        const |= _tag(entry) == "const_type"
+        if _tag(entry) not in (*_TRANSPARENT, *skipped):
+            return entry, const
+    return None, const
+
+
+def _functions(scope: _Entry) -> Iterator[_Entry]:
+    for entry in _children(scope, "subprogram", "namespace"):
+        yield from _functions(entry) if _tag(entry) == "namespace" else [entry]
+
+
+def _symbol(function: _Entry) -> str:
+    return str(_value(function, "MIPS_linkage_name") or _value(function, "linkage_name", ""))
+
+
+class Layouts:
+    """The types in one compilation's PTX."""
+
+    def __init__(self, code: bytes) -> None:
+        # Each release of pyelftools takes other sections, all of which may be None.
+        sections: dict[str, Any] = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
+        sections["config"] = DwarfConfig(little_endian=True, machine_arch="x64", default_address_size=8)
+        for name, data in ptx.debug_sections(code).items():
+            if f"{name}_sec" in sections:
+                sections[f"{name}_sec"] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
+        units = DWARFInfo(**sections).iter_CUs()
+        self._functions = {_symbol(each): each for unit in units for each in _functions(unit.get_top_DIE())}
+        self._types: dict[int, CType] = {}
+        self._unresolved: list[tuple[CType, _Entry]] = []
+
+    def completed(self, symbol: str, parameters: tuple[CType, ...]) -> tuple[CType, ...]:
+        """Give `parameters` their fields. `symbol` is the lowered name of their kernel's `expression`."""
+        (kernel,) = _children(self._functions[symbol], "formal_parameter")
+        listed = _children(_type_of(kernel, "pointer_type")[0], "formal_parameter")
+        found = [self._read(_type_of(entry)[0]) for entry in listed]
+        # Targets are read last, so that a struct is whole before any field of it leads back to it.
+        while self._unresolved:
+            pointer, entry = self._unresolved.pop()
+            pointer.target = self._read(entry)
+        for given, read in zip(map(pointee, parameters), map(pointee, found), strict=True):
+            if lacks_layout(given) and given.size == read.size:
+                # DWARF has no alignments, and names without their namespaces.
+                read.name, read.alignment = given.name, given.alignment
+        return tuple(
+            read if lacks_layout(given) and pointee(given).size == pointee(read).size else given
+            for given, read in zip(parameters, found, strict=True)
+        )
+
+    def _read(self, entry: _Entry) -> CType:
+        if entry is None or _tag(entry) == "unspecified_type":
+            return CType(Kind.VOID, 0, 1)
+        if entry.offset not in self._types:
+            self._types[entry.offset] = self._new(entry)
+        return self._types[entry.offset]
+
+    def _new(self, entry: _Entry) -> CType:
+        tag, size, name = _tag(entry), _value(entry, "byte_size", 0), _value(entry, "name", "")
+        # CUDA 12 gives most names mangled. Types with no name have one that the compiler made up.
+        name = "" if re.fullmatch(r"__C\d+|_Z.*Ut\d*_E", name) else symbols.demangled(name)
+        if tag in _POINTERS:
+            target, const = _type_of(entry, "array_type")
+            if target is not None and _tag(target) == "subroutine_type":
+                return CType(Kind.SIZE, 8, 8, "function pointer")
+            self._unresolved.append((pointer := CType(Kind.POINTER, 8, 8, const=const), target))
+            return pointer
+        if tag == "array_type":
+            lengths = [
+                _value(axis, "count", _value(axis, "upper_bound", -1) + 1) for axis in _children(entry, "subrange_type")
+            ]
+            return functools.reduce(array_of, reversed(lengths), self._read(_type_of(entry)[0]))
+        if tag == "enumeration_type":
+            is_signed = any(_value(each, "const_value") < 0 for each in _children(entry, "enumerator"))
+            return CType(Kind.SIGNED if is_signed else Kind.ENUM, size, size, name or "enum")
+        kind = _BY_NAME.get(name) or _ENCODINGS.get(_value(entry, "encoding"))
+        if tag == "base_type" and kind and not (kind is Kind.REAL and size > 8):
+            return CType(kind, size, size)
+        if tag in _STRUCTS and size:
+            return self._struct(entry, CType(_STRUCTS[tag], size, 1, name, fields=self._fields(entry)))
+        # The compiler leaves out a struct that its code only points to.
+        return CType(Kind.STRUCT if size else Kind.OPAQUE, size, 1, name)
+
+    def _fields(self, struct: _Entry) -> tuple[Field, ...]:
+        fields: list[Field] = []
+        for entry in _children(struct, "inheritance", "member"):
+            name, ctype = _value(entry, "name", ""), self._read(base := _type_of(entry)[0])
+            offset, bits = _value(entry, "data_member_location", 0), _value(entry, "bit_size", 0)
+            if not isinstance(offset, int):
+                offset = DWARFExprParser(entry.cu.structs).parse_expr(offset)[0].args[0]
+            if _tag(entry) == "inheritance":
+                inherited = self._fields(base) if ctype.kind is Kind.STRUCT else [Field(ctype.name, 0, ctype)]
+                fields += [each._replace(offset=offset + each.offset) for each in inherited]
+            elif bits and name:
+                # It is counted from the top of its storage, and is below zero where a packed field sticks out.
+                from_top = (_value(entry, "bit_offset") + 2**63) % 2**64 - 2**63
+                start, shift = divmod(8 * (offset + _value(entry, "byte_size")) - from_top - bits, 8)
+                fields.append(Field(name, start, ctype, bits, shift))
+            elif not bits and not name.startswith("__vptr") and "DW_AT_declaration" not in entry.attributes:
+                fields.append(Field(name, offset, ctype))
+        return _with_distinct_names(fields)
+
+    def _struct(self, entry: _Entry, struct: CType) -> CType:
+        fields = struct.fields or ()
+        struct.alignment = max((field.type.alignment for field in fields), default=1)
+        # In a packed struct, something is not where its alignment would have put it.
+        if struct.size % struct.alignment or any(each.offset % each.type.alignment for each in fields if not each.bits):
+            struct.alignment = 1
+        is_reserved = bool(fields) and all(field.name.startswith("_") for field in fields)
+        name = struct.name
+        if is_reserved and name.startswith("complex<") and fields[0].type.kind is Kind.REAL:
+            name = f"std::complex<{fields[0].type}>"
+        known = library_types.named(name)
+        if (
+            known
+            and known.size == struct.size
+            and (known.kind is not Kind.STRUCT or _members(known) == _members(struct))
+        ):
+            return dataclasses.replace(known)
+        if is_reserved and re.match(r"(?:[\w:]*::)?(?:md)?span<", name):
+            return self._view(entry, struct) or CType(Kind.STRUCT, struct.size, 8, name)
+        if is_reserved and re.fullmatch(_WRAPPERS, name):
+            inner = struct
+            while inner.fields and len(inner.fields) == 1 and inner.fields[0].name.startswith("_"):
+                inner = inner.fields[0].type
+            return dataclasses.replace(inner, name=name) if inner.size == struct.size else struct
+        return struct
+
+    def _view(self, entry: _Entry, struct: CType) -> CType | None:
+        inner = [each for each in parts(struct) if each.fields is None and each.kind is not Kind.ARRAY]
+        if [each.kind for each in inner].count(Kind.POINTER) != 1 or inner[0].kind is not Kind.POINTER:
+            return None
+        # CUDA 13 names template arguments by the typedefs that they were written with.
+        extents = [each.name for each in parts(struct) if each.name.startswith("extents<")]
+        spelling = self._full_name(entry) or " ".join([struct.name, *extents])
+        view = library_types.view(spelling, inner[0], inner[1] if len(inner) > 1 else None)
+        return view if view and (view.size, _offsets(view)) == (struct.size, _offsets(struct)) else None
+
+    def _full_name(self, struct: _Entry) -> str | None:
+        """Return a class's name from the symbol of a member function, if the code calls any."""
+        for symbol, function in self._functions.items():
+            for first in _children(function, "formal_parameter")[:1] if "span" in symbol else ():
+                owner = _type_of(first, "pointer_type")[0] if _value(first, "name") == "this" else None
+                if owner is not None and owner.offset == struct.offset and (name := symbols.class_of(symbol)):
+                    return name
+        return None
+
+
+def _members(struct: CType) -> list[tuple[str, int, Kind]]:
+    return [(field.name, field.offset, field.type.kind) for field in struct.fields or ()]
+
+
+def _offsets(ctype: CType) -> list[int]:
+    """Return where each pointer, number or array in a struct starts."""
+    if ctype.fields is None:
+        return [0]
+    return [field.offset + offset for field in ctype.fields for offset in _offsets(field.type)]
+
+
+def _with_distinct_names(fields: list[Field]) -> tuple[Field, ...]:
+    """A base's field that a later one hides gets an underscore, or more."""
+    taken: set[str] = set()
+    for position, field in reversed(list(enumerate(fields))):
+        while field.name and field.name in taken:
+            field = fields[position] = field._replace(name=f"{field.name}_")
+        taken.add(field.name)
+    return tuple(fields)

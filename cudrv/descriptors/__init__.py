@@ -1,0 +1,1 @@
+"""Textures and tensor maps: the hardware's own descriptions of an array, which kernels take as arguments."""

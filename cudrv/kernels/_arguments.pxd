@@ -20,6 +20,8 @@ cdef class Packer:
     cdef readonly str display_name
     cdef tuple rules
     cdef readonly object names
+    # For the keywords and the count of each call so far, where its arguments and options are among its values.
+    cdef dict orders
 
     cdef int refuse_count(self, Py_ssize_t count) except -1
     cdef int pack_any(self, Py_ssize_t index, object value, Packed* packed) except -1

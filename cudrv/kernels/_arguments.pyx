@@ -5,6 +5,8 @@ cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.dict cimport PyDict_GetItem
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
@@ -106,9 +108,10 @@ cdef int pack_struct(Rule rule, object value, char* target, Packed* packed) exce
     """Pack a struct, a union or a fixed array."""
     cdef bint has_every_field = rule.fields is not None and rule.check.form != UNION
     if has_every_field and type(value) is tuple and len(<tuple>value) == len(rule.fields):
-        return pack_fields(rule, value, target, packed)
-    if has_every_field and type(value) is dict and has_keys(rule, <dict>value):
-        return pack_fields(rule, value, target, packed)
+        return pack_fields(rule, <tuple>value, target, packed)
+    cdef tuple values = in_order(rule, <dict>value) if has_every_field and type(value) is dict else None
+    if values is not None:
+        return pack_fields(rule, values, target, packed)
     if packed.declares or not rule.has_pointers:
         if isinstance(value, numpy_void) and value.dtype in rule.same_layouts:
             value = value.tobytes()
@@ -131,25 +134,31 @@ cdef bint is_raw_tensor_map(object value) except -1:
     return type(value).__name__.startswith("CUtensorMap") and type(value).__module__.startswith("cuda.bindings")
 
 
-cdef inline bint has_keys(Rule rule, dict given) noexcept:
+cdef tuple in_order(Rule rule, dict given):
+    """Return a dict's values in the order of the fields, or None unless it has exactly their names."""
     cdef Py_ssize_t i
-    for i in range(len(rule.fields)):
-        if PyDict_GetItem(given, (<Rule>rule.fields[i]).name) == NULL or not (<Rule>rule.fields[i]).name:
-            return False
-    return len(given) == len(rule.fields)
+    cdef PyObject* value
+    if len(given) != len(rule.fields):
+        return None
+    cdef tuple values = PyTuple_New(len(given))
+    for i in range(len(values)):
+        value = PyDict_GetItem(given, (<Rule>rule.fields[i]).name)
+        if value == NULL:
+            return None
+        Py_INCREF(<object>value)
+        PyTuple_SET_ITEM(values, i, <object>value)
+    return values
 
 
-cdef int pack_fields(Rule rule, object values, char* target, Packed* packed) except -1:
-    """Pack a tuple or a dict that has a value for each field."""
+cdef int pack_fields(Rule rule, tuple values, char* target, Packed* packed) except -1:
     cdef Rule field = None
     cdef Py_ssize_t i
     memset(target, 0, rule.check.size)
     try:
         for i in range(len(rule.fields)):
             field = <Rule>rule.fields[i]
-            value = (<tuple>values)[i] if type(values) is tuple else (<dict>values)[field.name]
-            if value is not ABSENT:
-                pack_field(field, value, target + field.check.offset, packed)
+            if values[i] is not ABSENT:
+                pack_field(field, values[i], target + field.check.offset, packed)
     except RefusalError as refusal:
         raise inside(refusal, field, f".{field.name}" if field.name else "")
     return 0
@@ -225,6 +234,7 @@ cdef class Packer:
     def __cinit__(self, str display_name, rules, names, dict texture_reads not None):
         cdef Rule rule
         self.display_name, self.rules, self.names, self.count = display_name, tuple(rules), names, len(rules)
+        self.orders = {}
         self.checks = <Check*>PyMem_Calloc(max(self.count, 1), sizeof(Check))
         if self.checks == NULL:
             raise MemoryError()

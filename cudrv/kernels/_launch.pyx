@@ -166,12 +166,18 @@ cdef object call(PyObject* kernel, PyObject** arguments, size_t flagged_count, P
 
 cdef object call_by_name(KernelCore kernel, PyObject** arguments, Py_ssize_t count, tuple names):
     cdef PyObject* options[KEYWORD_COUNT]
-    cdef dict named = {names[i]: <object>arguments[count + i] for i in range(len(names))}
-    cdef dict keywords = {name: named.pop(name) for name in names if name in LAUNCH_OPTIONS}
-    cdef list args = [<object>arguments[i] for i in range(count)]
-    if named:
-        args = kernel._packer.names.bind(kernel._packer.display_name, args, named)
-    read_options(keywords, options)
+    cdef Packer packer = kernel._packer
+    cdef Py_ssize_t i, place
+    cdef tuple order = packer.orders.get((count, names))
+    if order is None:
+        places = {names[i]: count + i for i in range(len(names))}
+        of_options = tuple([places.pop(name, -1) for name in KEYWORDS])
+        order = (*of_options, *packer.names.bind(packer.display_name, range(count), places))
+        packer.orders[count, names] = order
+    for i in range(KEYWORD_COUNT):
+        place = order[i]
+        options[i] = NULL if place < 0 or arguments[place] == <PyObject*>None else arguments[place]
+    cdef list args = [<object>arguments[<Py_ssize_t>order[i]] for i in range(KEYWORD_COUNT, len(order))]
     launch_from_stack(kernel, items_of(args), len(args), options)
 
 

@@ -46,12 +46,13 @@ def refused(message):
 @pytest.mark.parametrize("waits", [True, False])
 def test_they_are_ordered_by_their_const(module, way, waits):
     source, target, other = cudrv.full(N, 5, "f4"), cudrv.zeros(N, "f4"), cudrv.Stream()
-    copy(module, way, source, cudrv.zeros(N, "f4"))
+    found = cudrv.zeros(N, "f4")
+    copy(module, way, source, found)
     cudrv.context().synchronize()
     with contextlib.nullcontext() if waits else without_waits():
         copy(module, way, source, target, SLOW_MS, stream=cudrv.Stream())
         source.fill(9, stream=other)
-        found = target.copy(stream=other)
+        cudrv.memcpy_async(found, target, stream=other)
     cudrv.context().synchronize()
     raced = bool(sim.take_reports()) if sim.installed() else found.to_host().tolist() != [5] * N
     assert raced != waits
@@ -183,7 +184,7 @@ def test_long_list_and_deduction():
 
 @pytest.mark.parametrize("way", [WAYS["dict"], WAYS["tuple"]], ids=["dict", "tuple"])
 def test_dict_and_tuple_run_no_python(module, way):
-    (name, value), kernel = way(cudrv.zeros(N, "f4"), cudrv.zeros(N, "f4")), module.kernel("by_struct")
+    (_, value), kernel = way(cudrv.zeros(N, "f4"), cudrv.zeros(N, "f4")), module.kernel("by_struct")
     kernel(value, 0, threads=N)
     assert python_frames(lambda: kernel(value, 0, threads=N)) == []
 

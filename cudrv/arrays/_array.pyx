@@ -259,8 +259,8 @@ cdef class MirrorCore:
 cdef class DescriptorCore:
     """The base class of `Texture` and `TensorMap`, which a kernel takes as `size` bytes that refer to an array.
 
-    The subclass's `_bytes_for(reads)` returns those, given the ways in which the kernel reads a texture there.
-    `accesses` is the log of its own handles, if it has any.
+    The subclass's `_bytes_for(reads, are_its_own)` returns those, given the ways in which the kernel reads the texture
+    there, or else may read it. `accesses` is the log of its own handles, if it has any.
     """
 
     def __init__(self, Py_ssize_t size, ArrayCore array not None, bint writes, AccessLog accesses):

@@ -14,6 +14,7 @@ from cudrv.compiler.binaries import ptx
 from cudrv.compiler.binaries.binary import Entry, Template
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.scan import kernels, lexer
+from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.source import macro_isolation, prelude
 from cudrv.compiler.types import queries, signature, symbols, type_spellings
@@ -179,7 +180,7 @@ class TranslationUnit:
             output = self._run(dict.fromkeys(map(dwarf.expression, lacking)), bundled.bundled_source(dwarf.HEADER))
         except CompileError as error:
             return f"{self.name}: warning: only the sizes of its structs are checked, as it fails with -G:\n{error.log}"
-        layouts = dwarf.Layouts(output.ptx)
+        layouts = dwarf.Layouts(output.ptx, self.program.flat.code if self.program else "")
         for pointer, parameters in lacking.items():
             self._with_layouts[pointer] = layouts.completed(output.lowered[dwarf.expression(pointer)], parameters)
         return ""
@@ -239,15 +240,12 @@ class TranslationUnit:
         found: dict[tuple[str, str], Entry] = {}
         aliases = self.program.macros.current.items() if self.program else ()
         alias_of = {macro.body: name for name, macro in aliases if macro.parameters is None}
-        declared = kernels.definitions(self.program) if self.program else {}
+        namer = self.program and ParameterNamer(self.program)
         for query in self._queries:
             symbol = lowered[query.pointer]
             name = query.name or symbols.instance_name(symbol)
             parameters = self._parameters(query.pointer)
-            template = symbols.split_arguments(symbols.canonical(symbols.split_parameters(name)[0]))[0]
-            names = kernels.parameter_names(
-                [query.kernel] if query.kernel else declared.get(template, ()), len(parameters)
-            )
+            names = namer.names(name, query.kernel, len(parameters)) if namer else ()
             entry = Entry(name, symbol, parameters, alias_of.get(name, ""), names)
             found.setdefault((symbols.canonical(name), symbol), entry)
         return list(found.values())

@@ -73,7 +73,7 @@ class TensorMap(DescriptorCore):
         """Return the raw `CUtensorMap`."""
         return self._bytes
 
-    def _bytes_for(self, reads: Sequence[str]) -> bytes:
+    def _bytes_for(self, reads: Sequence[str], are_its_own: bool) -> bytes:
         return self._bytes
 
     def __reduce__(self) -> NoReturn:

@@ -38,6 +38,8 @@ class Texture(DescriptorCore):
         normalized: True for coordinates from 0 to 1.
         copy: True for a texture over a copy of the array, which may then have any layout.
         channels: 2 or 4 if the array's last axis holds the components of one texel.
+        read_by: The function and the kind of number by which kernels read it, such as "tex1D<float>" or "tex2D<int>".
+            It is needed only where their PTX does not show that.
         stream: The stream of the copy. Defaults to the current one.
 
     Raises:
@@ -57,6 +59,7 @@ class Texture(DescriptorCore):
         copy: bool = False,
         *,
         channels: int = 1,
+        read_by: str | None = None,
         stream: AnyStream = None,
     ) -> None:
         if isinstance(array, MirrorCore) and not copy:
@@ -64,7 +67,10 @@ class Texture(DescriptorCore):
         texels, self._texel = texels_of(asarray(array), channels, copy)
         self.shape, self._filter, self._normalized = texels.shape, filter, bool(normalized)
         self._addresses = self._checked_addresses(address)
-        self._ways = self._possible_ways(texels)
+        possible = self._possible_ways(texels)
+        self._ways = [way for way in possible if read_by in (None, _spelt([way], ""))]
+        if not self._ways:
+            raise ValueError(f"read_by must be {_spelt(possible, 'or')} for this texture, got {read_by!r}")
         if copy and texels.ndim < 3:
             texels = _with_aligned_rows(texels, stream)
         elif not copy:
@@ -85,7 +91,7 @@ class Texture(DescriptorCore):
 
     @property
     def handle(self) -> int:
-        """The raw `CUtexObject`. With one axis, it is for `tex1Dfetch` unless the options need `tex1D`."""
+        """The raw `CUtexObject`. Without `read_by`, it is for integers and `tex1Dfetch` where the options allow."""
         return self._handles[self._ways[0]]
 
     def _checked_addresses(self, address: str | Sequence[str]) -> list[str]:
@@ -145,11 +151,15 @@ class Texture(DescriptorCore):
         as_integers = way.endswith("int")
         return descriptors.create_texture(resource, self._filter, self._addresses, self._normalized, as_integers)
 
-    def _bytes_for(self, reads: Sequence[str]) -> bytes:
-        for way in self._ways:
-            if way in reads or not reads:
-                return self._handles[way].to_bytes(_HANDLE_BYTES, "little")
-        raise RefusalError(f"{self!r}, which serves {_spelt(self._ways)}", f"a texture for {_spelt(reads)}")
+    def _bytes_for(self, reads: Sequence[str], are_its_own: bool) -> bytes:
+        fitting = [way for way in self._ways if way in reads] if reads else self._ways[:1]
+        if not fitting or (are_its_own and len(reads) > 1):
+            expected = f"a texture for {_spelt(reads, 'and' if are_its_own else 'or')}"
+            raise RefusalError(f"{self!r}, which serves {_spelt(self._ways, 'or')}", expected)
+        if len(fitting) > 1:
+            problem = f"one that the kernel may read by {_spelt(fitting, 'or')}. Give the Texture read_by="
+            raise RefusalError(problem, "a texture that is read in one way")
+        return self._handles[fitting[0]].to_bytes(_HANDLE_BYTES, "little")
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Texture cannot be pickled or copied; pickle its array, and make the texture again")
@@ -159,8 +169,8 @@ class Texture(DescriptorCore):
         return f"<cudrv.Texture {self.shape} of {f'{channels} x ' * (channels > 1)}{dtype}, filter={self._filter}>"
 
 
-def _spelt(ways: Sequence[str]) -> str:
-    return " or ".join(f"{_FUNCTIONS.get(function, function)}<{kind}>" for function, kind in map(str.split, ways))
+def _spelt(ways: Sequence[str], word: str) -> str:
+    return f" {word} ".join(f"{_FUNCTIONS.get(function, function)}<{kind}>" for function, kind in map(str.split, ways))
 
 
 def _attribute(texels: DeviceArray, name: str) -> int:

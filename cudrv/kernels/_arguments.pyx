@@ -21,6 +21,7 @@ from cudrv.kernels._numbers cimport pack_complex, pack_integer, pack_real
 from cudrv.kernels._rules cimport (
     ARRAY,
     BFLOAT,
+    BY_NAME,
     COMPLEX,
     HANDLE,
     RAW,
@@ -50,9 +51,9 @@ cdef tuple SIZED_SCALARS = (numpy.number, numpy.bool_, ctypes._SimpleCData)
 cdef int pack_value(Rule rule, object value, char* target, Packed* packed) except -1:
     """Pack any value, or raise `RefusalError`. The target of an integer must have room for eight bytes."""
     cdef int form = rule.check.form
-    if form == POINTER or form == VIEW:
+    if form == VIEW:
         return pack_array(rule, value, target, packed)
-    if form == TABLE:
+    if form == POINTER or form == TABLE:
         return pack_table(rule, value, target, packed)
     if is_descriptor_for(rule, value):
         return pack_descriptor(<DescriptorCore>value, target, packed)
@@ -107,8 +108,9 @@ cdef void store_bits(Rule rule, unsigned char* number, unsigned char* target) no
 cdef int pack_struct(Rule rule, object value, char* target, Packed* packed) except -1:
     """Pack a struct, a union or a fixed array."""
     cdef bint has_every_field = rule.fields is not None and rule.check.form != UNION
-    if has_every_field and type(value) is tuple and len(<tuple>value) == len(rule.fields):
-        return pack_fields(rule, <tuple>value, target, packed)
+    if has_every_field and rule.check.form != BY_NAME and type(value) is tuple:
+        if len(<tuple>value) == len(rule.fields):
+            return pack_fields(rule, <tuple>value, target, packed)
     cdef tuple values = in_order(rule, <dict>value) if has_every_field and type(value) is dict else None
     if values is not None:
         return pack_fields(rule, values, target, packed)
@@ -181,7 +183,7 @@ cdef object inside(object refusal, Rule rule, str step):
 
 cdef int pack_table(Rule rule, object value, char* target, Packed* packed) except -1:
     """Pack a list into a new device array, and pass that. Anything else is for `pack_array`."""
-    if rule.make_element is not None and isinstance(value, DescriptorCore):
+    if rule.make_element is not None and rule.item_size == TENSOR_MAP_BYTES and isinstance(value, DescriptorCore):
         value = [value]
     if rule.make_element is None or not isinstance(value, (list, tuple)):
         return pack_array(rule, value, target, packed)

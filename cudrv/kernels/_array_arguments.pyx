@@ -136,7 +136,9 @@ cdef bint pack_address(Rule rule, object value, char* target, Packed* packed) ex
     """Return False if the value is no address."""
     cdef address_t address
     if rule.check.form == VIEW:
-        return False
+        # With a dynamic extent, it can be empty.
+        memset(target, 0, rule.check.size)
+        return value is None and (<ViewRule>rule).extents_offset != 0
     if value is None:
         address = 0
     elif isinstance(value, c_void_p):
@@ -327,7 +329,8 @@ cdef inline Py_ssize_t stride_in_items(ViewRule rule, Elements* array, int axis,
 
 cdef int pack_descriptor(DescriptorCore descriptor, char* target, Packed* packed) except -1:
     cdef dict reads = <dict>packed.texture_reads
-    cdef bytes data = descriptor._bytes_for(reads.get(target - packed.values, reads.get(None, ())))
+    cdef tuple own = reads.get(target - packed.values)
+    cdef bytes data = descriptor._bytes_for(own or reads.get(None, ()), own is not None)
     memcpy(target, <char*>data, descriptor._size)
     return use_descriptor(descriptor, False, packed)
 

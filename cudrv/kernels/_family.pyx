@@ -13,6 +13,7 @@ from cudrv.bindings._cpython cimport is_child, likely, small_int
 from cudrv.interop._foreign_array cimport ArrayInfo, ArrayLibrary, library_of
 from cudrv.kernels._launch cimport KEYWORD_COUNT, KernelCore, PyVectorcall_NARGS, option_index, tuple_item, tuple_size
 
+from cudrv.arrays._dtype import mask_of
 from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 
 cdef enum:
@@ -22,13 +23,15 @@ cdef enum:
     SMALL_INT = 2
     LARGE_INT = 4
 
+cdef unsigned RECORD = mask_of(["record"])
 cdef frozenset SCALAR_TYPES = frozenset(
     [bool, complex, type(None), *(numpy.dtype(code).type for code in "?bBhHiIlLqQefdFD")]
 )
 
 
-cdef inline uint64_t array_code(DTypeInfo element, int ndim, bint contiguous, bint readonly) noexcept:
-    return <uint64_t>element.size << 32 | ndim << 24 | contiguous << 23 | element.bit << 2 | readonly << 1 | 1
+cdef inline uint64_t array_code(DTypeInfo element, int ndim, bint contiguous, bint readonly) except? 0:
+    cdef uint64_t kind = <Py_hash_t>hash(element.dtype) if element.bit == RECORD else element.size
+    return kind << 32 | ndim << 24 | contiguous << 23 | element.bit << 2 | readonly << 1 | 1
 
 
 cdef inline uint64_t type_code(PyObject* value) except? 0:

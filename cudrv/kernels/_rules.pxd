@@ -1,6 +1,8 @@
 # The values of `Check.form`. A HANDLE is an integer that may be a texture, and a TABLE points to more pointers.
+# BY_NAME is a struct that takes no tuple.
 cdef enum:
-    POINTER, TABLE, VIEW, SIGNED, UNSIGNED, HANDLE, REAL, BFLOAT, COMPLEX, STRUCT, UNION, ARRAY, TENSOR_MAP, RAW
+    POINTER, TABLE, VIEW, SIGNED, UNSIGNED, HANDLE, REAL, BFLOAT, COMPLEX, STRUCT, BY_NAME, UNION, ARRAY
+    TENSOR_MAP, RAW
 
 cdef enum:
     SPAN, LAYOUT_RIGHT, LAYOUT_LEFT, LAYOUT_STRIDE

@@ -10,6 +10,7 @@ import numpy as np
 
 from cudrv.arrays._array import ArrayCore, DescriptorCore, MirrorCore
 from cudrv.arrays._dtype import mask_of
+from cudrv.compiler.binaries.binary import Entry
 from cudrv.compiler.types.ctype import INTEGER_KINDS, CType, Kind, pointer_of
 from cudrv.compiler.types.ctype_table import CPP_TYPES, PYTHON_NUMBERS, UNTYPED
 from cudrv.errors import ArgumentError
@@ -34,6 +35,7 @@ class ArgumentType(NamedTuple):
     contiguous: bool = True
     names: frozenset[object] = frozenset()
     """Those of a struct's fields, if it was given with any."""
+    record: np.dtype[Any] | None = None
 
     @property
     def cpp(self) -> str:
@@ -57,7 +59,9 @@ def type_of(value: Any) -> ArgumentType:
         return ArgumentType(_kind_of_number(value))
     if isinstance(value, np.void | bytes | bytearray | ctypes.Structure | ctypes.Union | ctypes.Array):
         size = value.dtype.itemsize if isinstance(value, np.void) else memoryview(value).nbytes
-        return ArgumentType(BYTES, f"{type(value).__name__} of {size} bytes", size)
+        return ArgumentType(
+            BYTES, f"{type(value).__name__} of {size} bytes", size, record=getattr(value, "dtype", None)
+        )
     if isinstance(value, DescriptorCore) or type(value).__name__.startswith("CUtensorMap"):
         name = type(value).__name__
         return ArgumentType(BYTES, name, 128) if "ensorMap" in name else ArgumentType(TEXTURE, name)
@@ -75,7 +79,15 @@ def type_of(value: Any) -> ArgumentType:
     name = "bfloat16" if dtype.names == ("bfloat16",) else "record" if dtype.names is not None else dtype.name
     readonly = not value.flags.writeable if isinstance(value, np.ndarray) else getattr(value, "readonly", False)
     contiguous = value.flags.c_contiguous if isinstance(value, np.ndarray) else getattr(value, "contiguous", True)
-    return ArgumentType(ARRAY, name, dtype.itemsize, readonly, len(getattr(value, "shape", ())), contiguous)
+    return ArgumentType(
+        ARRAY,
+        name,
+        dtype.itemsize,
+        readonly,
+        len(getattr(value, "shape", ())),
+        contiguous,
+        record=dtype if name == "record" else None,
+    )
 
 
 def _type_of_container(value: Any) -> ArgumentType:
@@ -86,6 +98,15 @@ def _type_of_container(value: Any) -> ArgumentType:
     if isinstance(value, list) and items and all(item.kind == ARRAY for item in items):
         return ArgumentType(ARRAYS, items[0].dtype, items[0].size, any(item.readonly for item in items))
     return ArgumentType(FIELDS, type(value).__name__, len(value))
+
+
+def types_of(entry: Entry) -> tuple[CType, ...]:
+    """Return a kernel's parameters, as far as the compiler or its symbol has given them."""
+    if entry.parameters is not None:
+        return entry.parameters
+    from cudrv.compiler.types.declared import of_symbol
+
+    return of_symbol(entry.symbol) or ()
 
 
 def _kind_of_number(value: numbers.Number) -> str:
@@ -129,10 +150,16 @@ def _struct_distance(argument: ArgumentType, parameter: CType) -> int | None:
     if parameter.kind not in (Kind.STRUCT, Kind.UNION, Kind.COMPLEX, Kind.ARRAY, Kind.TENSOR_MAP):
         return None
     if argument.kind not in (FIELDS, ARRAYS):
-        return 0 if argument.size == parameter.size else None
+        return _record_distance(argument, parameter) if argument.size == parameter.size else None
     if not argument.names <= {field.name for field in layouts.named_fields(parameter)}:
         return None
     return int(argument.size != (parameter.extents[0] if parameter.extents else len(parameter.fields or ())))
+
+
+def _record_distance(argument: ArgumentType, struct: CType) -> int:
+    if argument.record is None or struct.fields is None:
+        return 0
+    return (argument.record != layouts.dtype_of(struct)) + (not layouts.has_layout(struct, argument.record))
 
 
 def _view_distance(argument: ArgumentType, view: CType) -> int | None:
@@ -165,6 +192,7 @@ def _pointer_distance(argument: ArgumentType, pointer: CType) -> int | None:
     likeness = (
         0 if is_exact and target.kind is not Kind.POINTER else 4 if target.kind in (Kind.VOID, Kind.OPAQUE) else 2
     )
+    likeness += _record_distance(argument, target) if is_exact else 0
     return likeness + (pointer.const and not argument.readonly)
 
 

@@ -131,7 +131,7 @@ def _load(symbol: str, display_name: str, program: Program, context: ContextCore
 
 def _texture_reads(binary: Binary, symbol: str) -> dict[tuple[int, int] | None, tuple[str, ...]]:
     """Return a kernel's part of `Binary.texture_reads`, as `Packer` takes it."""
-    found: dict[tuple[int, int] | None, tuple[str, ...]] = {None: binary.texture_reads.get("", ())}
+    found: dict[tuple[int, int] | None, tuple[str, ...]] = {None: binary.texture_reads.get(symbol, ())}
     for place, ways in binary.texture_reads.items():
         if place.startswith(f"{symbol}_param_"):
             index, offset = place.rpartition("_")[2].split("+")

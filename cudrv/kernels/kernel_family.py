@@ -9,10 +9,10 @@ from cudrv.compiler.binaries.binary import Entry
 from cudrv.compiler.request import Wanted
 from cudrv.compiler.types import symbols
 from cudrv.compiler.types.ctype import format_signature
-from cudrv.errors import ArgumentError
+from cudrv.errors import ArgumentError, CompileError
 from cudrv.kernels._family import FamilyCore
 from cudrv.kernels._launch import use_vectorcall
-from cudrv.kernels.argument_types import ArgumentType, distance, type_of
+from cudrv.kernels.argument_types import ArgumentType, distance, type_of, types_of
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.parameter_names import ParameterNames, option_parameters
 from cudrv.streams._selection import ContextCore
@@ -63,13 +63,16 @@ class KernelFamily(FamilyCore, Kernel):
         """Each candidate may put the arguments in another order."""
         found: dict[Kernel, None] = {}
         errors = []
-        for names in self._parameter_names():
+        orders = self._parameter_names()
+        for names in orders:
             try:
                 ordered = ParameterNames(names, len(names)).bind(self.name, args, named)
                 kernel = self.resolve(*ordered)
+                # A specialisation may have names of its own.
+                orders += {kernel._packer.names.in_cpp} - set(orders)
                 if all(map(operator.is_, ordered, kernel._packer.names.bind(self.name, args, named))):
                     found[kernel] = None
-            except ArgumentError as error:
+            except (ArgumentError, CompileError) as error:
                 errors.append(error)
         if len(found) == 1:
             return found.popitem()[0]
@@ -98,7 +101,7 @@ class KernelFamily(FamilyCore, Kernel):
         entries = tied or self._lookup.entries(self.name)
         name = symbols.split_arguments(symbols.canonical(self.name))[0]
         templates = [each.declaration for each in self._program.first.templates if each.name == name and not tied]
-        return [f"{entry.name}({format_signature(entry.parameters or ())})" for entry in entries] + templates
+        return [f"{entry.name}({format_signature(types_of(entry))})" for entry in entries] + templates
 
     def _function(self, context: ContextCore) -> NoReturn:
         raise TypeError(f"{self.name} is not one kernel yet. Its .resolve(*arguments) gives the one for a call.")
@@ -108,7 +111,7 @@ class KernelFamily(FamilyCore, Kernel):
         if self._lookup.templates(self.name):
             program = program.with_only(Wanted(self.name, tuple(each.cpp for each in types)))
             entries = list(program.first.entries)
-        entries = list({entry.symbol: entry for entry in entries if len(entry.parameters or ()) == len(types)}.values())
+        entries = list({entry.symbol: entry for entry in entries if len(types_of(entry)) == len(types)}.values())
         # A lone candidate is not ranked: its own argument checks give the clearer error.
         best = entries if len(entries) == 1 else _best(entries, types)
         if len(best) != 1:
@@ -137,7 +140,7 @@ def _best(entries: Sequence[Entry], types: Sequence[ArgumentType]) -> list[Entry
     """Return the best candidates. As in C++, a better one is no worse in any argument, and a template loses a tie."""
     ranks = {}
     for entry in entries:
-        distances = [distance(each, parameter) for each, parameter in zip(types, entry.parameters or (), strict=True)]
+        distances = [distance(each, parameter) for each, parameter in zip(types, types_of(entry), strict=True)]
         if None not in distances:
             ranks[entry] = [value for value in distances if value is not None]
 

@@ -7,6 +7,7 @@ from cudrv.compiler.request import Wanted
 from cudrv.compiler.types import symbols
 from cudrv.compiler.types.ctype import format_signature
 from cudrv.errors import CompileError
+from cudrv.kernels.argument_types import types_of
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.program import LOADED, Program
@@ -73,11 +74,11 @@ class KernelLookup:
 
         wanted = format_signature(parse_signature(signature))
         for entry in entries:
-            if entry.parameters is not None and format_signature(entry.parameters) == wanted:
+            if format_signature(types_of(entry)) == wanted:
                 return self._kernel(entry, self.program, None)
         if self.templates(name):
             return self.kernel(f"{name}({signature})", None)
-        listed = "; ".join(f"({format_signature(entry.parameters or ())})" for entry in entries)
+        listed = "; ".join(f"({format_signature(types_of(entry))})" for entry in entries)
         raise ValueError(f"{self.program.request.name} has no kernel {name}({signature}); its overloads take {listed}")
 
     def _is_in_source(self, name: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cudrv.arrays._dtype import dtype_info_of, mask_of
-from cudrv.compiler.types.ctype import CType, Field, Kind, parts
+from cudrv.compiler.types.ctype import INTEGER_KINDS, CType, Field, Kind, parts
 from cudrv.interop._dlpack import bfloat16_dtype
 from cudrv.kernels.refusal import RefusalError
 
@@ -93,7 +93,9 @@ def _wanted_masks(ctype: CType) -> NDArray[np.uint32]:
     if ctype.kind is Kind.ARRAY:
         return np.tile(_wanted_masks(ctype.element), ctype.size // ctype.element.size)
     masks = np.zeros(ctype.size, np.uint32)
-    masks[0] = mask_of(number_dtypes(ctype) + ["uint8", "int8"] * (ctype.kind is Kind.BOOL))
+    # Bools and enums are often kept as integers of either sign.
+    has_any_sign = ctype.kind is Kind.BOOL or (ctype.kind in INTEGER_KINDS and bool(ctype.name) and ctype.size <= 8)
+    masks[0] = mask_of(number_dtypes(ctype) + [f"int{8 * ctype.size}", f"uint{8 * ctype.size}"] * has_any_sign)
     for field in () if ctype.kind is Kind.UNION else ctype.fields or ():
         if not field.bits:
             # A field may lie in the padding at the end of a base.

@@ -5,7 +5,7 @@ from typing import Any
 
 from cudrv.arrays._array import ArrayCore
 from cudrv.arrays._dtype import mask_of
-from cudrv.compiler.types.ctype import INTEGER_KINDS, CType, Field, Kind, parts, pointer_of, pointer_to
+from cudrv.compiler.types.ctype import BY_NAME, INTEGER_KINDS, CType, Field, Kind, parts, pointer_of, pointer_to
 from cudrv.compiler.types.ctype_table import COMPLEX_DTYPES, INTEGER_TYPES
 from cudrv.compiler.types.library_types import component_of
 from cudrv.errors import ArgumentError
@@ -58,7 +58,8 @@ def _integer_rule(ctype: CType, bits: int) -> Rule:
         return Rule("UNSIGNED", ctype.size, "a bool, 0 or 1", values=range(2))
     bits = bits or 8 * ctype.size
     low = -(2 ** (bits - 1)) if ctype.kind in (Kind.SIGNED, Kind.CHAR) else 0
-    values = range(low, low + 2**bits)
+    # An enum of unknown sign takes what means the same with either.
+    values = range(low, low + 2 ** (bits - (ctype.kind is Kind.ENUM and bits == 8 * ctype.size)))
     form = "SIGNED" if low else "HANDLE" if (ctype.kind, bits, ctype.name) == (Kind.UNSIGNED, 64, "") else "UNSIGNED"
     return Rule(form, ctype.size, f"an integer from {low} to {values[-1]}", values=values)
 
@@ -79,7 +80,7 @@ def _struct_rule(ctype: CType) -> Rule:
     if ctype.kind is Kind.COMPLEX or ctype.name in ("float2", "double2"):
         return Rule("COMPLEX", ctype.size, "a complex number or a pair", **given)
     expected = f"{ctype} as a dict, tuple, dataclass or record, or as {ctype.size} bytes"
-    return Rule(ctype.kind.name, ctype.size, expected, **given)
+    return Rule("BY_NAME" if ctype.layout == BY_NAME else ctype.kind.name, ctype.size, expected, **given)
 
 
 def _view_rule(view: CType) -> Rule:
@@ -95,10 +96,15 @@ def _view_rule(view: CType) -> Rule:
 def _pointer_rule(pointer: CType) -> Rule:
     checks, target = _array_checks(pointer), pointer.element
     holds_arrays = any(each.kind in (Kind.POINTER, Kind.TENSOR_MAP) for each in parts(target))
+    may_hold_textures = any((each.kind, each.size) == (Kind.UNSIGNED, 8) for each in parts(target))
     # What a kernel writes to a list's table is lost, which matters unless that has only the list's own addresses.
-    if target.kind is Kind.POINTER or (holds_arrays and pointer.const):
-        checks["expected"] = f"a list of {'arrays' if target.kind is Kind.POINTER else target}"
+    if target.kind is Kind.POINTER or (pointer.const and (holds_arrays or may_hold_textures)):
         checks["make_element"] = functools.partial(rule_for, target, Field("", 0, target))
+    if holds_arrays:
+        listed = f"a list of {'arrays' if target.kind is Kind.POINTER else target}"
+        checks["expected"] = (
+            listed if "make_element" in checks else f"an array of {target} (a const pointer takes a list)"
+        )
     return Rule("TABLE" if holds_arrays else "POINTER", _POINTER_SIZE, **checks)
 
 

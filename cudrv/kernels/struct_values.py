@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import keyword
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cudrv.arrays.masks import is_masked
-from cudrv.compiler.types.ctype import CType, Field, Kind, parts
+from cudrv.compiler.types.ctype import BY_NAME, CType, Field, Kind, parts
 from cudrv.kernels import layouts
 from cudrv.kernels._rules import ABSENT
 from cudrv.kernels.layouts import DType, named_fields
@@ -119,7 +120,7 @@ def _from_other_layout(ctype: CType, value: Any, dtype: DType | None) -> Unfolde
     if isinstance(value, np.void):
         items = {name: value[name] for name in value.dtype.names or ()}
     else:
-        items = {name: _plain(getattr(value, name)) for name, *_ in _ctypes_fields(type(value))}
+        items = {name: _ctypes_field(value, name, kind) for name, kind, *_ in _ctypes_fields(type(value))}
     fields = {field.name: field.type for field in named_fields(ctype)}
     # Integers in place of a bfloat16 are its bits, and would be taken for its value.
     has_bits = any(each.kind is Kind.BFLOAT for each in parts(ctype))
@@ -130,6 +131,13 @@ def _from_other_layout(ctype: CType, value: Any, dtype: DType | None) -> Unfolde
     layout = "" if dtype is None else f" {layouts.describe_layout(dtype)}"
     what = "record" if isinstance(value, np.void) else type(value).__name__
     raise RefusalError(f"a {what}{layout}", layouts.describe_type(ctype))
+
+
+def _ctypes_field(struct: Any, name: str, kind: Any) -> object:
+    if issubclass(kind, ctypes.Array):
+        # As an attribute, an array of characters would end at its first NUL.
+        return kind.from_buffer_copy(struct, getattr(type(struct), name).offset)
+    return _plain(getattr(struct, name))
 
 
 def _plain(value: Any) -> object:
@@ -147,11 +155,15 @@ def _by_name(ctype: CType, value: Any) -> Mapping[Any, object] | None:
     if ctype.kind is Kind.ARRAY:
         return None
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {_in_cpp(field.name): getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, tuple) and (names := getattr(value, "_fields", None)):
         is_own = set(names) <= {field.name for field in named_fields(ctype)}
         return dict(zip(names, value, strict=True)) if is_own or not _are_in_place(ctype, names) else None
     return value if isinstance(value, Mapping) else None
+
+
+def _in_cpp(attribute: str) -> str:
+    return attribute[:-1] if attribute.endswith("_") and keyword.iskeyword(attribute[:-1]) else attribute
 
 
 def _from_mapping(struct: CType, given: Mapping[Any, object]) -> Unfolded:
@@ -185,6 +197,10 @@ def _from_sequence(ctype: CType, value: Any) -> Unfolded:
         first = fields[0].type
         is_wrapped = isinstance(value, tuple) and len(value) == 1 and first.kind is not Kind.ARRAY and not first.fields
         return [value[0] if is_wrapped else value, *[ABSENT] * (len(fields) - 1)]
+    if ctype.layout == BY_NAME:
+        raise RefusalError(
+            describe(value), f"{ctype} with its fields' names, as virtual functions may reorder its bases"
+        )
     if isinstance(value, np.ndarray) and value.ndim:
         value = list(value)
     if ctype.name == "dim3" and isinstance(value, numbers.Integral | tuple | list):

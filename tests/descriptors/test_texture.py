@@ -126,6 +126,31 @@ def test_kernel_that_would_read_it_wrongly_is_refused(read, module):
         pickle.dumps(cudrv.Texture(row))
 
 
+UNCLEAR = """
+__global__ void as_float(cudaTextureObject_t a, cudaTextureObject_t b, int first, float* out) {
+  *out = tex2D<float>(first ? a : b, 1, 0);
+}
+__global__ void listed(const cudaTextureObject_t* textures, float* out) {
+  *out = tex2D<float>(textures[0], 1, 0) + tex2D<int>(textures[1], 1, 0);
+}
+__global__ void both(cudaTextureObject_t row, float* out) { *out = tex1D<float>(row, 1) + tex1Dfetch<float>(row, 1); }
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["-G"]], ids=str)
+def test_way_of_reading_is_never_guessed(options):
+    module, out = cudrv.compile(UNCLEAR, options=options), cudrv.zeros((), "f4")
+    octets, labels = cudrv.full((4, 32), 51, "u1"), cudrv.Texture(cudrv.full((4, 32), 3, "i4"))
+    module.kernel("as_float")(cudrv.Texture(octets), cudrv.Texture(octets), 1, out, threads=1)
+    assert out.to_host() == pytest.approx(0.2)
+    with pytest.raises(cudrv.ArgumentError, match=r"textures\[0\]: .* read_by="):
+        module.kernel("listed")([cudrv.Texture(octets), labels], out, threads=1)
+    module.kernel("listed")([cudrv.Texture(octets, read_by="tex2D<float>"), labels], out, threads=1)
+    assert out.to_host() == pytest.approx(3.2)
+    with pytest.raises(cudrv.ArgumentError, match="argument row: expected a texture"):
+        module.kernel("both")(cudrv.Texture(cudrv.zeros(8, "f4")), out, threads=1)
+
+
 @pytest.mark.parametrize("captured", [False, True])
 def test_it_is_ordered_and_kept_alive(module, captured):
     x, out, kernel = cudrv.full(8, 2, "f4"), cudrv.zeros((), "f4"), module.kernel("slow_sum")

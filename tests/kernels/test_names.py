@@ -15,6 +15,8 @@ __global__ void shift(float amount, ARGUMENTS(float)) { *y = *x + amount; }
 __global__ void awkward(int, const float* in, float (*rows)[1], unsigned block) { rows[0][0] = *in + block; }
 template <class T, int N = 1> __global__ void scale(T* values, T factor) { *values *= factor * N; }
 template <class... Rest> __global__ void packed(float* out, Rest... rest) { *out = sizeof...(rest); }
+template <class T> __global__ void special(T* out, T a, T b);
+template <> __global__ void special<int>(int* out, int b, int a) { *out = 10 * a + b; }
 __global__ void mixed(float* a, int b) { *a = b; }
 __global__ void mixed(double b, float* a) { *a = -b; }
 """
@@ -69,6 +71,15 @@ def test_templates_and_overloads_by_name(module):
         module.kernel("scale")(values=x, threads=1)
     with refused("argument 3: expected a real"):
         module.kernel("packed<int, float>")(x, 1, None, threads=1)
+
+
+def test_specialisation_has_its_own_names_and_a_pack_may_be_empty(module):
+    x, y = cudrv.zeros(1, "i4"), cudrv.full(1, 9, "f4")
+    module.kernel("special<int>")(x, a=1, b=2, threads=1)
+    assert x.to_host()[0] == 12
+    module.kernel("special")(x, a=3, b=4, threads=1)
+    module.kernel("packed")(out=y, threads=1)
+    assert (x.to_host()[0], y.to_host()[0]) == (34, 0)
 
 
 def test_signature_and_help(module):

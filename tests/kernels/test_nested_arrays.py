@@ -150,7 +150,7 @@ def test_explicit_addresses_and_nulls_need_nothing(module):
 
 
 def test_list_is_refused_where_the_kernels_writes_to_it_would_be_lost(module):
-    with refused("got a list"):
+    with refused(r"\(a const pointer takes a list\), got a list"):
         module.kernel("writable_list")([(None, None, 0)], threads=1)
 
 

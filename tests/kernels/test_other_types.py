@@ -59,6 +59,14 @@ def test_loaded_instance_and_unknown_names(module):
         assert step.to_host().tolist() == [(0.5, 8)]
 
 
+def test_loaded_overloads():
+    source = "__global__ void k(int* p) { *p = 1; }\n__global__ void k(float* p) { *p = 2; }"
+    loaded, ints, floats = cudrv.load(cudrv.compile(source).image), cudrv.zeros(1, "i4"), cudrv.zeros(1, "f4")
+    loaded.kernel("k", "int*")(ints, threads=1)
+    loaded.kernel("k")(floats, threads=1)
+    assert (ints.to_host()[0], floats.to_host()[0]) == (1, 2)
+
+
 def test_variables(module):
     assert (
         module.variable("gains").to_host().tolist() == module.variable("quad", "f4").to_host().tolist() == [1, 2, 3, 4]

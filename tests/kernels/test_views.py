@@ -84,13 +84,14 @@ def test_fixed_extents_and_a_view_inside_a_struct(module):
 def test_what_does_not_fit_is_refused(module):
     x, narrow = cudrv.to_device(HOST), module.kernel("narrow")
     assert listed(narrow, x[:, :3], 18) == expected(HOST[:, :3])
+    assert listed(module.kernel("strided"), None, 0) == [0, 0]
     for kernel, view, message in [
         ("narrow", cudrv.zeros((6, 30), "f4")[:, :3], "indices up to 127 can span"),
         ("narrow", cudrv.zeros((43, 3), "f4"), "indices up to 127 can span"),
         ("strided", x[0], r"2 axes of its elements, got shape \(10,\)"),
         ("strided", x[::-1], r"positive multiples of 4 bytes, got .* strides \(-40, 4\)"),
         ("strided", x.view("i4"), "a float32 array, got int32"),
-        ("strided", None, "got None"),
+        ("fixed", None, "got None"),
         ("strided", HOST, "pageable"),
     ]:
         with refused(message):

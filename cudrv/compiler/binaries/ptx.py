@@ -96,18 +96,24 @@ def _use_of(body: bytes, variables: set[bytes]) -> _Use:
 def texture_reads(ptx: bytes) -> dict[str, tuple[str, ...]]:
     """Return the ways in which each texture is read, such as "2d float" or "fetch int".
 
-    A key is a kernel's parameter and an offset in it, such as "blur_param_0+8". The key "" has the reads of textures
-    that come from anywhere else.
+    A key is a kernel's parameter and an offset in it, such as "blur_param_0+8". Under a kernel's own symbol are the
+    other reads that it can come to, whose textures are not known.
     """
-    found = collections.defaultdict(set)
-    for name, body in _FUNCTION.findall(ptx) if b"tex." in ptx or b"tld4." in ptx else ():
+    functions = dict(_FUNCTION.findall(ptx)) if b"tex." in ptx or b"tld4." in ptx else {}
+    kernels = set(re.findall(rb"\.entry ([\w$]+)", ptx)) if functions else set()
+    found: dict[bytes, set[str]] = collections.defaultdict(set)
+    unknown: dict[bytes, set[str]] = collections.defaultdict(set)
+    for name, body in functions.items():
         places = {register: b"%s+%s" % (at, offset or b"0") for register, at, offset in _PARAMETER_LOAD.findall(body)}
-        is_kernel = re.search(rb"\.entry %s\b" % re.escape(name), ptx)
         for geometry, result, coordinate, register in _TEXTURE_READ.findall(body):
-            how = "fetch" if coordinate == b"s" else geometry.decode()
-            place = places.get(register, b"") if is_kernel else b""
-            found[place.decode()].add(f"{how} {'float' if result == b'f' else 'int'}")
-    return {place: tuple(sorted(ways)) for place, ways in found.items()}
+            way = f"{'fetch' if coordinate == b's' else geometry.decode()} {'float' if result == b'f' else 'int'}"
+            (found[places[register]] if name in kernels and register in places else unknown[name]).add(way)
+    bodies = functions | dict(_INITIALISED.findall(ptx)) if unknown else {}
+    for kernel in kernels if unknown else ():
+        reached = _reached(bodies, [kernel.decode()])
+        calls_by_pointer = any(b".callprototype" in functions.get(name, b"") for name in reached)
+        found[kernel].update(*(ways for name, ways in unknown.items() if calls_by_pointer or name in reached))
+    return {place.decode(): tuple(sorted(ways)) for place, ways in found.items() if ways}
 
 
 def debug_sections(ptx: bytes) -> dict[str, bytes]:

@@ -68,25 +68,13 @@ def template_of(kernel: Declaration) -> Template:
     listed = lexer.joined([token for token in kernel.parameters if not token.startswith("__restrict")])
     text = f"template <{lexer.joined(kernel.template or [])}> {kernel.qualified_name}({listed})"
     most = None if is_variadic else len(parameters)
-    return Template(kernel.qualified_name, text, max(open_ones, default=0), most, tuple(_names(kernel)))
+    return Template(kernel.qualified_name, text, max(open_ones, default=0), most, tuple(fixed_names(kernel)))
 
 
-def _names(kernel: Declaration) -> list[str]:
-    """A pack has no name that a call could use."""
+def fixed_names(kernel: Declaration) -> list[str]:
+    """Return the names of the parameters before any pack, whose items a call cannot name."""
     listed = [] if kernel.parameters == ["void"] else lexer.split_list(kernel.parameters)
-    return ["" if "..." in each else heads.parameter_name(each) for each in listed]
-
-
-def parameter_names(candidates: Sequence[Declaration], count: int) -> tuple[str, ...]:
-    """Return the names on which all those kernels agree that can have `count` parameters."""
-    fitting = []
-    for kernel in candidates:
-        names = _names(kernel)
-        if names and "..." in lexer.split_list(kernel.parameters)[-1]:
-            names = names[:-1] + [""] * (count - len(names) + 1)
-        if len(names) == count:
-            fitting.append(names)
-    return tuple(names[0] if len(set(names)) == 1 else "" for names in zip(*fitting, strict=True))
+    return [heads.parameter_name(each) for each in listed if "..." not in each]
 
 
 def explicit_instances(program: ScannedProgram) -> list[Instance]:

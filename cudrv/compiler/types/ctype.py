@@ -61,7 +61,7 @@ class CType:
     extents: tuple[int | None, ...] = ()
     """An array's length, or a view's extents, with None for each dynamic one."""
     layout: str = ""
-    """A view's: "span", "layout_right", "layout_left" or "layout_stride"."""
+    """A view's: "span", "layout_right", "layout_left" or "layout_stride". For a struct, BY_NAME or empty."""
 
     @property
     def element(self) -> "CType":
@@ -88,6 +88,8 @@ class CType:
         return self.kind.name.lower()
 
 
+BY_NAME = "by name"
+"""For a struct whose fields may not be in the order of their declarations."""
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long", 16: "__int128"}
 INTEGER_KINDS = (Kind.CHAR, Kind.SIGNED, Kind.UNSIGNED, Kind.SIZE, Kind.ENUM)
 

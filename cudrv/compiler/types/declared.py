@@ -11,6 +11,8 @@ _BUILTIN = {
     "char": (Kind.CHAR, 1),
     "float": (Kind.REAL, 4),
     "double": (Kind.REAL, 8),
+    "uint": (Kind.UNSIGNED, 4),
+    "ushort": (Kind.UNSIGNED, 2),
     **dict.fromkeys(("size_t", "uintptr_t"), (Kind.SIZE, 8)),
     **dict.fromkeys(("cudaTextureObject_t", "CUtexObject"), (Kind.UNSIGNED, 8)),
     **dict.fromkeys(("ptrdiff_t", "intptr_t"), (Kind.SIGNED, 8)),

@@ -5,15 +5,15 @@ import functools
 import inspect
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
 from cudrv.compiler.binaries import ptx
-from cudrv.compiler.types import library_types, symbols
-from cudrv.compiler.types.ctype import CType, Field, Kind, array_of, lacks_layout, parts, pointee
+from cudrv.compiler.types import enums, library_types, symbols
+from cudrv.compiler.types.ctype import BY_NAME, CType, Field, Kind, array_of, lacks_layout, parts, pointee
 
 HEADER = "layouts.cuh"
 
@@ -57,6 +57,27 @@ def _type_of(entry: _Entry, *skipped: str) -> tuple[_Entry, bool]:
     return None, const
 
 
+def _offset(member: _Entry) -> int | None:
+    """Return None for a virtual base, whose offset is looked up when the code runs."""
+    location = _value(member, "data_member_location", 0)
+    if isinstance(location, int):
+        return location
+    first, *others = DWARFExprParser(member.cu.structs).parse_expr(location)
+    return None if others else int(first.args[0])
+
+
+def _may_be_reordered(struct: _Entry) -> bool:
+    """Bases are listed in the order of memory, in which the first one with virtual functions goes before the others."""
+    bases = [_type_of(entry)[0] for entry in _children(struct, "inheritance")]
+    return any(map(_may_be_reordered, bases)) or (len(bases) > 1 and _is_polymorphic(bases[0]))
+
+
+def _is_polymorphic(struct: _Entry) -> bool:
+    if any(_value(entry, "name", "").startswith("__vptr") for entry in _children(struct, "member")):
+        return True
+    return any(_is_polymorphic(_type_of(entry)[0]) for entry in _children(struct, "inheritance"))
+
+
 def _functions(scope: _Entry) -> Iterator[_Entry]:
     for entry in _children(scope, "subprogram", "namespace"):
         yield from _functions(entry) if _tag(entry) == "namespace" else [entry]
@@ -69,7 +90,9 @@ def _symbol(function: _Entry) -> str:
 class Layouts:
     """The types in one compilation's PTX."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, source: str) -> None:
+        """`source` is the preprocessed text that gave the PTX `code`."""
+        self._enums = enums.kinds_of(source)
         # Each release of pyelftools takes other sections, all of which may be None.
         sections: dict[str, Any] = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
         sections["config"] = DwarfConfig(little_endian=True, machine_arch="x64", default_address_size=8)
@@ -122,34 +145,47 @@ class Layouts:
             ]
             return functools.reduce(array_of, reversed(lengths), self._read(_type_of(entry)[0]))
         if tag == "enumeration_type":
-            is_signed = any(_value(each, "const_value") < 0 for each in _children(entry, "enumerator"))
-            return CType(Kind.SIGNED if is_signed else Kind.ENUM, size, size, name or "enum")
+            return CType(self._enums.get(name.rpartition("::")[2], Kind.ENUM), size, size, name or "enum")
         kind = _BY_NAME.get(name) or _ENCODINGS.get(_value(entry, "encoding"))
         if tag == "base_type" and kind and not (kind is Kind.REAL and size > 8):
             return CType(kind, size, size)
-        if tag in _STRUCTS and size:
-            return self._struct(entry, CType(_STRUCTS[tag], size, 1, name, fields=self._fields(entry)))
+        if tag in _STRUCTS and size and (fields := self._fields(entry)) is not None:
+            order = BY_NAME if _may_be_reordered(entry) else ""
+            return self._struct(entry, CType(_STRUCTS[tag], size, 1, name, fields=fields, layout=order))
         # The compiler leaves out a struct that its code only points to.
         return CType(Kind.STRUCT if size else Kind.OPAQUE, size, 1, name)
 
-    def _fields(self, struct: _Entry) -> tuple[Field, ...]:
+    def _fields(self, struct: _Entry) -> tuple[Field, ...] | None:
+        """Return None where the offsets cannot be known."""
         fields: list[Field] = []
         for entry in _children(struct, "inheritance", "member"):
             name, ctype = _value(entry, "name", ""), self._read(base := _type_of(entry)[0])
-            offset, bits = _value(entry, "data_member_location", 0), _value(entry, "bit_size", 0)
-            if not isinstance(offset, int):
-                offset = DWARFExprParser(entry.cu.structs).parse_expr(offset)[0].args[0]
+            offset, bits = _offset(entry), _value(entry, "bit_size", 0)
+            # NVRTC's front end gives a long double 16 bytes, and its code 8.
+            if offset is None or any(each.name == "double" for each in parts(ctype)):
+                return None
             if _tag(entry) == "inheritance":
-                inherited = self._fields(base) if ctype.kind is Kind.STRUCT else [Field(ctype.name, 0, ctype)]
+                if (inherited := self._fields(base)) is None:
+                    return None
                 fields += [each._replace(offset=offset + each.offset) for each in inherited]
             elif bits and name:
                 # It is counted from the top of its storage, and is below zero where a packed field sticks out.
                 from_top = (_value(entry, "bit_offset") + 2**63) % 2**64 - 2**63
                 start, shift = divmod(8 * (offset + _value(entry, "byte_size")) - from_top - bits, 8)
                 fields.append(Field(name, start, ctype, bits, shift))
-            elif not bits and not name.startswith("__vptr") and "DW_AT_declaration" not in entry.attributes:
+            elif (name or ctype.fields) and not name.startswith("__vptr") and not _value(entry, "declaration"):
                 fields.append(Field(name, offset, ctype))
-        return _with_distinct_names(fields)
+        return _with_distinct_names(fields, set())
+
+    def _tuple_elements(self, struct: _Entry, start: int) -> Iterator[Field]:
+        """Each is in a class of its own, whose first template argument is its index."""
+        index = re.search(r"(?:__slot|__tuple_leaf)<(\d+)", symbols.demangled(_value(struct, "name", "")))
+        for entry in _children(struct, "inheritance", "member"):
+            inner, offset = _type_of(entry)[0], start + (_offset(entry) or 0)
+            if index and _tag(entry) == "member":
+                yield Field(f"f{index[1]}", offset, self._read(inner))
+            elif not index:
+                yield from self._tuple_elements(inner, offset)
 
     def _struct(self, entry: _Entry, struct: CType) -> CType:
         fields = struct.fields or ()
@@ -170,6 +206,9 @@ class Layouts:
             return dataclasses.replace(known)
         if is_reserved and re.match(r"(?:[\w:]*::)?(?:md)?span<", name):
             return self._view(entry, struct) or CType(Kind.STRUCT, struct.size, 8, name)
+        if is_reserved and re.match(r"(?:[\w:]*::)?tuple<", name):
+            elements = sorted(self._tuple_elements(entry, 0), key=lambda field: int(field.name[1:]))
+            return dataclasses.replace(struct, fields=tuple(elements) or None)
         if is_reserved and re.fullmatch(_WRAPPERS, name):
             inner = struct
             while inner.fields and len(inner.fields) == 1 and inner.fields[0].name.startswith("_"):
@@ -208,11 +247,15 @@ def _offsets(ctype: CType) -> list[int]:
     return [field.offset + offset for field in ctype.fields for offset in _offsets(field.type)]
 
 
-def _with_distinct_names(fields: list[Field]) -> tuple[Field, ...]:
+def _with_distinct_names(fields: Sequence[Field], taken: set[str]) -> tuple[Field, ...]:
     """A base's field that a later one hides gets an underscore, or more."""
-    taken: set[str] = set()
-    for position, field in reversed(list(enumerate(fields))):
+    renamed = []
+    for field in reversed(fields):
+        if not field.name:
+            members = _with_distinct_names(field.type.fields or (), taken)
+            field = field._replace(type=dataclasses.replace(field.type, fields=members))
         while field.name and field.name in taken:
-            field = fields[position] = field._replace(name=f"{field.name}_")
+            field = field._replace(name=f"{field.name}_")
         taken.add(field.name)
-    return tuple(fields)
+        renamed.append(field)
+    return tuple(reversed(renamed))

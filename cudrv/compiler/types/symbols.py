@@ -97,10 +97,12 @@ def instance_name(symbol: str) -> str:
 
 
 def untyped_entries(symbols: Iterable[str]) -> list[Entry]:
-    """Name the kernels of a binary that cudrv did not compile. Those that would share a name go by their symbols."""
+    """Name the kernels of a binary that cudrv did not compile. Overloads are listed by their symbols."""
     named = {symbol: instance_name(symbol) for symbol in symbols}
     counts = collections.Counter(named.values())
-    return [Entry(name if counts[name] == 1 else symbol, symbol, None) for symbol, name in named.items()]
+    return [
+        Entry(name if counts[name] == 1 else symbol, symbol, None, canonical(name)) for symbol, name in named.items()
+    ]
 
 
 def split_parameters(name: str) -> tuple[str, str | None]:
@@ -143,7 +145,7 @@ def checked_name(name: str, what: str = "kernel") -> str:
     before = None
     while whole and before != code:
         before, code = code, re.sub(r"\([^(){}]*\)|\{[^(){}]*\}", " ", code)
-    if not whole or re.search(r"[(){}]", code) or not re.fullmatch(r"(?s)[\w$:\s]+(<.*>\s*)?", code):
+    if not whole or re.search(r"[(){}]", code) or not re.fullmatch(r"(?s)[\w$:\s]+(<.*>\s*(::[\w$:\s]+)?)?", code):
         example = "scale" if what == "kernel" else "Body"
         raise ValueError(
             f'{name[:200]!r} is not the name of a {what}, such as "{example}" or "lib::{example}<float, 4>"'

@@ -62,7 +62,7 @@ class Callback:
         self._files = with_headers(encoding.as_bytes(source, _FILE))
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_:][\w:<>, ()*+-]*", name, re.ASCII):
             raise ValueError(f"name must be the C++ name of a function in the source, got {name!r}")
-        if isinstance(data, Mirrored | int):
+        if isinstance(data, Mirrored | int | dict):
             raise TypeError(
                 f"a callback's data cannot be {type(data).__name__}; give an array, or an address as ctypes.c_void_p"
             )

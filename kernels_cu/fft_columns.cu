@@ -1,5 +1,6 @@
 // Complex FFTs of a power of two along a strided axis, in one pass over the data.
-// A block takes neighbouring columns whole, and each of its threads holds 16 points of one (Stockham's ordering).
+// A block takes neighbouring columns whole, and each of its threads holds 16 points of one.
+#include "fft_stages.cuh"
 #include "layout.cuh"
 
 struct Sweep {
@@ -8,76 +9,6 @@ struct Sweep {
   float sign;   // -1 for the inverse, which is the forward transform between two conjugations
   float twist;  // with Twisted, bin k of a column is also turned by k * twist * the `factor` of its place
 };
-
-__device__ inline float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
-__device__ inline float2 operator-(float2 a, float2 b) { return {a.x - b.x, a.y - b.y}; }
-__device__ inline float2 operator*(float2 a, float2 b) { return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x}; }
-
-// z times exp(-2 pi i k / 16), for k below 8.
-__device__ __forceinline__ float2 turned(float2 z, int k) {
-  constexpr float cosines[] = {1, 0.92387953251128674f, 0.70710678118654752f, 0.38268343236508977f};
-  if (k >= 4) z = {z.y, -z.x};
-  return k % 4 ? z * float2{cosines[k % 4], -cosines[4 - k % 4]} : z;
-}
-
-// The transform of Radix values that lie Step apart.
-template <int Radix, int Step> __device__ __forceinline__ void butterfly(float2* v) {
-  if constexpr (Radix > 1) {
-    butterfly<Radix / 2, 2 * Step>(v);
-    butterfly<Radix / 2, 2 * Step>(v + Step);
-    float2 even[Radix / 2], odd[Radix / 2];
-#pragma unroll
-    for (int k = 0; k < Radix / 2; k++) {
-      even[k] = v[2 * k * Step];
-      odd[k] = turned(v[(2 * k + 1) * Step], 16 / Radix * k);
-    }
-#pragma unroll
-    for (int k = 0; k < Radix / 2; k++) {
-      v[k * Step] = even[k] + odd[k];
-      v[(k + Radix / 2) * Step] = even[k] - odd[k];
-    }
-  }
-}
-
-__device__ inline float2 root(float turns) {
-  float2 w;
-  sincospif(-2 * turns, &w.y, &w.x);
-  return w;
-}
-
-// Multiplies value j by exp(-2 pi i j turns). Two exact roots keep every chain of products short.
-template <int Radix, int Step> __device__ __forceinline__ void twiddle(float2* v, float turns) {
-  float2 w[Radix];
-#pragma unroll
-  for (int j = 1; j < Radix; j++) {
-    int part = j < 4 ? 1 : j % 4 ? j % 4 : 4;
-    w[j] = j == part ? root(j * turns) : w[part] * w[j - part];
-    v[j * Step] = v[j * Step] * w[j];
-  }
-}
-
-// From transforms of Done points to those of Length. Thread t has the points t + j * Length / 16, before and after.
-template <int Length, int Width, int Done>
-__device__ __forceinline__ void stages(float2* v, unsigned t, float2* column) {
-  constexpr int Radix = Length / Done < 16 ? Length / Done : 16, Step = 16 / Radix, Threads = Length / 16;
-#pragma unroll
-  for (int b = 0; b < Step; b++) {
-    if (Done > 1) twiddle<Radix, Step>(v + b, (t + b * Threads) % Done * (1.f / (Done * Radix)));
-    butterfly<Radix, Step>(v + b);
-  }
-  if constexpr (Done * Radix < Length) {
-    // A gap after every 16 rows spreads the first stage's stores over the banks.
-    auto at = [](unsigned row) { return (row + row / 16) * Width; };
-    if (Done > 1) __syncthreads();
-    float2* first = column + at(t / Done * Done * 16 + t % Done);
-#pragma unroll
-    for (int j = 0; j < 16; j++) first[at(j * Done)] = v[j];
-    __syncthreads();
-#pragma unroll
-    for (int j = 0; j < 16; j++) v[j] = column[at(t) + at(j * Threads)];
-    stages<Length, Width, Done * 16>(v, t, column);
-  }
-}
 
 // A narrow tile shares its cache lines with the next blocks, so it fetches the whole of them.
 __device__ inline float2 fetch(const char* address) {
@@ -103,7 +34,7 @@ __global__ void __launch_bounds__(Length / 16 * Width, 1024 / (Length / 16 * Wid
   }
 #pragma unroll
   for (int j = 0; j < 16; j++) v[j].y *= sweep.sign;
-  stages<Length, Width, 1>(v, t, tile + threadIdx.x % Width);
+  stages<Length, 16, Width>(v, t, tile + threadIdx.x % Width);
   if (!inside) return;
   if constexpr (Twisted) {
     float turns = (unsigned)at.factor * sweep.twist;

@@ -1,62 +1,31 @@
 // The passes that go before and after cuFFT's own.
+#include "fft_numbers.cuh"
 #include "walk.cuh"
-
-// Aligned only as its parts are, like NumPy's complex types. Better aligned arrays use float2 and double2.
-template <class Real> struct Complex {
-  Real x, y;
-};
-struct Half {
-  unsigned short bits;
-};
-struct BFloat {
-  unsigned short bits;
-};
-struct NoFactor {};
-
-template <class Real, class Number> __device__ Complex<Real> widen(Number value) { return {(Real)value, 0}; }
-template <class Real> __device__ Complex<Real> widen(float2 z) { return {(Real)z.x, (Real)z.y}; }
-template <class Real> __device__ Complex<Real> widen(double2 z) { return {(Real)z.x, (Real)z.y}; }
-template <class Real> __device__ Complex<Real> widen(BFloat value) { return {__uint_as_float(value.bits << 16), 0}; }
-template <class Real> __device__ Complex<Real> widen(Half value) {
-  float wide;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
-  return {wide, 0};
-}
-template <class Real, class Part> __device__ Complex<Real> widen(Complex<Part> z) {
-  return {widen<Real>(z.x).x, widen<Real>(z.y).x};
-}
-
-__device__ inline void narrow(float2& target, Complex<float> z) { target = {z.x, z.y}; }
-__device__ inline void narrow(double2& target, Complex<double> z) { target = {z.x, z.y}; }
-__device__ inline void narrow(float& target, Complex<float> z) { target = z.x; }
-__device__ inline void narrow(double& target, Complex<double> z) { target = z.x; }
-__device__ inline void narrow(Half& target, Complex<float> z) {
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(target.bits) : "f"(z.x));
-}
-__device__ inline void narrow(BFloat& target, Complex<float> z) {
-  unsigned bits = __float_as_uint(z.x);
-  target.bits = z.x != z.x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-template <class Part, class Real> __device__ void narrow(Complex<Part>& target, Complex<Real> z) {
-  narrow(target.x, z);
-  narrow(target.y, Complex<Real>{z.y, 0});
-}
 
 template <class Real> __device__ Complex<Real> times(Complex<Real> z, const NoFactor*) { return z; }
 template <class Real, class Factor> __device__ Complex<Real> times(Complex<Real> z, const Factor* factor) {
   Complex<Real> w = widen<Real>(Factor(*factor));
+  if (!is_complex<Factor>) return {z.x * w.x, z.y * w.x};
   return {z.x * w.x - z.y * w.y, z.x * w.y + z.y * w.x};
 }
 
-// Converts, scales and multiplies, in the precision of `Real`.
+// Converts, multiplies and scales, in the precision of `Real`. A negative `imaginary_scale` conjugates the product.
 template <class Real, class Target, class Source, class Factor> struct Convert {
   typedef Target Value;
-  Real scale;
+  Real scale, imaginary_scale;
   __device__ Target operator()(const char* source, const char* factor) const {
     Complex<Real> z = times(widen<Real>(Source(*(const Source*)source)), (const Factor*)factor);
     Target value;
-    narrow(value, Complex<Real>{z.x * scale, z.y * scale});
+    narrow(value, Complex<Real>{z.x * scale, z.y * imaginary_scale});
     return value;
+  }
+};
+
+template <class Real, class Source, int Form> struct Magnitude {
+  typedef Real Value;
+  Real power;
+  __device__ Real operator()(const char* source, const char*) const {
+    return magnitude<Form>(widen<Real>(Source(*(const Source*)source)), power);
   }
 };
 

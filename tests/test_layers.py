@@ -26,7 +26,7 @@ LAYERS = [
     "fft",
     "runtime sim",
     "__init__",
-    "field mersenne",
+    "field mersenne adapters",
     "cli",
     "__main__",
 ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.fft.dtypes import is_complex, working_precision
-from cudrv.fft.operands import stage
+from cudrv.fft.operands import After, stage
 from cudrv.fft.planning._route import Route
 from cudrv.fft.planning.dispatch import transform
 from cudrv.fft.planning.planner import Planner
@@ -24,7 +24,7 @@ def apply_filter(
             other axes are broadcast with those of `x`.
         out: A device or mirrored array of exactly the result's shape and dtype. It may overlap the input.
         stream: The stream to queue the work on; by default the selected one.
-        fuse: Multiply inside cuFFT's kernel, if all rows share one response.
+        fuse: Where cuFFT does the transforms, multiply inside its kernel, if all rows share one response.
 
     Returns:
         `out`, or a new C-contiguous device array. It is real if `x` is.
@@ -56,7 +56,5 @@ def _build(planner: Planner) -> Route:
         raise ValueError(f"a response of shape {response.shape} does not broadcast with spectra of {spectra}") from None
     back = stage("c2c" if is_complex(x.dtype) else "c2r", True, [len(rows)], (*rows, length), real)
     planner.set_result(*back.target, real, 1 / length)
-    planner.transform(forward)
-    planner.multiply(response)
-    planner.transform(back)
+    planner.transform(forward, After(response, back))
     return planner.finish()

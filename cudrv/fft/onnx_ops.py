@@ -6,7 +6,7 @@ from typing import SupportsIndex
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.arrays.views import framed
 from cudrv.fft.dtypes import FLOATS, DType, complex_of, is_complex, working_precision
-from cudrv.fft.operands import Kind, Operand, stage
+from cudrv.fft.operands import After, Kind, Operand, stage
 from cudrv.fft.planning._route import Route
 from cudrv.fft.planning.dispatch import transform
 from cudrv.fft.planning.planner import Planner
@@ -78,7 +78,7 @@ def stft(
 
 def _build_dft(planner: Planner, length: int | None, axis: int, inverse: bool, onesided: bool) -> Route:
     part, rank = planner.current.dtype, len(planner.current.shape)
-    _fold_last_axis(planner)
+    fold_last_axis(planner)
     if not (-rank <= axis <= -2 or 0 <= axis <= rank - 2):
         raise ValueError(f"axis must be one of the {rank - 1} axes before the last, got {axis}")
     return _route_along(planner, part, axis % rank, length, inverse, onesided)
@@ -86,7 +86,7 @@ def _build_dft(planner: Planner, length: int | None, axis: int, inverse: bool, o
 
 def _build_stft(planner: Planner, step: int, length: int | None, onesided: bool) -> Route:
     part, window = planner.current.dtype, planner.factor
-    signal = _fold_last_axis(planner)
+    signal = fold_last_axis(planner)
     if window is not None:
         if window.dtype.name not in FLOATS:
             raise TypeError(f"a window must hold floats, got {window.dtype}")
@@ -99,7 +99,7 @@ def _build_stft(planner: Planner, step: int, length: int | None, onesided: bool)
     return _route_along(planner, part, len(shape) - 1, length, False, onesided)
 
 
-def _fold_last_axis(planner: Planner) -> Operand:
+def fold_last_axis(planner: Planner) -> Operand:
     """Drop the last axis of the planner's input, viewing a pair of floats as one complex number."""
     x = planner.current
     if x.dtype.name not in FLOATS:
@@ -125,8 +125,9 @@ def _route_along(planner: Planner, part: DType, axis: int, length: int | None, i
         length = 2 * (x.shape[axis] - 1) if kind == "c2r" else x.shape[axis]
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     shape = (*before, check_length(length) // 2 + 1 if onesided and not inverse else check_length(length), *after)
-    planner.set_result(shape, part if kind == "c2r" else complex_of(part), real, 1 / length if inverse else 1)
+    dtype = part if kind == "c2r" else complex_of(part)
+    planner.set_result(shape, dtype, real, 1 / length if inverse else 1)
     if planner.factor:
         planner.multiply(planner.factor)
-    planner.transform(stage(kind, inverse, [axis], (*before, length, *after), real))
+    planner.transform(stage(kind, inverse, [axis], (*before, length, *after), real), After(result=(shape, dtype)))
     return planner.finish((*shape, 1 if kind == "c2r" else 2), part)

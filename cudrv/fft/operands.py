@@ -1,15 +1,27 @@
 """Descriptions of the arrays and the transforms that the planner works with."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from cudrv.arrays._array import ArrayCore
 from cudrv.arrays.views import Dims, packed_strides
 from cudrv.copies.strided import WIDEST
 from cudrv.fft.dtypes import DType, complex_of
+from cudrv.streams._selection import StreamCore
 
 Kind = Literal["c2c", "r2c", "c2r"]
+
+
+class Table(NamedTuple):
+    """Constants that `Context.table` keeps, as `build(*arguments)` makes them."""
+
+    build: Callable[..., Any]
+    arguments: tuple[Hashable, ...]
+
+    def array(self, stream: StreamCore) -> ArrayCore:
+        array: ArrayCore = stream.context._tables.get(self, lambda: self.build(*self.arguments))
+        return array
 
 
 class Operand(NamedTuple):
@@ -24,6 +36,10 @@ class Operand(NamedTuple):
     strides: Dims
     dtype: DType
     alignment: int = WIDEST
+    offset: int = 0
+    """The bytes that `skip` has left out at the start. Only a conversion reads such an operand."""
+    table: "Table | None" = None
+    """In place of a slot's array, for a factor."""
 
     @classmethod
     def of(cls, slot: int, array: ArrayCore) -> "Operand":
@@ -67,6 +83,11 @@ class Operand(NamedTuple):
         """Truncate each axis to at most its length in `shape`."""
         return self._replace(shape=tuple(map(min, self.shape, shape)))
 
+    def skip(self, count: int) -> "Operand":
+        """Leave out the first elements along the last axis."""
+        offset, shape = count * self.strides[-1], (*self.shape[:-1], self.shape[-1] - count)
+        return self._replace(shape=shape, offset=self.offset + offset, alignment=math.gcd(self.alignment, offset))
+
     def broadcast(self, shape: Dims) -> "Operand":
         strides = (0 if extent == 1 else stride for stride, extent in zip(self.strides, self.shape, strict=True))
         return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(self.shape)), *strides))
@@ -93,6 +114,20 @@ class Stage(NamedTuple):
     def _spectrum(self) -> tuple[Dims, DType]:
         halved = None if self.kind == "c2c" else self.axes[-1]
         return tuple(n // 2 + 1 if axis == halved else n for axis, n in enumerate(self.shape)), complex_of(self.real)
+
+
+class After(NamedTuple):
+    """What follows a stage, in this order. An engine that can do it in registers saves a pass for each."""
+
+    response: Operand | None = None
+    back: Stage | None = None
+    """The spectrum is multiplied by `response`, and transformed back by this."""
+    result: tuple[Dims, DType] | None = None
+    """The shape to cut the data to, and the dtype to convert them to."""
+    factor: Operand | None = None
+    conjugates: bool = False
+    power: float | None = None
+    """The result is the magnitudes to this power."""
 
 
 def stage(kind: Kind, inverse: bool, axes: Sequence[int], shape: Sequence[int], real: DType) -> Stage:

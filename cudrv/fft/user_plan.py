@@ -57,7 +57,7 @@ class Plan:
         # Avoid transposes where possible: the handle and a callback's offsets must describe the caller's own arrays.
         planner = Planner(RouteArrays(Operand.packed(INPUT, *planned.source)), direct=_is_one_execution(planned))
         planner.set_result(*planned.target, planned.real)
-        planner.transform(planned, load, store)
+        planner.transform(planned, load=load, store=store)
         return planner.finish(*self._output)
 
     @property

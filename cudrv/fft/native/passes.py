@@ -20,10 +20,28 @@ def is_addressable(operand: Operand) -> bool:
 
 
 def conversion(
-    target: Operand, source: Operand, real: DType, scale: float = 1, factor: Operand | None = None
+    target: Operand,
+    source: Operand,
+    real: DType,
+    scale: float = 1,
+    factor: Operand | None = None,
+    conjugates: bool = False,
 ) -> Callable[..., None]:
-    """Return a launcher that fills `target` from `source`: converted, scaled, multiplied, and zero-padded if short."""
-    alike = (target.shape, target.dtype) == (source.shape, source.dtype) and factor is None
+    """Return a launcher that fills `target` from `source`: converted, multiplied, scaled, and zero-padded if short."""
+    launch, table = _conversion(target, source, real, scale, factor, conjugates), factor and factor.table
+    if not table and not source.offset:
+        return launch
+
+    def launch_with_rest(to: ArrayCore, of: ArrayCore, stream: StreamCore, *factors: ArrayCore) -> None:
+        launch(to, of._view(source.offset, (), (), of.dtype), stream, *([table.array(stream)] if table else factors))
+
+    return launch_with_rest
+
+
+def _conversion(
+    target: Operand, source: Operand, real: DType, scale: float, factor: Operand | None, conjugates: bool
+) -> Callable[..., None]:
+    alike = (target.shape, target.dtype) == (source.shape, source.dtype) and factor is None and not conjugates
     alignment = min(target.alignment, source.alignment)
     if alike and scale == 1:
         return mover(target.shape, target.strides, source.strides, target.dtype.itemsize, alignment)
@@ -40,7 +58,19 @@ def conversion(
         if math.gcd(alignment, width, *strides) == WIDEST:
             return StridedLaunch(_FILE, f"Scale<{real_type}>", state, [Axis(width // WIDEST, WIDEST, WIDEST), *rows])
     types = (c_type(item.dtype, item.element_alignment) if item else "NoFactor" for item in (target, source, factor))
+    state += real.type(-scale if conjugates else scale).tobytes()
     return StridedLaunch(_FILE, f"Convert<{real_type}, {', '.join(types)}>", state, axes)
+
+
+def magnitude_form(power: float) -> str:
+    return {2.0: "SQUARED", 1.0: "PLAIN"}.get(power, "ANY_POWER")
+
+
+def magnitudes(target: Operand, source: Operand, power: float) -> Callable[..., None]:
+    """Return a launcher that fills `target` with `abs(source) ** power`."""
+    types = c_type(target.dtype, WIDEST), c_type(source.dtype, source.element_alignment), magnitude_form(power)
+    axes = map(Axis, target.shape, target.strides, source.strides)
+    return StridedLaunch(_FILE, f"Magnitude<{', '.join(types)}>", target.dtype.type(power).tobytes(), axes)
 
 
 def symmetrizer(spectra: Operand, stage: Stage) -> Callable[..., None]:

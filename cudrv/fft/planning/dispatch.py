@@ -4,6 +4,7 @@ A request is `(build, fuse, *arguments)`. `build(planner, *arguments)` checks th
 """
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -39,6 +40,17 @@ def on_the_device(run: Callable[..., DeviceArray], out: Any, inputs: Sequence[An
     with on_device(inputs, [out], stream) as (inputs, (target,)):
         result = run(target, *inputs)
         return out._give_out(result, stream) if isinstance(out, Mirrored) else result
+
+
+def with_device_arrays(
+    run: Callable[..., DeviceArray], out: Any, inputs: Sequence[Any], stream: AnyStream
+) -> DeviceArray:
+    """Call `run(stream, out, *inputs)` with device arrays, for a function that is more than one route."""
+    operands = Operands((*inputs, out), stream)
+    *inputs, out = operands.arrays
+    chosen = operands.stream() if operands.context is None else stream_in(operands.context, operands.named_stream)
+    check_arrays(chosen, out, **{f"input {position}": array for position, array in enumerate(inputs, 1)})
+    return on_the_device(functools.partial(run, chosen), out, inputs, chosen)
 
 
 def _on_miss(request: tuple[Any, ...], x: Any, out: Any, factor: Any, stream: AnyStream) -> ArrayCore:

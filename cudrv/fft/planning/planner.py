@@ -1,6 +1,7 @@
 """Choosing the steps of a route, with as few passes over the data as possible."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,16 @@ from cudrv.devices.device import Device
 from cudrv.fft.cufft import fusion, known_faults
 from cudrv.fft.cufft.layouts import CufftLayout, cufft_layout, packed_key
 from cudrv.fft.cufft.plans import CompiledCallback
-from cudrv.fft.dtypes import DType, is_complex
-from cudrv.fft.native import columns, passes
-from cudrv.fft.operands import Operand, Stage
+from cudrv.fft.dtypes import DType, is_complex, part_of
+from cudrv.fft.native import columns, passes, rows
+from cudrv.fft.native.row_shapes import RowShape, row_shape
+from cudrv.fft.operands import After, Operand, Stage
 from cudrv.fft.operands import stage as make_stage
 from cudrv.fft.planning._route import FACTOR, INPUT, OUTPUT, TEMPORARY, Execution, Pass, Route
 
 # The data alternates between two temporaries. A third holds a copy of a factor that cannot be read in place.
 _FACTOR_COPY = TEMPORARY + 2
+_NOTHING = After()
 
 
 class RouteArrays(NamedTuple):
@@ -62,12 +65,17 @@ class _Run(NamedTuple):
         )
 
 
+def _slot_of(factor: Operand | None) -> int | None:
+    return None if factor is None or factor.table else factor.slot
+
+
 class Planner:
     """A builder of one route: call `set_result`, then `multiply` and `transform` as needed, then `finish`.
 
-    A scale or a factor is folded into the next kernel that is needed anyway. If there is none it gets its own kernel,
-    or with `fuse` a store callback on the preceding cuFFT execution. With `direct`, no transposes are added for speed
-    alone. With no `device`, nothing is fused and cuFFT does every transform.
+    Each stage goes to the first engine that takes it: the row kernel, the column kernel, or cuFFT. A scale, a factor or
+    a conjugation is folded into the next kernel that is needed anyway. If there is none it gets its own kernel, or with
+    `fuse` a store callback on the preceding cuFFT execution. With `direct`, no transposes are added for speed alone.
+    With no `device`, nothing is fused and cuFFT does every transform.
     """
 
     def __init__(
@@ -83,6 +91,7 @@ class Planner:
         self._sizes: dict[int, int] = {}
         self._scale = 1.0
         self._factor: Operand | None = None
+        self._conjugates = False
         self.factor = given.factor
         # Copy the factor now, before anything is written to `out`.
         if self.factor and (given.out_overlaps_factor or not passes.is_addressable(self.factor)):
@@ -110,6 +119,19 @@ class Planner:
         shape = np.broadcast_shapes(self.current.shape, factor.shape)
         self.current, self._factor = self.current.broadcast(shape), factor.broadcast(shape)
 
+    def conjugate(self) -> None:
+        """Conjugate the data, after any product, before the next transform."""
+        self._conjugates = True
+
+    def split_complex(self) -> None:
+        """From here on, see the data and the result as real, with a further last axis for the two parts."""
+        self.current, self._target = (
+            each._replace(
+                shape=(*each.shape, 2), strides=(*each.strides, each.dtype.itemsize // 2), dtype=part_of(each.dtype)
+            )
+            for each in (self.current, self._target)
+        )
+
     def uses_column_kernel(self, shape: Dims, real: DType, axis: int) -> bool:
         """Return True if cudrv's own kernel should transform this axis of C-ordered complex data."""
         if self._device is None or not columns.is_preferred(self._device, shape, real, axis):
@@ -119,9 +141,13 @@ class Planner:
         return out is None or not is_complex(out.dtype) or out.shape != shape or columns.can_access(out)
 
     def transform(
-        self, stage: Stage, load: CompiledCallback | None = None, store: CompiledCallback | None = None
+        self,
+        stage: Stage,
+        after: After = _NOTHING,
+        load: CompiledCallback | None = None,
+        store: CompiledCallback | None = None,
     ) -> None:
-        """Cut or pad the data to the stage's input, and transform it."""
+        """Cut or pad the data to the stage's input, transform it, and do what comes `after`."""
         if not self._target.nbytes:
             return
         if known_faults.HALF_REAL_OF_LENGTH_ONE.affects(packed_key(stage)):
@@ -131,19 +157,119 @@ class Planner:
         self.current = self.current.cut(stage.source[0])
         if not passes.is_addressable(self.current):
             self.pack()
-        fits = (self.current.shape, self.current.dtype) == stage.source
+        if self._by_rows(stage, after):
+            return
+        if not self._by_columns(stage):
+            self._by_cufft(stage, load, store)
+        self._follow(after)
+
+    def filter_in_blocks(self, stage: Stage, after: After, blocks: rows.Blocks) -> None:
+        """Filter the last axis by overlap-save, with a length that `rows.block_length` has chosen."""
+        assert self._device
+        shape, target = row_shape(self._device, stage.shape[-1], stage.kind != "c2c"), self._target
+        assert shape
+        if not rows.can_access(self.current, -1):
+            self.pack()
+        # A block reads samples that its neighbour writes the results for.
+        if not rows.can_access(target, -1) or (self.current.slot == INPUT and self.given.out_overlaps_x):
+            target = Operand.packed(self._free_slot(self.current), target.shape, target.dtype)
+        self._add_rows(stage, after, target, shape, blocks)
+
+    def write_result(self, action: Callable[..., None]) -> None:
+        """Add a kernel of the caller's that fills a new result from the data, which it gets packed, and the factor."""
+        if self._target.nbytes:
+            if not self.current.contiguous:
+                self.pack()
+            self._steps.append(Pass(action, OUTPUT, self.current.slot, self.factor and self.factor.slot))
+            self._advance(self._target)
+
+    def _fits(self, stage: Stage) -> bool:
+        return (self.current.shape, self.current.dtype) == stage.source and not self._conjugates
+
+    def _by_rows(self, stage: Stage, after: After) -> bool:
+        shape, dtype = after.result or (after.back or stage).target
+        nbytes = max(self.current.nbytes, math.prod(shape) * dtype.itemsize)
+        row = self._device and rows.shape_for(self._device, stage, nbytes)
+        axis = stage.axes[0] - len(stage.shape)
         if (
-            stage.kind == "c2c"
-            and len(stage.axes) == 1
-            and self.uses_column_kernel(stage.shape, stage.real, stage.axes[0])
+            not row
+            or not rows.can_access(self.current, axis)
+            or (self._factor and not rows.is_shared(self._factor, axis))
         ):
-            if not fits or self._factor:
-                self._convert(next(filter(columns.can_access, self._places(stage))))
-            if columns.can_access(self.current):
-                self._transform_columns(stage)
-                return
+            return False
+        has_more = self._scale != 1 or self._factor or after not in (_NOTHING, After(result=stage.target))
+        # cuFFT needs one pass too for a plain transform, unless it is a real inverse or takes a chirp.
+        is_plain = not has_more and self._fits(stage) and stage.kind != "c2r" and row.size == row.length
+        if is_plain and next(self._runs(stage, self.current), None):
+            return False
+        places = self._places_for(shape, dtype, may_be_in_place=stage.kind == "c2c")
+        if not (target := next((place for place in places if rows.can_access(place, axis)), None)):
+            return False
+        self._add_rows(stage, after, target, row)
+        return True
+
+    def _add_rows(
+        self, stage: Stage, after: After, target: Operand, shape: RowShape, blocks: rows.Blocks | None = None
+    ) -> None:
+        def in_full(operand: Operand) -> Operand:
+            """Broadcast over the rows, but not along them."""
+            axis = stage.axes[0] - len(stage.shape)
+            extents = list(target.shape)
+            extents[axis] = operand.shape[axis]
+            return operand.broadcast(tuple(extents))
+
+        before, response, factor = (each and in_full(each) for each in (self._factor, after.response, after.factor))
+        after, source = after._replace(response=response, factor=factor), in_full(self.current)
+        work = rows.RowWork(stage, target, source, before, self._conjugates, after, self._scale, blocks)
+        self._steps.append(Pass(rows.launcher(work, shape), target.slot, source.slot, _slot_of(before or response)))
+        self._scale, self._factor, self._conjugates = 1, None, False
+        self._advance(target)
+
+    def _follow(self, after: After) -> None:
+        """Do by passes what the row kernel would have done in registers."""
+        if after.response and after.back:
+            self.multiply(after.response)
+            self.transform(after.back, after._replace(response=None, back=None))
+            return
+        self._conjugates = after.conjugates
+        if after.result is None or (after.result == (self.current.shape, self.current.dtype) and not after.factor):
+            return
+        self.current = self.current.cut(after.result[0])
+        target = self._places_for(*after.result, may_be_in_place=False)[0]
+        if after.power is not None:
+            self._steps.append(
+                Pass(passes.magnitudes(target, self.current, after.power), target.slot, self.current.slot)
+            )
+            self._advance(target)
+            return
+        if after.factor:
+            self.multiply(after.factor)
+        self._convert(target)
+
+    def _places_for(self, shape: Dims, dtype: DType, *, may_be_in_place: bool) -> list[Operand]:
+        """List where a kernel could write data that it makes from the current data, the best first."""
+        places = [self._target, *[self.current] * (may_be_in_place and self.current.slot != INPUT)]
+        places = [place for place in places if (place.shape, place.dtype) == (shape, dtype)]
+        places = [place for place in places if passes.is_addressable(place) and not self._clashes(self.current, place)]
+        return [*places, Operand.packed(self._free_slot(self.current), shape, dtype)]
+
+    def _by_columns(self, stage: Stage) -> bool:
+        if (
+            stage.kind != "c2c"
+            or len(stage.axes) != 1
+            or not self.uses_column_kernel(stage.shape, stage.real, *stage.axes)
+        ):
+            return False
+        if not self._fits(stage) or self._factor:
+            self._convert(next(filter(columns.can_access, self._places(stage))))
+        if columns.can_access(self.current):
+            self._transform_columns(stage)
+            return True
+        return False
+
+    def _by_cufft(self, stage: Stage, load: CompiledCallback | None, store: CompiledCallback | None) -> None:
         # cuFFT destroys the input of a complex-to-real transform.
-        readable = fits and (stage.kind != "c2r" or self.current.slot >= TEMPORARY)
+        readable = self._fits(stage) and (stage.kind != "c2r" or self.current.slot >= TEMPORARY)
         run = next(self._runs(stage, self.current), None) if readable else None
         if run is None or (self._factor and not self._fuse()):
             run = next(run for place in self._places(stage) for run in self._runs(stage, place))
@@ -159,7 +285,7 @@ class Planner:
         target = self._target
         if not target.nbytes:
             self._steps, self._sizes = [], {}
-        elif self.current != target or (self._scale != 1 and not self._fuse()):
+        elif self.current != target or self._conjugates or (self._scale != 1 and not self._fuse()):
             self.current = self.current.cut(target.shape)
             if self._clashes(self.current, target) or not passes.is_addressable(target):
                 self._convert(Operand.packed(self._free_slot(self.current), target.shape, target.dtype))
@@ -217,6 +343,7 @@ class Planner:
     def _clashes(self, source: Operand, target: Operand) -> bool:
         """Return True if `target` overlaps `source` other than element for element."""
         alike = (source.shape, source.dtype, source.steps) == (target.shape, target.dtype, target.steps)
+        alike = alike and not source.offset
         if (source.slot, target.slot) == (INPUT, OUTPUT):
             return self.given.out_overlaps_x and not (alike and self.given.out_starts_at_x)
         return source.slot == target.slot and not alike
@@ -233,9 +360,9 @@ class Planner:
 
     def _convert(self, target: Operand) -> None:
         source, factor = self.current, self._factor
-        action = passes.conversion(target, source, self._real, self._scale, factor)
-        self._steps.append(Pass(action, target.slot, source.slot, factor.slot if factor else None))
-        self._scale, self._factor = 1, None
+        action = passes.conversion(target, source, self._real, self._scale, factor, self._conjugates)
+        self._steps.append(Pass(action, target.slot, source.slot, _slot_of(factor)))
+        self._scale, self._factor, self._conjugates = 1, None, False
         self._advance(target)
 
     def _advance(self, target: Operand) -> None:

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from cudrv.arrays.views import Dims
 from cudrv.fft.dtypes import is_complex, working_precision
-from cudrv.fft.operands import Kind, stage
+from cudrv.fft.operands import After, Kind, stage
 from cudrv.fft.planning._route import Route
 from cudrv.fft.planning.planner import Planner
 
@@ -33,13 +33,20 @@ def build_1d(planner: Planner, kind: Kind, inverse: bool, n: int | None, axis: i
 
 
 def build_nd(
-    planner: Planner, kind: Kind, inverse: bool, s: Sequence[int | None] | None, axes: Dims | None, norm: object
+    planner: Planner,
+    kind: Kind,
+    inverse: bool,
+    s: Sequence[int | None] | None,
+    axes: Dims | None,
+    norm: object,
+    hermitian: bool = False,
 ) -> Route:
+    """With `hermitian`, the complex side of a real transform is conjugated, which turns the direction round."""
     x = planner.current
     along, real = _along(x.shape, kind, s, axes), working_precision(x.dtype)
-    scale = _scale(norm, math.prod(item.length for item in along), inverse)
+    scale = scale_of(norm, math.prod(item.length for item in along), inverse != hermitian)
     if kind == "r2c" and is_complex(x.dtype):
-        raise TypeError(f"rfft takes real values, got {x.dtype}; use fft")
+        raise TypeError(f"{'ihfft' if hermitian else 'rfft'} takes real values, got {x.dtype}")
     if not along and kind != "c2c":
         raise IndexError("a real transform needs at least one axis")
 
@@ -50,9 +57,27 @@ def build_nd(
         stages.append(stage(group_kind, inverse, [item.axis for item in reversed(group)], signal, real))
         shape, dtype = stages[-1].target
     planner.set_result(shape, dtype, real, scale)
+    if hermitian and kind == "c2r":
+        planner.conjugate()
     for each in stages:
-        planner.transform(each)
+        planner.transform(each, After(conjugates=hermitian and kind == "r2c" and each is stages[-1]))
     return planner.finish()
+
+
+def build_hermitian(planner: Planner, kind: Kind, s: Dims | None, axes: Dims | None, norm: object) -> Route:
+    lengths = scipy_axes(planner.current.shape, s, axes)
+    if not lengths:
+        raise ValueError("a real transform needs at least one axis")
+    given = None if s is None else list(lengths.values())
+    return build_nd(planner, kind, kind == "c2r", given, tuple(lengths), norm, hermitian=True)
+
+
+def scipy_axes(shape: Dims, s: Dims | None, axes: Dims | None) -> dict[int, int]:
+    """Return the length for each axis that SciPy's `s` and `axes` name. Unlike NumPy, it lets no axis repeat."""
+    along = _along(shape, "c2c", s, axes)
+    if len(dict(along)) < len(along):
+        raise ValueError(f"all axes must be unique, got {axes}")
+    return dict(along)
 
 
 def _along(shape: Dims, kind: Kind, s: Sequence[int | None] | None, axes: Dims | None) -> list[_Along]:
@@ -71,7 +96,7 @@ def _along(shape: Dims, kind: Kind, s: Sequence[int | None] | None, axes: Dims |
     return along
 
 
-def _scale(norm: object, points: int, inverse: bool) -> float:
+def scale_of(norm: object, points: int, inverse: bool) -> float:
     if norm is not None and not (isinstance(norm, str) and norm in ("backward", "ortho", "forward")):
         raise ValueError(f'norm must be "backward", "ortho" or "forward", got {norm!r}')
     if norm == "ortho":

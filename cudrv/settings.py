@@ -3,10 +3,10 @@
 import dataclasses
 import operator
 import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
+from cudrv.interrupts import new_lock
 from cudrv.sizes import parse_size
 
 
@@ -97,7 +97,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "cache_bytes": _host_size,
 }
 
-_lock = threading.RLock()
+_lock = new_lock()
 _current: Settings | None = None
 _listeners: list[Callable[[Settings], None]] = []
 

@@ -17,6 +17,7 @@ from cudrv.copies.creation import to_device
 from cudrv.copies.endpoints import as_host, in_native_order
 from cudrv.copies.memcpy import memcpy
 from cudrv.interop.imports import import_array
+from cudrv.interrupts import new_lock
 from cudrv.streams._selection import ContextCore, stream_in
 from cudrv.streams.stream import refuse_in_capture
 
@@ -52,7 +53,7 @@ class Tables:
             return table
         if self._stored(key) is None:
             refuse_in_capture(stream_in(self._context, None), "The first use of a table or constant")
-        lock = self._locks.setdefault(key, threading.RLock())
+        lock = self._locks.setdefault(key, new_lock())
         thread = threading.get_ident()
         with Item(self._awaited, thread, key):
             if self._waits_for(thread, key):

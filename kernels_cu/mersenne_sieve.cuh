@@ -11,7 +11,11 @@ struct Multiples {
 };
 
 struct Sieve {
-  unsigned marks[SEGMENT / 32], next_word;
+  unsigned marks[SEGMENT / 32];
+  // Turing's 64 KiB hold the marks of two blocks and not a byte more, so there each warp counts in a register.
+#if __CUDA_ARCH__ != 750
+  unsigned next_word;
+#endif
 
   // Marks all terms from `length` on, those of `pattern` in every word, and `multiples(i)` for each i below `primes`.
   template <class Function> __device__ void mark(unsigned length, unsigned pattern, unsigned primes, Function multiples) {
@@ -27,7 +31,9 @@ struct Sieve {
         marks[word] = own[item] | (word == length / 32 ? ~0u << length % 32 : 0);
       }
     }
+#if __CUDA_ARCH__ != 750
     if (!threadIdx.x) next_word = 0;
+#endif
     __syncthreads();
     // With a whole warp on one prime, each lane keeps one bit of the word.
     for (unsigned index = BY_WORD + threadIdx.x / WARP; index < min(primes, BY_WARP); index += BLOCK / WARP) {
@@ -56,8 +62,19 @@ struct Sieve {
   // Calls `visit` for each unmarked term. A lane takes a new word whenever its own is used up, so none idles.
   template <class Function> __device__ void for_each_survivor(unsigned length, Function visit) {
     unsigned words = (length + 31) / 32, word = 0, left = 0;
+#if __CUDA_ARCH__ == 750
+    // Of each BLOCK words, a warp has the WARP that have its threads' numbers.
+    auto own_word = [](unsigned index) { return index / WARP * BLOCK + threadIdx.x / WARP * WARP + index % WARP; };
+    unsigned taken = 0, lanes_below = (1u << threadIdx.x % WARP) - 1;
+#endif
     while (true) {
+#if __CUDA_ARCH__ == 750
+      for (unsigned idle; own_word(taken) < words && (idle = __ballot_sync(~0u, !left)); taken += __popc(idle)) {
+        if (!left && (word = own_word(taken + __popc(idle & lanes_below))) < words) left = ~marks[word];
+      }
+#else
       while (!left && (word = atomicAdd(&next_word, 1)) < words) left = ~marks[word];
+#endif
       if (!__any_sync(~0u, left)) return;
       if (left) {
         unsigned bit = 31 - __clz(left);

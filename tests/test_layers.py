@@ -11,7 +11,8 @@ import cudrv
 ROOT = Path(cudrv.__file__).parent
 # A package imports only from the rows before its own.
 LAYERS = [
-    "errors sizes text files",
+    "_interrupted_with",
+    "errors sizes text files interrupts",
     "settings",
     "bindings",
     "compiler devices",

@@ -176,7 +176,10 @@ class DeviceArray(ArrayCore):
             return self.context._services.export_capsule(self, stream, max_version, copy)
         if dl_device[0] != CPU or copy is False:
             raise BufferError(f"an array on device {self.context.device.index} cannot be shared with {dl_device}")
-        return self.to_host().__dlpack__(max_version=max_version) if max_version else self.to_host().__dlpack__()
+        # Before 2.1, NumPy makes only unversioned capsules, which DLPack lets a producer give to any consumer.
+        if max_version and np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+            return self.to_host().__dlpack__(max_version=max_version)
+        return self.to_host().__dlpack__()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """Return DLPack's device type for CUDA, and the device's index."""

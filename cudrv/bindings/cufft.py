@@ -5,7 +5,7 @@ import functools
 from ctypes import POINTER, byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any, NamedTuple, NoReturn
 
-from cudrv.bindings import libraries
+from cudrv.bindings import installations, toolkit
 from cudrv.errors import CufftError, UnavailableError
 
 # cuFFT 11 and 12 each lack some of these, but no number has changed its meaning.
@@ -82,17 +82,16 @@ class Request(NamedTuple):
     execution_type: int
 
 
-@functools.cache
 def path() -> str:
     """Load cuFFT and return its path."""
-    return libraries.load("cufft")
+    return toolkit.load(installations.CUFFT)
 
 
 def resolve(library_path: str) -> dict[str, Any]:
     """Load every function of `SYMBOLS` from one library, and set its argument types."""
     library = ctypes.CDLL(library_path)
     if missing := [name for name in SYMBOLS if not hasattr(library, name)]:
-        raise UnavailableError(f"cuFFT ({library_path}) has no {', '.join(missing)}. {libraries.INSTALL}.")
+        raise UnavailableError(f"cuFFT ({library_path}) has no {', '.join(missing)}. {toolkit.advice(newer=True)}")
     functions = {name: getattr(library, name) for name in SYMBOLS}
     for name, function in functions.items():
         function.argtypes, function.restype = SYMBOLS[name], c_int
@@ -145,7 +144,7 @@ def callback_setter(library_path: str) -> Any:
         if function := getattr(library, name, None):
             function.argtypes, function.restype = (c_int, c_char_p, c_char_p, c_size_t, c_int, POINTER(c_void_p)), c_int
             return function
-    raise UnavailableError(f"cuFFT ({library_path}) has no cufftXtSetJITCallback. {libraries.INSTALL}.")
+    raise UnavailableError(f"cuFFT ({library_path}) has no cufftXtSetJITCallback. {toolkit.advice(newer=True)}")
 
 
 def set_callback(handle: int, code: bytes, symbol: str, dtype: str, stores: bool, address: int) -> object:

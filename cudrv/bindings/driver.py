@@ -1,5 +1,6 @@
 """The CUDA driver through `cuda.bindings`. Handles go in and come out as ints."""
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
@@ -13,7 +14,8 @@ DISABLE_TIMING = 2
 LOWEST_ADDRESS = 4096
 NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
-_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _NOT_READY, _DESTROYED = 1, 2, 3, 600, 709
+_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _TOO_OLD, _NOT_READY, _DESTROYED = 1, 2, 3, 35, 600, 709
+_CAPTURE_ACTIVE = 1
 # After one of these, the context is lost.
 _STICKY = frozenset({214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
 _FORKED = (
@@ -29,7 +31,7 @@ _UPDATE = "Update the NVIDIA driver, and reboot if it has just been updated."
 _ADVICE = {
     _NOT_INITIALIZED: f"The NVIDIA driver did not start. {_FORKED}",
     34: "The libcuda that was found is the toolkit's stub. Take its folder off the library path.",
-    35: f"The NVIDIA driver is too old. {_UPDATE}",
+    _TOO_OLD: f"The NVIDIA driver is too old: cudrv needs release 525 or later. {_UPDATE}",
     100: NO_GPU,
     803: f"The NVIDIA driver's library and kernel module do not match. {_UPDATE}",
     804: f"This GPU does not support the forward-compatible driver. {_UPDATE}",
@@ -50,6 +52,9 @@ def _cuda() -> Any:
     try:
         (status,) = cuda.cuInit(0)
     except RuntimeError as error:
+        # A driver from before CUDA 12 lacks the function by which the bindings find the others.
+        if libraries.loaded_path("libcuda.so.1"):
+            raise UnavailableError(_ADVICE[_TOO_OLD]) from error
         raise UnavailableError(
             "The NVIDIA driver (libcuda.so.1) was not found. Install it, or try a program with no GPU under "
             "`python -m cudrv.sim`."
@@ -139,6 +144,18 @@ def function_address(name: str) -> int:
     return int(address)
 
 
+def _call_as_in_cuda_12(name: str, *args: Any) -> None:
+    """Make a checked call with ctypes arguments. cuda.bindings 13 asks for a later form, which old drivers lack."""
+    _cuda()
+    if status := _function(name)(*args):
+        raise_status(name, status)
+
+
+@functools.cache
+def _function(name: str) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int)(function_address(name))
+
+
 def pointer_type() -> type:
     """Return the class `CUdeviceptr`."""
     kind: type = _cuda().CUdeviceptr
@@ -147,8 +164,28 @@ def pointer_type() -> type:
 
 def version() -> tuple[int, int]:
     """Return the newest CUDA version that the driver supports."""
-    number = query("cuDriverGetVersion")
+    return _split_version(query("cuDriverGetVersion"))
+
+
+def installed_version() -> tuple[int, int] | None:
+    """Return `version()` without initialising the driver, or None if there is no usable driver."""
+    try:
+        status, number = libraries.bindings("driver").cuDriverGetVersion()
+    except RuntimeError:
+        return None
+    return None if status else _split_version(number)
+
+
+def _split_version(number: int) -> tuple[int, int]:
     return number // 1000, number % 1000 // 10
+
+
+def compute_capabilities() -> frozenset[tuple[int, int]]:
+    """Return the compute capabilities of the visible GPUs."""
+    return frozenset(
+        (device_attribute(index, "compute_capability_major"), device_attribute(index, "compute_capability_minor"))
+        for index in range(query("cuDeviceGetCount"))
+    )
 
 
 def device_name(index: int) -> str:
@@ -162,7 +199,12 @@ def device_attribute(index: int, name: str) -> int:
     attribute = getattr(_cuda().CUdevice_attribute, prefix + str(name).upper().removeprefix(prefix), None)
     if attribute is None:
         raise ValueError(f"no device attribute is named {name!r}; names are like 'multiprocessor_count'")
-    return query("cuDeviceGetAttribute", attribute, index)
+    try:
+        return query("cuDeviceGetAttribute", attribute, index)
+    except DriverError as error:
+        if error.code != _INVALID_VALUE:
+            raise
+        raise _missing(f"device attribute {name}") from error
 
 
 def function_attribute(function: int, name: str) -> int:
@@ -230,7 +272,9 @@ def module_variable(module: int, symbol: str) -> tuple[int, int]:
 
 
 def elapsed_ms(start: int, end: int) -> float:
-    return float(_results("cuEventElapsedTime", start, end)[0])
+    elapsed = ctypes.c_float()
+    _call_as_in_cuda_12("cuEventElapsedTime", ctypes.byref(elapsed), ctypes.c_void_p(start), ctypes.c_void_p(end))
+    return elapsed.value
 
 
 def free_memory() -> int:
@@ -245,6 +289,15 @@ def create_pool(device: int) -> int:
     properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     properties.location.id = device
     return query("cuMemPoolCreate", properties)
+
+
+def open_pool_to(pool: int, device: int) -> None:
+    """Let kernels on another device read and write a pool's memory."""
+    cuda = _cuda()
+    access = cuda.CUmemAccessDesc()
+    access.location.type, access.location.id = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, device
+    access.flags = cuda.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+    call("cuMemPoolSetAccess", pool, [access], 1)
 
 
 def set_release_threshold(pool: int, nbytes: int) -> None:
@@ -292,9 +345,11 @@ def is_capturing(stream: int) -> bool:
 
 def capture_info(stream: int) -> tuple[int, int] | None:
     """Return the id and graph of a stream's capture: (0, 0) if it is invalidated, and None if there is no capture."""
-    status, number, graph = _results("cuStreamGetCaptureInfo", stream)[:3]
-    if status == _cuda().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE:
-        return int(number), int(graph)
+    status, number, graph = ctypes.c_int(), ctypes.c_uint64(), ctypes.c_uint64()
+    results = map(ctypes.byref, (status, number, graph))
+    _call_as_in_cuda_12("cuStreamGetCaptureInfo", ctypes.c_void_p(stream), *results, None, None)
+    if status.value == _CAPTURE_ACTIVE:
+        return number.value, graph.value
     return (0, 0) if status else None
 
 

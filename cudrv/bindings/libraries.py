@@ -1,40 +1,32 @@
-"""Finding NVIDIA's libraries."""
+"""Importing `cuda.bindings`, and finding which libraries the process has loaded."""
 
 import ctypes
 import functools
 import importlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from cudrv.errors import UnavailableError
 
-INSTALL = "Install cudrv with its cu13 extra (cu12 for a CUDA 12 driver)"
-_TITLES = {
-    "nvrtc": ("NVRTC", "nvidia-cuda-nvrtc"),
-    "cufft": ("cuFFT", "nvidia-cufft"),
-    "nvJitLink": ("nvJitLink", "nvidia-nvjitlink"),
-}
 _LINK_MAP = 2
 
 
 def bindings(name: str) -> Any:
-    """Import the module "driver", "nvrtc" or "nvjitlink" of `cuda.bindings`."""
+    """Import a module of `cuda.bindings`."""
     try:
         return importlib.import_module(f"cuda.bindings.{name}")
     except ImportError as error:
-        raise UnavailableError("cuda.bindings could not be imported. Install the cuda-python package.") from error
+        raise UnavailableError("cuda.bindings could not be imported. Run: pip install cuda-bindings") from error
 
 
-def load(name: str) -> str:
-    """Load a library named in `_TITLES` and return its path. If the process already has a copy, that one is used."""
-    from cuda import pathfinder
+def dotted(version: Sequence[int]) -> str:
+    return ".".join(map(str, version))
 
-    try:
-        return str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
-    except (RuntimeError, OSError) as error:
-        title, package = _TITLES[name]
-        raise UnavailableError(f"{title} could not be loaded. {INSTALL}, which brings {package}.") from error
+
+def c_strings(items: Sequence[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * len(items))(*items)
 
 
 def loaded_path(*sonames: str) -> str:

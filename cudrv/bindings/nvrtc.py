@@ -1,4 +1,4 @@
-"""NVRTC through `cuda.bindings`."""
+"""NVRTC through ctypes. `cuda.bindings` would use whichever copy the process has loaded first."""
 
 import contextlib
 import ctypes
@@ -7,13 +7,15 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
-from cudrv.bindings import interruptible, libraries
-from cudrv.errors import CompileError, UnavailableError
+from cudrv.bindings import installations, interruptible, libraries, toolkit
+from cudrv.errors import CompileError
 
 _compilations = itertools.count()
-_OLDEST = (12, 9)
+_FIRST_TO_PRECOMPILE = (12, 8)
+_FIRST_WITH_CACHE = (12, 9)
 
 
 class Output(NamedTuple):
@@ -26,58 +28,64 @@ class Output(NamedTuple):
     lto_ir: bytes
 
 
-@functools.cache
 def path() -> str:
     """Load NVRTC and return its path."""
-    return libraries.load("nvrtc")
-
-
-@functools.cache
-def _nvrtc() -> Any:
-    path()
-    return libraries.bindings("nvrtc")
+    return toolkit.load(installations.NVRTC)
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(path())
+    library = ctypes.CDLL(path())
+    library.nvrtcGetErrorString.restype = c_char_p
+    return library
 
 
-def _call(name: str, *args: Any) -> list[Any]:
-    try:
-        status, *results = getattr(_nvrtc(), name)(*args)
-    except RuntimeError as error:
-        raise UnavailableError(f"NVRTC ({path()}) has no usable {name}. {libraries.INSTALL}.") from error
-    if status:
-        raise CompileError(f"{name} failed with {status.name}")
-    return list(results)
+def _status_name(status: int) -> str:
+    return str(_library().nvrtcGetErrorString(status).decode())
 
 
-def _read(program: Any, what: str) -> bytes:
-    (size,) = _call(f"nvrtcGet{what}Size", program)
-    buffer = bytearray(size)
-    if size:
+def _call(name: str, *args: Any) -> None:
+    if status := getattr(_library(), name)(*args):
+        raise CompileError(f"{name} failed with {_status_name(status)}")
+
+
+def _read(program: c_void_p, what: str) -> bytes:
+    size = c_size_t()
+    _call(f"nvrtcGet{what}Size", program, byref(size))
+    buffer = ctypes.create_string_buffer(size.value)
+    if size.value:
         _call(f"nvrtcGet{what}", program, buffer)
-    return bytes(buffer)
+    return buffer.raw
 
 
 @functools.cache
 def version() -> tuple[int, int]:
-    major, minor = _call("nvrtcVersion")
-    return major, minor
+    major, minor = c_int(), c_int()
+    _call("nvrtcVersion", byref(major), byref(minor))
+    return major.value, minor.value
 
 
 @functools.cache
 def architectures() -> tuple[int, ...]:
     """Return the compute capabilities that NVRTC can generate machine code for, as 75, 80, ..."""
-    return tuple(_call("nvrtcGetSupportedArchs")[0])
+    count = c_int()
+    _call("nvrtcGetNumSupportedArchs", byref(count))
+    found = (c_int * count.value)()
+    _call("nvrtcGetSupportedArchs", found)
+    return tuple(found)
+
+
+def can_precompile() -> bool:
+    return version() >= _FIRST_TO_PRECOMPILE
 
 
 @functools.cache
 def reserve_precompiled_heap(nbytes: int) -> None:
     """Grow the heap for precompiled headers. That invalidates the existing ones, so it is done only once."""
-    if _call("nvrtcGetPCHHeapSize")[0] < nbytes:
-        _call("nvrtcSetPCHHeapSize", nbytes)
+    size = c_size_t()
+    _call("nvrtcGetPCHHeapSize", byref(size))
+    if size.value < nbytes:
+        _call("nvrtcSetPCHHeapSize", c_size_t(nbytes))
 
 
 def compile(
@@ -89,8 +97,8 @@ def compile(
     seconds: float = math.inf,
 ) -> Output:
     """Compile one program, and look up each name expression's lowered name. After `seconds`, raise TimeoutError."""
-    if version() < _OLDEST:
-        raise UnavailableError(f"NVRTC ({path()}) is older than {_OLDEST[0]}.{_OLDEST[1]}. {libraries.INSTALL}.")
+    if version() < _FIRST_WITH_CACHE:
+        options = [option for option in options if option not in ("--no-cache", "-no-cache")]
     cancelled = ctypes.create_string_buffer(2)
     work = functools.partial(_compile, source, name, options, headers, expressions, cancelled)
     try:
@@ -110,25 +118,29 @@ def _compile(
     expressions: Sequence[str],
     cancelled: "ctypes.Array[ctypes.c_char]",
 ) -> Output:
-    header_names = [os.fsencode(header) for header in headers]
-    (program,) = _call(
-        "nvrtcCreateProgram", source, os.fsencode(name), len(headers), list(headers.values()), header_names
-    )
+    program, names = c_void_p(), libraries.c_strings(list(map(os.fsencode, headers)))
+    texts = libraries.c_strings(list(headers.values()))
+    _call("nvrtcCreateProgram", byref(program), source, os.fsencode(name), len(headers), texts, names)
     try:
         # NVRTC asks its callback, thousands of times a second, whether to stop. C's strlen gives 0 while `cancelled`
-        # is empty and 1 afterwards, and unlike a Python function needs no GIL.
-        _library().nvrtcSetFlowCallback(ctypes.c_void_p(int(program)), _library().strlen, cancelled)
+        # is empty and 1 afterwards, and unlike a Python function needs no GIL. Before 12.8, NVRTC runs to the end.
+        if set_callback := getattr(_library(), "nvrtcSetFlowCallback", None):
+            set_callback(program, _library().strlen, cancelled)
         for expression in expressions:
             _call("nvrtcAddNameExpression", program, expression.encode(errors="replace"))
-        (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), [os.fsencode(option) for option in options])
+        flags = libraries.c_strings(list(map(os.fsencode, options)))
+        status = _library().nvrtcCompileProgram(program, len(options), flags)
         # The log echoes source lines in whatever encoding they have.
         log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
         if status:
-            raise CompileError(f"{name} did not compile:\n{log or status.name}", log)
-        lowered = {
-            text: _call("nvrtcGetLoweredName", program, text.encode(errors="replace"))[0].decode()
-            for text in expressions
-        }
+            raise CompileError(f"{name} did not compile:\n{log or _status_name(status)}", log)
+        lowered = {text: _lowered(program, text) for text in expressions}
         return Output(_read(program, "PTX"), _read(program, "CUBIN"), log, lowered, _read(program, "LTOIR"))
     finally:
-        _call("nvrtcDestroyProgram", program)
+        _call("nvrtcDestroyProgram", byref(program))
+
+
+def _lowered(program: c_void_p, expression: str) -> str:
+    name = c_char_p()
+    _call("nvrtcGetLoweredName", program, expression.encode(errors="replace"), byref(name))
+    return (name.value or b"").decode()

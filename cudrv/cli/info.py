@@ -3,19 +3,18 @@
 import functools
 import importlib.metadata
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import cudrv
-from cudrv.bindings import cufft, driver, libraries, nvrtc
+from cudrv.bindings import cufft, driver, libraries, nvjitlink, nvrtc, toolkit
+from cudrv.bindings.libraries import dotted
 from cudrv.compiler import disk_cache, toolchain
 from cudrv.devices.device import visible_devices
 from cudrv.errors import UnavailableError
 from cudrv.sizes import format_size
 
-
-def _dotted(version: Sequence[int]) -> str:
-    return ".".join(map(str, version))
+_LABEL_WIDTH = 15
 
 
 def _package(name: str) -> str:
@@ -25,21 +24,29 @@ def _package(name: str) -> str:
         raise UnavailableError(f"Install the {name} package.") from None
 
 
+def _toolkit() -> str:
+    chosen, reason, _ = toolkit.choice()
+    lines = [f"{chosen}, because {reason}"]
+    if problems := [*toolkit.machine().misfits(chosen.version[0]), *(f"lacks {part}" for part in chosen.missing)]:
+        lines.append(f"It {' and '.join(problems)}. {toolkit.advice()}")
+    return f"\n{'':<{_LABEL_WIDTH}}".join(lines)
+
+
 def _headers() -> str:
     if folders := toolchain.loaded().header_folders:
         return ", ".join(folders)
-    raise UnavailableError(f"Kernels cannot include CUDA's headers. {libraries.INSTALL}.")
+    raise UnavailableError(f"Kernels cannot include CUDA's headers. {toolkit.advice()}")
 
 
 def _driver() -> str:
-    version = _dotted(driver.version())
+    version = dotted(driver.version())
     return f"CUDA {version}  {libraries.file_at(driver.function_address('cuInit')) or ''}".rstrip()
 
 
 def _device(index: int) -> str:
     device = cudrv.Device(index)
     return (
-        f"{device.name}, compute capability {_dotted(device.compute_capability)}, {format_size(device.total_memory)}, "
+        f"{device.name}, compute capability {dotted(device.compute_capability)}, {format_size(device.total_memory)}, "
         f"{device.attribute('multiprocessor_count')} multiprocessors"
     )
 
@@ -49,7 +56,7 @@ def _show(label: str, describe: Callable[[], str]) -> None:
         text = describe()
     except UnavailableError as error:
         text = f"missing. {error}"
-    print(f"{label:<15}{text}")
+    print(f"{label:<{_LABEL_WIDTH}}{text}")
 
 
 def run() -> int:
@@ -59,8 +66,10 @@ def run() -> int:
     _show("NumPy", lambda: _package("numpy"))
     _show("cuda.bindings", lambda: _package("cuda-bindings"))
     _show("driver", _driver)
-    _show("NVRTC", lambda: f"{_dotted(nvrtc.version())}  {nvrtc.path()}")
-    _show("cuFFT", lambda: f"{_dotted(cufft.version())}  {cufft.path()}")
+    _show("toolkit", _toolkit)
+    _show("NVRTC", lambda: f"{dotted(nvrtc.version())}  {nvrtc.path()}")
+    _show("nvJitLink", lambda: f"{dotted(nvjitlink.version())}  {nvjitlink.path()}")
+    _show("cuFFT", lambda: f"{dotted(cufft.version())}  {cufft.path()}")
     _show("headers", _headers)
     _show("cache", disk_cache.folder)
     _show("devices", lambda: str(visible_devices()))

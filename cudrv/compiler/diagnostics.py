@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cudrv.bindings import toolkit
 from cudrv.bindings.demangle import demangle
-from cudrv.bindings.libraries import INSTALL
 from cudrv.compiler.source import header_kinds
 from cudrv.errors import CompileError
 
@@ -125,7 +125,7 @@ def missing_header(name: str) -> str:
         owner = f" (of the package {package})" if package else ""
         return f"{name}{owner} is missing here: it is a header for host code, and kernels cannot use what it declares."
     if package in ("nvidia-cuda-runtime", "nvidia-cuda-cccl", "nvidia-cuda-crt"):
-        return f"{name} is missing. It comes with the package {package}. {INSTALL}."
+        return f"{name} is missing. It comes with the package {package}. {toolkit.advice()}"
     if package:
         return f"{name} is missing. Install the package {package}, or give the header's folder in include_dirs=."
     return f"{name} is missing. Give the folder of {name} in include_dirs=, or its text in headers=."

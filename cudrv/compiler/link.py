@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from cudrv.bindings import nvjitlink, nvrtc
-from cudrv.bindings.libraries import INSTALL
+from cudrv.bindings import nvjitlink, nvrtc, toolkit
 from cudrv.compiler import diagnostics, options, toolchain
 from cudrv.compiler.binaries import formats
 from cudrv.compiler.request import CompileRequest
@@ -32,7 +31,10 @@ def device_runtime() -> LinkInput:
         for name in ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu"):
             if os.path.isfile(path := os.path.join(os.path.dirname(folder), name, _DEVICE_RUNTIME)):
                 return _DEVICE_RUNTIME, formats.LIBRARY, read_file(path)
-    raise UnavailableError(f"A kernel that calls the CUDA runtime needs {_DEVICE_RUNTIME}. {INSTALL}.")
+    raise UnavailableError(
+        f"A kernel that calls the CUDA runtime needs {_DEVICE_RUNTIME}, which {toolkit.choice().toolkit} lacks. "
+        f"{toolkit.advice(newer=True)}"
+    )
 
 
 def join(request: CompileRequest, arch: str, compiled: Sequence[LinkInput]) -> tuple[bytes, str]:

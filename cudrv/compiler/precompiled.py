@@ -8,13 +8,13 @@ import collections
 import contextlib
 import os
 import re
-import threading
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 from cudrv.bindings import nvrtc
 from cudrv.errors import CompileError
 from cudrv.files import temporary_folder
+from cudrv.interrupts import new_lock
 
 STOP = "#pragma nv_hdrstop\n"
 # CUB needs 300 MiB. Only the pages that are used take memory.
@@ -25,11 +25,13 @@ _QUIET = ("--pch-messages=false", "--diag-suppress=20283")
 _ABOUT_PRECOMPILING = re.compile(r"(?im)^\S.*(?:precompiled header|\bPCH\b|cudrv-headers-)")
 
 _files: collections.OrderedDict[tuple[str, ...], BinaryIO] = collections.OrderedDict()
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def compile(prelude: str, flags: Sequence[str], run: Callable[[Sequence[str]], nvrtc.Output]) -> nvrtc.Output:
     """Return `run(flags)` for a source that starts with `prelude` and `STOP`, with more flags that save time."""
+    if not nvrtc.can_precompile():
+        return run(flags)
     key = (prelude, *flags)
     with _lock:
         if file := _files.get(key):

@@ -1,11 +1,15 @@
 """Which architecture to compile for."""
 
-import os
 from collections.abc import Sequence
 
 from cudrv.bindings import libraries
 from cudrv.compiler import disk_cache, toolchain
 from cudrv.errors import UnavailableError
+
+_ONLY_IN_CUDA_12 = ("50", "52", "53", "60", "61", "62", "70", "72")
+# CUDA 13 calls this one 110, so its drivers need not read PTX for it.
+_RENAMED = 101
+_BLACKWELL = ("100", "103", "110", "120", "121")
 
 
 def for_capability(major: int, minor: int) -> str:
@@ -18,11 +22,14 @@ def for_capability(major: int, minor: int) -> str:
     known = compiler.architectures
     if wanted in known:
         return f"sm_{wanted}"
-    older = [architecture for architecture in known if architecture < wanted]
+    older = [architecture for architecture in known if architecture < wanted and architecture != _RENAMED]
     if not older:
+        from cudrv.bindings import toolkit
+
+        cure = toolkit.advice(major=12) if compiler.version[0] > 12 else "This GPU is too old for cudrv."
         raise UnavailableError(
-            f"NVRTC {'.'.join(map(str, compiler.version))} does not compile for compute capability {major}.{minor}; "
-            f"its oldest is {min(known) / 10}. For older GPUs, install cudrv with its cu12 extra."
+            f"NVRTC {libraries.dotted(compiler.version)} does not compile for compute capability {major}.{minor}; "
+            f"its oldest is {min(known) / 10}. {cure}"
         )
     return f"compute_{max(older)}"
 
@@ -33,8 +40,19 @@ def checked(arch: str) -> str:
     kind, _, number = arch.partition("_") if isinstance(arch, str) else ("", "", "")
     if kind not in ("sm", "compute") or (number[:-1] if number[-1:].islower() else number) not in map(str, known):
         listed = ", ".join(f"sm_{architecture}" for architecture in known)
-        raise ValueError(f"arch must be one of {listed}, or its compute_ form for PTX; got {arch!r}")
+        raise ValueError(f"arch must be one of {listed}, or its compute_ form for PTX; got {arch!r}{_cure(number)}")
     return arch
+
+
+def _cure(number: str) -> str:
+    """Return the end of a message about a real architecture that only another NVRTC knows."""
+    from cudrv.bindings import toolkit
+
+    if number in _ONLY_IN_CUDA_12:
+        return f". Only CUDA 12 has that one, so set {toolkit.VARIABLE}=12."
+    if number.rstrip("af") in _BLACKWELL:
+        return f". That one needs a newer NVRTC. {toolkit.advice(newer=True)}"
+    return ""
 
 
 def among(listed: Sequence[str], own: str | None) -> str:
@@ -60,13 +78,8 @@ def common_capability() -> tuple[int, int] | None:
 
     NVML takes longer than a cache hit, so its answer is kept until the machine or its device files change.
     """
-    try:
-        with open("/proc/sys/kernel/random/boot_id", "rb", 0) as file:
-            machine = [file.read(), os.uname().nodename, *sorted(name for name in os.listdir("/dev") if "nvi" in name)]
-    except OSError:
-        machine = []
-    # Another library may stand in for the driver.
-    name = disk_cache.digest("capability", libraries.loaded_path("libcuda.so.1"), *machine) + disk_cache.PROBE_RESULT
+    machine = toolchain.machine_identity()
+    name = disk_cache.digest("capability", machine or "") + disk_cache.PROBE_RESULT
     if machine and (known := disk_cache.read(name)):
         return known[0], known[1]
     from cudrv.bindings import nvml

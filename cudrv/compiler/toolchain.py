@@ -1,7 +1,7 @@
 """Which compiler and headers this process has.
 
 Finding and loading NVRTC takes far longer than a cache hit. So the answer is kept in the disk cache, and holds
-while the same environment has the same files.
+while the same environment has the same files. If there were several toolkits to choose from, it holds for one machine.
 """
 
 import functools
@@ -15,7 +15,7 @@ from cudrv import text
 from cudrv.bindings import libraries
 from cudrv.compiler import bundled, disk_cache
 
-_SEARCH_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
+_SEARCH_VARIABLES = ("CUDRV_TOOLKIT", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
 _NVRTC_NAMES = ("libnvrtc.so.13", "libnvrtc.so.12")
 _VERSION_HEADERS = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/host_config.h")
 
@@ -32,21 +32,16 @@ def expected() -> Toolchain:
     """What `loaded` would give, if possible without loading anything."""
     if loaded.cache_info().currsize:
         return loaded()
-    # A copy that another library has loaded is the one used.
-    present = libraries.loaded_path(*_NVRTC_NAMES)
-    for known in (_recalled(""), _recalled(present) if present else None):
-        if known and present in ("", known.path):
-            return known
-    return loaded()
+    return _recalled("") or _recalled(_circumstances()) or loaded()
 
 
 @functools.cache
 def loaded() -> Toolchain:
-    from cudrv.bindings import headers, nvrtc
+    from cudrv.bindings import installations, nvrtc, toolkit
 
-    present = libraries.loaded_path(*_NVRTC_NAMES)
+    circumstances, choice = _circumstances(), toolkit.choice()
     path, version = os.path.realpath(nvrtc.path()), nvrtc.version()
-    folders = headers.folders(path, version)
+    folders = choice.toolkit.header_folders
     files = [
         *_listed(os.path.dirname(path), "libnvrtc", "libnvJitLink", "libcudadevrt"),
         *(os.path.join(folder, header) for folder in folders for header in ("", *_VERSION_HEADERS)),
@@ -59,19 +54,38 @@ def loaded() -> Toolchain:
     identity = disk_cache.digest(repr(version), *map(stamp, files))
     toolchain = Toolchain(identity, path, version, nvrtc.architectures(), folders)
     # An installation shows in the time of the folder that it went to.
-    watched = [*files, *site.getsitepackages(), site.getusersitepackages(), "/etc/ld.so.cache", "/usr/local/cuda"]
+    watched = [*files, *site.getsitepackages(), site.getusersitepackages(), "/etc/ld.so.cache", "/usr/local"]
+    watched += [folder for _, folder in installations.library_folders()]
     numbers = bytes(version), bytes(toolchain.architectures)
     probe_result = disk_cache.pack(
         [identity, os.fsencode(path), *numbers, _paths(folders), _paths(watched), _state(watched)]
     )
-    if disk_cache.read(name := _probe_result_name(present)) != probe_result:
+    name = _probe_result_name(circumstances if choice.depends_on_machine else "")
+    if disk_cache.read(name) != probe_result:
         disk_cache.write(name, probe_result)
     return toolchain
 
 
+def machine_identity() -> str | None:
+    """Return text that changes with the driver and the GPUs, without loading anything. None if Linux does not say."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id", "rb", 0) as file:
+            machine = [file.read(), os.uname().nodename, *sorted(name for name in os.listdir("/dev") if "nvi" in name)]
+    except OSError:
+        return None
+    # Another library may stand in for the driver, and the simulator's variable says what it poses as.
+    stand_in = libraries.loaded_path("libcuda.so.1"), os.environ.get("CUDRV_SIM", "")
+    return disk_cache.digest(*stand_in, *machine)
+
+
+def _circumstances() -> str:
+    """Return what a choice among several toolkits depends on, beside the installed files."""
+    return f"{machine_identity() or os.getpid()} {libraries.loaded_path(*_NVRTC_NAMES)}"
+
+
 @functools.cache
-def _recalled(present: str) -> Toolchain | None:
-    if (probe_result := disk_cache.read(_probe_result_name(present))) is None:
+def _recalled(circumstances: str) -> Toolchain | None:
+    if (probe_result := disk_cache.read(_probe_result_name(circumstances))) is None:
         return None
     identity, path, version, architectures, folders, watched, state = disk_cache.unpack(probe_result)
     if _state(disk_cache.unpack(watched)) != state:
@@ -80,9 +94,10 @@ def _recalled(present: str) -> Toolchain | None:
     return Toolchain(identity.decode(), os.fsdecode(path), tuple(version), tuple(architectures), found)
 
 
-def _probe_result_name(present: str) -> str:
+def _probe_result_name(circumstances: str) -> str:
     search = (os.environ.get(variable, "") for variable in _SEARCH_VARIABLES)
-    return disk_cache.digest("toolchain", present, __file__, sys.prefix, sys.version, *search) + disk_cache.PROBE_RESULT
+    name = disk_cache.digest("toolchain", circumstances, __file__, sys.prefix, sys.version, *search)
+    return name + disk_cache.PROBE_RESULT
 
 
 def _listed(folder: str, *prefixes: str) -> list[str]:

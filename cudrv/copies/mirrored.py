@@ -1,7 +1,6 @@
 """Arrays with a host side and a device side."""
 
 import functools
-import threading
 import weakref
 from contextlib import AbstractContextManager
 from typing import cast
@@ -19,6 +18,7 @@ from cudrv.copies.endpoints import Endpoint, HostArray, as_host, in_native_order
 from cudrv.copies.mirror_edits import Edit
 from cudrv.errors import OutOfMemoryError
 from cudrv.interop.operands import Location, Mirror, Operands, locks, on_device
+from cudrv.interrupts import new_lock
 from cudrv.memory._host_memory import await_host
 from cudrv.streams._selection import StreamCore, resolve_context, resolve_stream, stream_in
 from cudrv.streams.stream import refuse_in_capture
@@ -47,7 +47,7 @@ class Mirrored(Mirror):
         self._device = None
         self._location = "host"
         # Held from refreshing a side until its use is queued and `_location` is updated, so that no write is lost.
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._edits: dict[Edit, None] = {}
         self._open_accesses = {}
         # The owner of the views that `device` has given out. While it lives, the device side must not change.

@@ -58,6 +58,7 @@ class Device:
 
         Raises:
             ValueError: No attribute has that name.
+            UnavailableError: The attribute is newer than the driver.
         """
         return driver.device_attribute(self.handle, name)
 

@@ -28,7 +28,7 @@ cdef struct ArrayInfo:
 cdef class ArrayLibrary:
     cdef Exchange* exchange
     cdef object table
-    cdef object current_stream
+    cdef object current_stream, export
     cdef readonly bint lazy
     cdef readonly bint immutable
     # Its DLPack export rounds strides to whole elements.
@@ -128,13 +128,18 @@ cdef inline bint read_metadata_by_table(ArrayLibrary library, PyObject* value, A
     return read_tensor(library, value, &tensor, info)
 
 
+cdef inline void* ask_for_stream(ArrayLibrary library, int device) except? NULL:
+    stream = library.current_stream(device)
+    return <void*><uintptr_t>(stream if type(stream) is int else stream.ptr)
+
+
 cdef inline uintptr_t current_handle(ArrayLibrary library, ContextCore context) except 1:
     """Return the library's current stream, or 0 for any default stream: the legacy one synchronises with them all."""
     cdef void* handle = NULL
     if library.exchange != NULL:
         library.exchange.current_stream(CUDA, context.index, &handle)
     else:
-        handle = <void*><uintptr_t>library.current_stream(context.index).ptr
+        handle = ask_for_stream(library, context.index)
     return 0 if <uintptr_t>handle <= PER_THREAD else <uintptr_t>handle
 
 

@@ -27,7 +27,10 @@ class ArrayLibrary:
         note_changes: Callable[[tuple[Any, ...]], object] | None = None,
         find_fields: Callable[[Any], object] | None = None,
         find_pooled: Callable[[ContextCore, int], StreamCore | None] | None = None,
+        export: Callable[[Any], object] | None = None,
     ) -> None: ...
+    @property
+    def can_take(self) -> bool: ...
     @property
     def has_table(self) -> bool: ...
     @property

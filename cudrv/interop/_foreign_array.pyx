@@ -3,12 +3,15 @@
 cimport cython
 from cpython.object cimport Py_TYPE
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t
 
 from cudrv.interop._dlpack cimport COMPLEX_CODE, CUDA_MANAGED, MAJOR, Legacy, Versioned, dtype_info_for, take_versioned
 from cudrv.ordering._access_log cimport ForeignStream
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport hosts_context, resolve_context
 from cudrv.streams._torch_watch cimport watch
+
+from cudrv.interop._dlpack import take_capsule
 
 cdef enum:
     MOST_TYPES = 256
@@ -21,6 +24,7 @@ cdef ArrayLibrary last_library = None
 # The references that keep the contents of `last_type_seen` alive.
 cdef object last_table_type = None
 cdef ArrayLibrary last_table_library = None
+cdef ArrayLibrary watched_library = None
 
 
 def install_classifier(function):
@@ -54,7 +58,10 @@ cdef class ArrayLibrary:
 
     Args:
         table: The capsule of its DLPack exchange table, if it has one.
-        current_stream: Without a table, a function from a device index to an object whose `ptr` is the stream.
+        current_stream: Without a table, a function from a device index to the stream's handle, or to an object whose
+            `ptr` is that.
+        export: Without a table, a function from an array to an unversioned capsule, which synchronises no stream. By
+            default that is `__dlpack__`.
         lazy: Its arrays may be lazily conjugated or negated, and have `is_conj` and `is_neg`.
         immutable: Its arrays must not be written.
         rounds_strides: Its arrays have `strides` in bytes and `flags`, which must be trusted over DLPack.
@@ -66,7 +73,9 @@ cdef class ArrayLibrary:
     """
 
     def __cinit__(self, table=None, current_stream=None, bint lazy=False, bint immutable=False,
-                  bint rounds_strides=False, storage_of=None, note_changes=None, find_fields=None, find_pooled=None):
+                  bint rounds_strides=False, storage_of=None, note_changes=None, find_fields=None, find_pooled=None,
+                  export=None):
+        self.export = export
         self.rounds_strides, self.storage_of, self.note_changes = rounds_strides, storage_of, note_changes
         self.find_fields, self.find_pooled, self.pooled = find_fields, find_pooled, {}
         self.table, self.current_stream, self.lazy, self.immutable = table, current_stream, lazy, immutable
@@ -86,12 +95,19 @@ cdef class ArrayLibrary:
 
     def share_captures(self):
         """Make calls that name no stream join this library's graph captures."""
-        if self.exchange != NULL:
-            watch.current_stream = self.exchange.current_stream
+        global watched_library
+        watched_library = self
+        watch.current_stream = ask_watched_library if self.exchange == NULL else self.exchange.current_stream
+
+    @property
+    def can_take(self):
+        return self.exchange != NULL or self.export is not None
 
     def take(self, value):
-        """Export `value` through the exchange table, which does not synchronise any stream."""
+        """Export `value` through the exchange table or `export`, which do not synchronise any stream."""
         cdef Versioned* managed
+        if self.exchange == NULL:
+            return take_capsule(self.export(value))
         self.exchange.take(<PyObject*>value, &managed)
         return take_versioned(managed)
 
@@ -109,7 +125,7 @@ cdef class ArrayLibrary:
             return False
         cdef Legacy* managed
         try:
-            capsule = value.__dlpack__(stream=-1)
+            capsule = value.__dlpack__(stream=-1) if self.export is None else self.export(value)
             managed = <Legacy*>PyCapsule_GetPointer(capsule, "dltensor")
         except Exception:
             return False
@@ -178,6 +194,12 @@ cdef class ArrayLibrary:
             foreign.library, foreign.context = self, context
             self.foreign_streams[context, writes] = foreign
         return foreign
+
+
+cdef int ask_watched_library(int32_t device_type, int32_t device, void** stream) except -1:
+    """Do what an exchange table's `current_stream` does, for a library that has none."""
+    stream[0] = ask_for_stream(watched_library, device)
+    return 0
 
 
 cdef int remember_last_type(object kind, ArrayLibrary library) except -1:

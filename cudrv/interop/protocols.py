@@ -81,7 +81,7 @@ class ForeignArray(NamedTuple):
 def read_device(value: Any, stream: StreamCore | None) -> ForeignArray | None:
     """Describe a device array, or return None if `value` is not on a GPU. `stream` is the likely stream of its use."""
     library = library_of(value)
-    if library is not None and library.has_table:
+    if library is not None and library.can_take:
         managed_tensor = library.take(value)
         if managed_tensor.device[0] not in (CUDA, CUDA_MANAGED):
             return None
@@ -103,7 +103,7 @@ def read_device(value: Any, stream: StreamCore | None) -> ForeignArray | None:
         # DLPack does not say where the producer will queue its later work. CUDA's default stream is the likeliest.
         return ForeignArray(memory, context, ready, None if memory.readonly else context.default_stream)
     try:
-        managed_tensor = _take(value.detach() if library.lazy else value, stream=-1)
+        managed_tensor = _take(value, stream=-1)
     except (BufferError, ValueError):
         # DLPack has no structured dtypes, but the CUDA Array Interface does.
         if not hasattr(type(value), "__cuda_array_interface__"):
@@ -204,10 +204,10 @@ def _require_known(memory: Memory) -> driver.Pointer | None:
 def read_host(value: Any) -> np.ndarray[Any, Any] | None:
     """Return a NumPy view of another library's host array, or None if `value` is not one."""
     library = library_of(value)
-    if library is not None and library.has_table:
+    if library is not None and library.can_take:
         managed_tensor = library.take(value)
     elif library is not None and speaks_dlpack(type(value)) and value.__dlpack_device__()[0] in (CPU, CUDA_HOST):
-        managed_tensor = _take(value.detach() if library.lazy else value)
+        managed_tensor = _take(value)
     else:
         return None
     if managed_tensor.device[0] not in (CPU, CUDA_HOST):

@@ -1,21 +1,22 @@
 """A binary as loaded into one context."""
 
 import functools
-import threading
 
 import numpy as np
 
 from cudrv.bindings import driver
+from cudrv.bindings._driver_table import CurrentContext
 from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary
 from cudrv.compiler.types import symbols
-from cudrv.errors import DriverError
+from cudrv.errors import DriverError, UnavailableError
+from cudrv.interrupts import new_lock
 from cudrv.kernels.variable_values import Change, applied, change_of
 from cudrv.memory._regions import Region, publish
 from cudrv.ordering._access_log import AccessLog
 from cudrv.ordering._capturing import refuse_beside_capture
 from cudrv.streams._selection import ContextCore
 
-_NO_BINARY_FOR_GPU = 209
+_NO_BINARY_FOR_GPU, _INVALID_PTX, _UNSUPPORTED_PTX_VERSION = 209, 218, 222
 _LARGE_VARIABLE = 1 << 20
 _MATHS_TABLE = "__cudart_"
 
@@ -25,24 +26,18 @@ class LoadedModule:
 
     def __init__(self, context: ContextCore, binary: Binary, name: str) -> None:
         self.accesses = AccessLog()
-        self.context, self.binary = context, binary
+        self.context, self.binary, self._name = context, binary, name
         self._regions: dict[str, Region] = {}
         # The bytes with which each variable that may have changed was loaded. None stands for zeros.
         self._initial: dict[str, bytes | None] = {}
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         """Guards changes to its functions' attributes."""
         # Loading waits for the whole device, so the queued releases cost nothing more now.
         context._release_queue.prepare_to_stall()
         context._release_queue.drain()
         context._raw.prints |= b"vprintf" in binary.image or binary.image.startswith(FATBIN_MAGIC)
         with context._release_queue.relaxed_capture():
-            try:
-                handle = driver.query("cuModuleLoadData", binary.image)
-            except DriverError as error:
-                if error.code != _NO_BINARY_FOR_GPU:
-                    raise
-                detail = "{} has no code for compute capability {}.{}".format(name, *context.device.compute_capability)
-                raise DriverError(error.call, error.name, error.code, detail) from None
+            handle = _load(binary.image, name, context.device.compute_capability)
             self._owned = context._release_queue.own(
                 handle, functools.partial(driver.call, "cuModuleUnload"), self.accesses
             )
@@ -59,7 +54,29 @@ class LoadedModule:
     def kernels(self) -> list[str]:
         """Return the symbols of the module's kernels."""
         with self.context._release_queue.relaxed_capture():
-            return driver.module_kernels(self._owned.handle)
+            try:
+                return driver.module_kernels(self._owned.handle)
+            except UnavailableError as error:
+                raise self._unreadable() from error
+
+    def parameter_sizes(self, symbol: str) -> list[int]:
+        """Return the size in bytes of each of a kernel's parameters."""
+        function = self.function(symbol)
+        try:
+            with CurrentContext(self.context._raw):
+                return driver.parameter_sizes(function)
+        except UnavailableError as error:
+            from cudrv.compiler.binaries import parameter_sizes
+
+            if (sizes := parameter_sizes.of_kernel(self.binary.image, symbol)) is None:
+                raise self._unreadable() from error
+            return sizes
+
+    def _unreadable(self) -> UnavailableError:
+        return UnavailableError(
+            f"{self._name} is a compressed fatbin, whose kernels only a driver from release 550 on can describe. "
+            "Build it with nvcc's --no-compress, or update the driver."
+        )
 
     def variable(self, symbol: str) -> tuple[int, int]:
         """Return the address and the size in bytes of a variable that the caller may write."""
@@ -115,3 +132,34 @@ class LoadedModule:
         with self.context._release_queue.relaxed_capture():
             driver.call("cuMemcpyAsync", target, source, nbytes, stream.handle)
             driver.call("cuStreamSynchronize", stream.handle)
+
+
+def _load(image: bytes, name: str, capability: tuple[int, int]) -> int:
+    try:
+        return driver.query("cuModuleLoadData", image)
+    except DriverError as error:
+        if error.code == _NO_BINARY_FOR_GPU:
+            detail = "{} has no code for compute capability {}.{}".format(name, *capability)
+            raise DriverError(error.call, error.name, error.code, detail) from None
+        if error.code != _UNSUPPORTED_PTX_VERSION:
+            raise
+        return _load_newer_ptx(image, name, capability, error)
+
+
+def _load_newer_ptx(image: bytes, name: str, capability: tuple[int, int], refusal: DriverError) -> int:
+    """Load PTX whose version the driver has refused.
+
+    A compiler labels all PTX with its own version, and most uses nothing that an older driver lacks. For the rest,
+    nvJitLink may be new enough to make machine code.
+    """
+    from cudrv.compiler import newer_ptx
+
+    if not image.startswith(FATBIN_MAGIC):
+        try:
+            return driver.query("cuModuleLoadData", newer_ptx.relabelled(image))
+        except DriverError as error:
+            if error.code not in (_INVALID_PTX, _UNSUPPORTED_PTX_VERSION):
+                raise
+        if cubin := newer_ptx.assembled(image, name, capability):
+            return driver.query("cuModuleLoadData", cubin)
+    raise DriverError(refusal.call, refusal.name, refusal.code, newer_ptx.explain(image, name, capability)) from None

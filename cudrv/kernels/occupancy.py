@@ -37,6 +37,7 @@ class KernelOccupancy:
 
     def __init__(self, image: LoadedModule, symbol: str, display_name: str) -> None:
         self.image, self.display_name = image, display_name
+        self._symbol = symbol
         self.handle = image.function(symbol)
         self._context = image.context._raw
         self._device: Device = image.context.device
@@ -50,8 +51,7 @@ class KernelOccupancy:
             return driver.function_attribute(self.handle, name)
 
     def parameter_sizes(self) -> list[int]:
-        with CurrentContext(self._context):
-            return driver.parameter_sizes(self.handle)
+        return self.image.parameter_sizes(self._symbol)
 
     def attributes(self) -> Attributes:
         size, static = self.fit(0), self._get("shared_size_bytes")

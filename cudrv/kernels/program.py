@@ -1,7 +1,6 @@
 """`Program`: the binaries and loaded modules that a `Module` and its kernels share."""
 
 import os
-import threading
 from collections.abc import Sequence
 
 from cudrv.bindings import driver
@@ -12,6 +11,7 @@ from cudrv.compiler.request import CompileRequest, Wanted
 from cudrv.compiler.types import symbols
 from cudrv.devices.device import Device, thread_device
 from cudrv.errors import CompileError, UnavailableError
+from cudrv.interrupts import new_lock
 from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.variable_values import Change
 from cudrv.streams._selection import ContextCore, resolve_context, selected_context
@@ -39,7 +39,7 @@ class Program:
         self.starting_values: dict[str, Change] = {}
         """What a pickle has set variables to, by their symbols."""
         self._images: dict[ContextCore, tuple[LoadedModule, dict[str, str]]] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     @classmethod
     def compiled(cls, request: CompileRequest, arch: str | None) -> "Program":
@@ -145,9 +145,11 @@ def _by_stable_symbol(binary: Binary) -> dict[str, str]:
 def _check_driver() -> None:
     supported, compiler = driver.version()[0], toolchain.expected().version[0]
     if compiler > supported:
+        from cudrv.bindings import toolkit
+
         raise UnavailableError(
-            f"The driver supports CUDA {supported}, and cannot load what NVRTC {compiler} compiles. Update it, or "
-            "install cudrv with its cu12 extra."
+            f"The driver supports CUDA {supported}, and cannot load what NVRTC {compiler} compiles. "
+            f"{toolkit.advice(major=supported)}"
         )
 
 

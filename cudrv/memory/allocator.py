@@ -59,8 +59,9 @@ class Allocator:
         self._reclaimers = Reclaimers()
         self._mode = _Mode()
         self._pool = PoolSource(device, release_queue)
-        # A pool belongs to the device, and would outlive a borrowed context.
-        self._default_source: Source = self._pool if primary else PlainSource()
+        # A pool belongs to the device, and would outlive a borrowed context. Some devices, such as vGPUs, have none.
+        uses_pool = primary and device.attribute("memory_pools_supported")
+        self._default_source: Source = self._pool if uses_pool else PlainSource()
         self._cache = BlockCache(release_queue, self._default_source, self._refill)
         self._lists = self._cache.lists
         self._pinned = PinnedPool(release_queue, self._reclaimers)

@@ -2,13 +2,14 @@
 
 import collections
 import enum
-import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from cudrv.interrupts import new_lock
+
 _Result = TypeVar("_Result")
 
-reclaiming = threading.RLock()
+reclaiming = new_lock()
 """Held while memory is given back, so that no thread sees an empty cache whose bytes another still counts.
 
 One lock serves every pool and device. A garbage collection can run any finalizer inside it, and with two locks two such

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from cudrv.bindings import driver
 from cudrv.devices.device import Device
-from cudrv.errors import UnavailableError
+from cudrv.errors import DriverError
 from cudrv.memory._driver_pool import Recycler
 from cudrv.memory.reclaimers import reclaiming
 from cudrv.ordering._timeline import Timeline
@@ -14,6 +14,9 @@ from cudrv.ordering.release_queue import ReleaseQueue
 # The alignment that the driver gives, and that cuFFT needs for a work area.
 _ALIGNMENT = 256
 _PORTABLE_AND_MAPPED = 1 | 2
+# The peer is unavailable, invalid, unsupported or one too many, or the driver does not permit or support it. None of
+# these keeps the pool from serving its own device.
+_PEER_REFUSALS = (46, 101, 217, 711, 800, 801)
 
 
 class Source(Protocol):
@@ -41,19 +44,25 @@ class PoolSource:
             return self.pool, self._stream
         with reclaiming:
             if self.pool is None:
-                device = self._device
-                if not device.attribute("memory_pools_supported"):
-                    raise UnavailableError(
-                        f"device {device.index} ({device.name}) has no stream-ordered memory pools; "
-                        'use cudrv.configure(allocator="arena")'
-                    )
-                self.pool = driver.create_pool(device.handle)
+                self.pool = driver.create_pool(self._device.handle)
             if self._stream is None:
                 # Left at 0, the pool would unmap its spare memory at every synchronisation.
                 driver.set_release_threshold(self.pool, 2**64 - 1)
+                self._open_to_peers(self.pool)
                 self.recycler = Recycler(self.pool, self._device.total_memory)
                 self._stream = self._release_queue.new_timeline()
             return self.pool, self._stream
+
+    def _open_to_peers(self, pool: int) -> None:
+        """Let the devices that can reach this one use the pool. Enabling peer access covers only `cuMemAlloc`."""
+        own = self._device.handle
+        for peer in range(driver.query("cuDeviceGetCount")):
+            if peer != own and driver.query("cuDeviceCanAccessPeer", peer, own):
+                try:
+                    driver.open_pool_to(pool, peer)
+                except DriverError as error:
+                    if error.code not in _PEER_REFUSALS:
+                        raise
 
     def allocate(self, nbytes: int) -> int:
         pool, stream = self._open()

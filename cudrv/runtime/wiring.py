@@ -5,21 +5,23 @@ Everywhere else, a package imports and calls only those below it, and importing 
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 
-from cudrv import settings
+from cudrv import interrupts, settings
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.bindings import driver
+from cudrv.bindings import _driver_table, _guards, driver
 from cudrv.compiler import disk_cache
 from cudrv.copies import strided
 from cudrv.copies.memcpy import memcpy, memcpy_async
 from cudrv.copies.staging import Stager
+from cudrv.graphs._graph import GraphCore
 from cudrv.interop import _foreign_array, exports, stream_access
 from cudrv.interop.libraries import caches, classify, torch
 from cudrv.memory import forked_copies
 from cudrv.memory.reclaimers import Stage
 from cudrv.runtime import pickles
-from cudrv.streams import _selection, faults, fork
+from cudrv.streams import _lease, _selection, faults, fork
 from cudrv.streams.context import Context, open_context
 from cudrv.tables import Tables
 
@@ -55,6 +57,11 @@ class _Services:
 
 def install(on_new_context: Callable[[], None]) -> None:
     """Join the packages. `import cudrv` calls this once; it loads no library and starts no driver."""
+    # A free-threaded Python turns the GIL on for cudrv's compiled modules, unless it has been told not to.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        raise ImportError("cudrv needs the GIL. Run Python without PYTHON_GIL=0 and -X gil=0.")
+    interrupts.protect(_guards.Item, _guards.Guards, _driver_table.CurrentContext)
+    interrupts.protect(_selection.ContextCore, _selection.StreamCore, _lease.Lease, GraphCore)
     _selection.install_services(_Services(on_new_context))
     _foreign_array.install_classifier(classify.classify_type)
     torch.watch_for_captures()

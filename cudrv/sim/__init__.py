@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from cudrv.sim import loader
 from cudrv.sim.failure import Failure
+from cudrv.sim.model import Model
 
 if TYPE_CHECKING:
     from cudrv.sim.dispatch import Dispatcher
@@ -30,18 +31,31 @@ __all__ = [
 ]
 
 
-def install(devices: int = 1, memory: int | str = loader.DEFAULT_MEMORY) -> None:
+def install(
+    devices: int = 1,
+    memory: int | str = loader.DEFAULT_MEMORY,
+    *,
+    gpu: str = "h100",
+    driver: int | None = None,
+    pools: bool = True,
+    peer_access: bool = False,
+) -> None:
     """Give this process simulated GPUs. Child processes do not inherit them.
 
     Args:
         devices: The number of GPUs.
         memory: The memory of each, in bytes or as a size such as `"2GiB"`.
+        gpu: The card whose architecture and limits they have: "v100", "t4", "a100", "h100", "b200" or "rtx5090".
+        driver: A release of the driver, such as 525. It lacks the functions and refuses the PTX that came later.
+        pools: False for cards with no memory pools.
+        peer_access: True for cards that can reach each other's memory.
 
     Raises:
-        ValueError: `devices` or `memory` is not positive.
+        ValueError: `devices` or `memory` is not positive, or the simulator has no such `gpu` or `driver`.
         RuntimeError: NVIDIA's driver or cuFFT is already loaded.
     """
-    loader.install(loader.check_devices(devices), loader.parse_size(memory))
+    model = Model(gpu, driver, bool(pools), bool(peer_access)).checked()
+    loader.install(loader.check_devices(devices), loader.parse_size(memory), model)
 
 
 def installed() -> bool:

@@ -6,12 +6,13 @@ from argparse import ArgumentParser
 from typing import NoReturn
 
 from cudrv.sim import loader
+from cudrv.sim.model import CARDS, DRIVERS, Model
 
 
 def main(arguments: list[str]) -> NoReturn:
     parser = ArgumentParser(
         prog="python -m cudrv.sim",
-        usage="%(prog)s [--devices N] [--memory SIZE] (script.py | -m module | -c code) [args]",
+        usage="%(prog)s [options] (script.py | -m module | -c code) [args]",
         description="Run a Python program on simulated GPUs. It exits with 1 if a race or a fault was reported.",
         allow_abbrev=False,
     )
@@ -19,6 +20,10 @@ def main(arguments: list[str]) -> NoReturn:
     parser.add_argument(
         "--memory", default=loader.DEFAULT_MEMORY, metavar="SIZE", help="of each (default: %(default)s)"
     )
+    parser.add_argument("--gpu", choices=CARDS, default="h100", help="the card to pose as (default: %(default)s)")
+    parser.add_argument("--driver", type=int, choices=DRIVERS, help="the driver's release to pose as")
+    parser.add_argument("--no-pools", action="store_true", help="have no memory pools, as a vGPU")
+    parser.add_argument("--peer-access", action="store_true", help="let the GPUs reach each other's memory")
     own = _count_own(arguments)
     options, program = parser.parse_args(arguments[:own]), arguments[own:]
     if not program:
@@ -27,15 +32,16 @@ def main(arguments: list[str]) -> NoReturn:
         devices, memory = loader.check_devices(options.devices), loader.parse_size(options.memory)
     except ValueError as error:
         parser.error(str(error))
+    model = Model(options.gpu, options.driver, not options.no_pools, options.peer_access)
     # A fresh interpreter runs the program exactly as `python` would, and has not yet loaded a real driver.
-    os.execve(sys.executable, [sys.executable, *program], loader.environment(devices, memory, os.environ))
+    os.execve(sys.executable, [sys.executable, *program], loader.environment(devices, memory, model, os.environ))
 
 
 def _count_own(arguments: list[str]) -> int:
     """How many leading arguments are ours. Later ones are the program's, even if they look the same."""
     count = 0
     while count < len(arguments) and (arguments[count].startswith("--") or arguments[count] == "-h"):
-        count += 2 if arguments[count] in ("--devices", "--memory") else 1
+        count += 2 if arguments[count] in ("--devices", "--memory", "--gpu", "--driver") else 1
     return count
 
 

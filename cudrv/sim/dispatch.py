@@ -164,7 +164,9 @@ class Dispatcher:
         if flags == _PER_THREAD_DEFAULT_STREAM:
             raise NotModelledError("the per-thread stream as the default stream")
         name = load_text(symbol)
-        if name not in ENTRIES and not (name.startswith("cu") and hasattr(driver, name)):
+        is_known = name in ENTRIES or (name.startswith("cu") and hasattr(driver, name))
+        # cuda.bindings asks for each function at the version that brought it.
+        if not is_known or not self.machine.model.has_function(version):
             store("Q", out, 0)
             store_if_wanted("i", found, _SYMBOL_NOT_FOUND)
             return

@@ -11,6 +11,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudrv.sim.model import Model
+
 if TYPE_CHECKING:
     from cudrv.sim.dispatch import Dispatcher
 
@@ -42,14 +44,16 @@ def check_devices(devices: int) -> int:
     return devices
 
 
-def install(devices: int, memory: int) -> Dispatcher:
+def install(devices: int, memory: int, model: Model) -> Dispatcher:
     global _dispatcher
     with _lock:
         dispatcher = current()
         if dispatcher is None:
-            dispatcher = _dispatcher = _attach(devices, memory)
+            dispatcher = _dispatcher = _attach(devices, memory, model)
         with dispatcher.lock:
-            dispatcher.machine.configure(devices, memory)
+            dispatcher.machine.configure(devices, memory, model)
+        # Libraries that keep what they have learnt of the machine can tell from this that it has changed.
+        os.environ[_VARIABLE] = _describe(devices, memory, model)
         return dispatcher
 
 
@@ -58,27 +62,32 @@ def current() -> Dispatcher | None:
     global _dispatcher
     with _lock:
         if _dispatcher is None and _VARIABLE in os.environ and _is_stand_in(_loaded("libcuda.so.1")):
-            devices, memory = os.environ[_VARIABLE].split(",")
-            _dispatcher = _attach(int(devices), int(memory))
+            devices, memory, model = os.environ[_VARIABLE].split(",", 2)
+            _dispatcher = _attach(int(devices), int(memory), Model.from_text(model))
             ctypes.CDLL(str(_library("libcuda"))).cudrv_sim_guard_exit()
         return _dispatcher
 
 
-def environment(devices: int, memory: int, base: Mapping[str, str]) -> dict[str, str]:
+def environment(devices: int, memory: int, model: Model, base: Mapping[str, str]) -> dict[str, str]:
     """`base`, changed so that a process and its descendants find the simulator in place of any real driver."""
     paths = [_library(name) for name in _LIBRARIES]
     changes = {"LD_PRELOAD": ":".join(map(str, paths))}
     if " " in changes["LD_PRELOAD"]:  # it splits at spaces, which the search path does not
         changes = {"LD_PRELOAD": ":".join(path.name for path in paths), "LD_LIBRARY_PATH": str(paths[0].parent)}
     joined = {name: f"{value}:{base[name]}" if base.get(name) else value for name, value in changes.items()}
-    return {**base, **joined, _VARIABLE: f"{devices},{memory}"}
+    return {**base, **joined, _VARIABLE: _describe(devices, memory, model)}
 
 
-def _attach(devices: int, memory: int) -> Dispatcher:
+def _describe(devices: int, memory: int, model: Model) -> str:
+    return f"{devices},{memory},{model.to_text()}"
+
+
+def _attach(devices: int, memory: int, model: Model) -> Dispatcher:
     from cudrv.sim.dispatch import Dispatcher
     from cudrv.sim.machine import Machine
 
-    for soname in ("libcuda.so.1", "libcufft.so.12", "libcufft.so.11"):
+    # CUDA 12's cuFFT has another soname, so it can stay loaded beside the stand-in, as PyTorch needs it to.
+    for soname in ("libcuda.so.1", "libcufft.so.12"):
         library = _loaded(soname)
         if library is not None and not _is_stand_in(library):
             raise RuntimeError(
@@ -87,7 +96,7 @@ def _attach(devices: int, memory: int) -> Dispatcher:
             )
     libcuda, *others = (ctypes.PyDLL(str(_library(name))) for name in _LIBRARIES)
     unread = ctypes.c_int.in_dll(libcuda, "cudrv_sim_unread_reports")
-    dispatcher = Dispatcher(Machine(devices, memory, lambda count: setattr(unread, "value", count)), libcuda)
+    dispatcher = Dispatcher(Machine(devices, memory, model, lambda count: setattr(unread, "value", count)), libcuda)
     for library in (libcuda, *others):
         ctypes.c_void_p.in_dll(library, "cudrv_sim_serve").value = id(dispatcher.callback)
     return dispatcher

@@ -12,6 +12,7 @@ from typing import TypeVar
 from cudrv.sim.capture import Capture, check_legacy
 from cudrv.sim.footprint import Footprint
 from cudrv.sim.memory import AddressSpace, Allocation, HostCopy, Kind
+from cudrv.sim.model import Model
 from cudrv.sim.ordering import Access, Clock, Frontier, Stamp, Timeline, Use
 from cudrv.sim.status import CallError, FaultError, Status, require
 
@@ -71,6 +72,8 @@ class Context:
         self.alive = True
         self.lives = 0
         self.legacy = Stream(f"the legacy stream of device {device.index}", self, blocking=True)
+        self.peers: set[Context] = set()
+        """The contexts whose `cuMemAlloc` memory this one's kernels may use."""
         self.per_thread: dict[int, Stream] = {}
         self.all_work, self.blocking_work = Frontier(), Frontier()
         # What cuCtxWaitEvent has put before all later work.
@@ -78,6 +81,13 @@ class Context:
         self.fault: int | None = None
         self.fault_text = ""
         self.fault_seen = False
+
+    def reaches(self, allocation: Allocation) -> bool:
+        """Return True if this context's kernels may use an allocation."""
+        if allocation.device == self.device.index or allocation.kind is Kind.PINNED:
+            return True
+        # A pool keeps its own list of devices, and ignores `cuCtxEnablePeerAccess`.
+        return allocation.owner in self.peers or self.device.index in getattr(allocation.owner, "open_to", ())
 
     def check(self) -> None:
         require(self.alive, Status.CONTEXT_IS_DESTROYED)
@@ -102,7 +112,8 @@ class Operation:
 
 
 class Machine:
-    def __init__(self, devices: int, memory: int, on_reports: Callable[[int], None]) -> None:
+    def __init__(self, devices: int, memory: int, model: Model, on_reports: Callable[[int], None]) -> None:
+        self.model = model
         self.devices = [Device(index, memory) for index in range(devices)]
         self.memory = AddressSpace()
         self.clock = Clock()
@@ -121,13 +132,14 @@ class Machine:
         self._reports: list[str] = []
         self._on_reports = on_reports
 
-    def configure(self, devices: int, memory: int) -> None:
-        if [device.total for device in self.devices] == [memory] * devices:
+    def configure(self, devices: int, memory: int, model: Model) -> None:
+        if [device.total for device in self.devices] == [memory] * devices and model == self.model:
             return
         if self.initialized:
             raise RuntimeError(
                 f"The simulator is already in use, with {len(self.devices)} device(s) of {self.devices[0].total} bytes."
             )
+        self.model = model
         self.devices = [Device(index, memory) for index in range(devices)]
 
     def report(self, text: str) -> None:

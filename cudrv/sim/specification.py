@@ -1,31 +1,20 @@
-"""The simulated device: an H100 with few multiprocessors."""
+"""The limits of the simulated device that are the same for every card in `model.py`."""
 
-# No NVRTC has machine code for 9.9, so a library must hand over PTX for 9.0.
-COMPUTE_CAPABILITY = (9, 9)
-DRIVER_VERSION = 13000
 CUFFT_VERSION = 12000
 
 MULTIPROCESSORS = 4
 MAX_THREADS_PER_BLOCK = 1024
-MAX_THREADS_PER_MULTIPROCESSOR = 2048
-MAX_BLOCKS_PER_MULTIPROCESSOR = 32
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 SHARED_PER_BLOCK = 48 * 1024
-SHARED_PER_BLOCK_OPT_IN = 227 * 1024
-SHARED_PER_MULTIPROCESSOR = 228 * 1024
-RESERVED_SHARED_PER_BLOCK = 1024
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 
-# By the name of a CUdevice_attribute. Those left out are zero: features that the device lacks.
+# By the name of a CUdevice_attribute. Those that the model does not add are zero: features that the device lacks.
 ATTRIBUTES = {
     "MAX_THREADS_PER_BLOCK": MAX_THREADS_PER_BLOCK,
     **{f"MAX_BLOCK_DIM_{axis}": limit for axis, limit in zip("XYZ", MAX_BLOCK, strict=True)},
     **{f"MAX_GRID_DIM_{axis}": limit for axis, limit in zip("XYZ", MAX_GRID, strict=True)},
     "MAX_SHARED_MEMORY_PER_BLOCK": SHARED_PER_BLOCK,
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": SHARED_PER_BLOCK_OPT_IN,
-    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": SHARED_PER_MULTIPROCESSOR,
-    "RESERVED_SHARED_MEMORY_PER_BLOCK": RESERVED_SHARED_PER_BLOCK,
     "TOTAL_CONSTANT_MEMORY": 65536,
     "WARP_SIZE": 32,
     "MAX_PITCH": 2**31 - 1,
@@ -38,10 +27,6 @@ ATTRIBUTES = {
     "TEXTURE_ALIGNMENT": 512,
     "TEXTURE_PITCH_ALIGNMENT": 32,
     "MULTIPROCESSOR_COUNT": MULTIPROCESSORS,
-    "MAX_THREADS_PER_MULTIPROCESSOR": MAX_THREADS_PER_MULTIPROCESSOR,
-    "MAX_BLOCKS_PER_MULTIPROCESSOR": MAX_BLOCKS_PER_MULTIPROCESSOR,
-    "COMPUTE_CAPABILITY_MAJOR": COMPUTE_CAPABILITY[0],
-    "COMPUTE_CAPABILITY_MINOR": COMPUTE_CAPABILITY[1],
     "ASYNC_ENGINE_COUNT": 3,
     "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
     **dict.fromkeys(
@@ -55,7 +40,6 @@ ATTRIBUTES = {
             "LOCAL_L1_CACHE_SUPPORTED",
             "COMPUTE_PREEMPTION_SUPPORTED",
             "COOPERATIVE_LAUNCH",
-            "MEMORY_POOLS_SUPPORTED",
         ),
         1,
     ),

@@ -2,7 +2,8 @@
 
 Asking PyTorch for its current stream would add about 2.5% to every launch, so cudrv asks only once a `CUDAGraph` may
 exist. Until then a launch watches one number: the size of `sys.modules` until PyTorch is imported, and then the
-reference count of the `CUDAGraph` class, which each instance raises.
+reference count of the `CUDAGraph` class, which each instance raises. A free-threaded Python keeps no such count in one
+place, so there cudrv asks as soon as PyTorch is imported.
 """
 
 from cpython.object cimport PyObject
@@ -12,7 +13,13 @@ import sys
 cdef extern from "Python.h":
     """
     #define cudrv_size_at(dict) (&((PyDictObject*)(dict))->ma_used)
+    #if defined(Py_GIL_DISABLED)
+    #define cudrv_references_at(object) ((Py_ssize_t*)NULL)
+    #elif PY_VERSION_HEX >= 0x030E0000 && SIZEOF_VOID_P > 4
+    #define cudrv_references_at(object) ((Py_ssize_t*)&(object)->ob_refcnt_full)
+    #else
     #define cudrv_references_at(object) (&(object)->ob_refcnt)
+    #endif
     """
     Py_ssize_t* size_at "cudrv_size_at"(PyObject* modules)
     Py_ssize_t* references_at "cudrv_references_at"(PyObject* kind)
@@ -60,10 +67,11 @@ cdef int recheck() except -1:
         graph_type = find_type() if "torch" in modules else None
         if graph_type is None:
             return 0
-        watch.count = references_at(<PyObject*>graph_type)
-        watch.seen = watch.count[0]
-        if is_unused(graph_type):
-            return 0
+        if references_at(<PyObject*>graph_type) != NULL:
+            watch.count = references_at(<PyObject*>graph_type)
+            watch.seen = watch.count[0]
+            if is_unused(graph_type):
+                return 0
     watch.count = &NEVER_SEEN
     follow()
     return 0

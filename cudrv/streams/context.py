@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,6 +14,7 @@ from cudrv.bindings._waits import handles_signals, wait_for_event
 from cudrv.devices.device import Device, checked_index
 from cudrv.devices.handles import ContextHandle, checked_handle
 from cudrv.errors import CaptureError, UnavailableError
+from cudrv.interrupts import new_lock
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.reclaimers import Stage
 from cudrv.ordering import _launch_log
@@ -152,7 +152,7 @@ class Context(_selection.ContextCore):
         return f"<cudrv.Context {self.handle:#x} on device {self.device.index}>"
 
 
-_opening = threading.RLock()
+_opening = new_lock()
 _primaries: dict[int, Context] = {}
 # By `cuCtxGetId`, since a destroyed context's handle is reused.
 _borrowed: dict[int, Context] = {}

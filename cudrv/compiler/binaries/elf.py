@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 MAGIC = b"\x7fELF"
@@ -12,6 +13,8 @@ _MACHINE, _EM_CUDA = slice(18, 20), 190
 _SYMBOL = struct.Struct("<IBBH16x")
 _STT_OBJECT, _STT_FUNC, _STT_CUDA_OBJECT, _STO_CUDA_ENTRY = 1, 2, 13, 0x10
 _EIATTR_REGCOUNT, _EIFMT_SVAL = 0x2F, 4
+# EIATTR_KPARAM_INFO, and its second form for long parameter lists, with the shift and the mask of the size in each.
+_PARAMETER_RECORDS = ((0x17, 18, 0x3FFF), (0x45, 0, 0xFFFF))
 # Sections with these names or types have a size, but no bytes in the file.
 _EMPTY_NAMES = (".nv.shared", ".nv.local", ".nv.merc.nv.shared", ".nv.merc.nv.local")
 _EMPTY_TYPES = ("SHT_NOBITS", 0x70000007)
@@ -53,6 +56,7 @@ class Cubin:
                 raise ELFError
             segments_end = file["e_phoff"] + file["e_phentsize"] * file["e_phnum"]
             self._require(max(segments_end, file["e_shoff"] + file["e_shentsize"] * file["e_shnum"]))
+            self._is_linked = file["e_type"] != "ET_REL"
             self._sections = list(file.iter_sections())
             names_bytes = self._sections[file.get_shstrndx()]["sh_size"]
             self._symbols: list[_Symbol] = []
@@ -91,22 +95,36 @@ class Cubin:
 
     def resources(self) -> dict[str, Resources]:
         """Map the symbol of each kernel to the resources that it uses."""
-        indices = {section.name: index for index, section in enumerate(self._sections)}
-        info = self._bytes(indices[".nv.info"]) if ".nv.info" in indices else b""
-        registers, position = {}, 0
-        while position < len(info):
-            form, attribute, size = struct.unpack_from("<BBH", info, position)
-            if attribute == _EIATTR_REGCOUNT:
-                symbol, count = struct.unpack_from("<II", info, position + 4)
-                registers[self._symbols[symbol].name] = count
-            position += 4 + (size if form == _EIFMT_SVAL else 0)
-        # From sm_90 on, a kernel's shared-memory section includes the part that CUDA reserves for itself.
-        reserved = _RESERVED_SHARED if any(".nv.reservedSmem" in symbol.name for symbol in self._symbols) else 0
+        counts = (struct.unpack("<II", value) for value in self._attributes(".nv.info", _EIATTR_REGCOUNT))
+        registers = {self._symbols[symbol].name: count for symbol, count in counts}
+        # From sm_90 on, a kernel's shared-memory section includes the part that CUDA reserves for itself. In
+        # relocatable code it does not, since the linker adds that.
+        has_reserved = self._is_linked and any(".nv.reservedSmem" in symbol.name for symbol in self._symbols)
+        reserved = _RESERVED_SHARED if has_reserved else 0
         shared = {section.name: section["sh_size"] - reserved for section in self._sections}
         return {
             kernel: Resources(registers.get(kernel, 0), max(shared.get(f".nv.shared.{kernel}", 0), 0))
             for kernel in self.kernels()
         }
+
+    def parameter_sizes(self, kernel: str) -> list[int]:
+        """Return the size in bytes of each of a kernel's parameters."""
+        sizes = {}
+        for attribute, shift, mask in _PARAMETER_RECORDS:
+            for value in self._attributes(f".nv.info.{kernel}", attribute):
+                ordinal, fields = struct.unpack("<4xH2xI", value)
+                sizes[ordinal] = fields >> shift & mask
+        return [size for _, size in sorted(sizes.items())]
+
+    def _attributes(self, section_name: str, wanted: int) -> Iterator[bytes]:
+        """Give the value of each record of one attribute in an `.nv.info` section."""
+        index = next((index for index, section in enumerate(self._sections) if section.name == section_name), None)
+        info, position = b"" if index is None else self._bytes(index), 0
+        while position < len(info):
+            form, attribute, size = struct.unpack_from("<BBH", info, position)
+            start, position = position + 4, position + 4 + (size if form == _EIFMT_SVAL else 0)
+            if attribute == wanted:
+                yield info[start:position]
 
 
 def _symbols(table: bytes, names: bytes) -> list[_Symbol]:

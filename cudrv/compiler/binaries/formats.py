@@ -97,4 +97,9 @@ def contents(image: bytes) -> Contents:
 
 def fatbin_contents(fatbin: bytes) -> Contents | None:
     """List the contents of a fatbin's first readable member, or return None if all are compressed."""
-    return next((contents(member) for member in _members(fatbin) if kind_of(member) in (CUBIN, PTX)), None)
+    return next(map(contents, readable_members(fatbin)), None)
+
+
+def readable_members(fatbin: bytes) -> Iterator[bytes]:
+    """Give the cubins and PTX of a fatbin that are not compressed."""
+    return (member for member in _members(fatbin) if kind_of(member) in (CUBIN, PTX))

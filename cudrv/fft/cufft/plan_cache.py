@@ -1,10 +1,9 @@
 """One least-recently-used cache of plans per context."""
 
-import threading
-
 from cudrv import settings
 from cudrv.fft.cufft._plan import Entry, PlanCore, PlanTable
 from cudrv.fft.cufft.plans import CufftPlan, PlanKey, make_plan
+from cudrv.interrupts import new_lock
 from cudrv.memory.reclaimers import Stage
 from cudrv.sizes import resolve_size
 from cudrv.streams._selection import StreamCore, stream_in
@@ -24,7 +23,7 @@ class PlanCache(PlanTable):
         self._context = owner
         self._entries: dict[PlanKey, Entry] = {}
         self._creations = self._evictions = 0
-        self._creation_lock = threading.RLock()
+        self._creation_lock = new_lock()
         settings.follow(lambda current: self._shrink())
         owner.allocator._reclaimers.add(Stage.CHEAP, self._evict_idle)
         owner.allocator.on_pressure(self.evict_all)
@@ -94,7 +93,7 @@ class PlanCache(PlanTable):
 
 
 _caches: dict[Context, PlanCache] = {}
-_lock = threading.RLock()
+_lock = new_lock()
 
 
 def cache_of(owner: Context) -> PlanCache:

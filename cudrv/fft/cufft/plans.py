@@ -7,8 +7,7 @@ import threading
 from typing import NamedTuple
 
 from cudrv.arrays._array import ArrayCore, empty
-from cudrv.bindings import cufft, nvjitlink, nvrtc
-from cudrv.bindings.libraries import INSTALL
+from cudrv.bindings import cufft, nvjitlink, nvrtc, toolkit
 from cudrv.errors import CufftError, OutOfMemoryError, UnavailableError
 from cudrv.fft.cufft import _plan, _plan_creation, known_faults
 from cudrv.interop.libraries.caches import empty_caches
@@ -96,7 +95,9 @@ def _check_callbacks() -> None:
     version = cufft.version()
     installed = f"cuFFT {'.'.join(map(str, version))}"
     if version < (11, 3):
-        raise UnavailableError(f"{installed} has no LTO callbacks: they need 11.3 or later. {INSTALL}.")
+        raise UnavailableError(
+            f"{installed} has no LTO callbacks: they need 11.3 or later. {toolkit.advice(newer=True)}"
+        )
     nvjitlink.require_at_least(nvrtc.version())
 
 

@@ -4,7 +4,6 @@ import functools
 import gc
 import operator
 import sys
-from types import SimpleNamespace
 from typing import Any
 
 from cudrv.bindings import driver
@@ -57,14 +56,21 @@ def library(kind: type) -> ArrayLibrary:
 
 @functools.cache
 def _library(table: object, has_storage: bool) -> ArrayLibrary:
-    storage: dict[str, Any] = {"storage_of": TensorStorage, "note_changes": _version_raiser()} if has_storage else {}
-    if type(table).__name__ == "PyCapsule":
-        found = ArrayLibrary(table, lazy=True, find_fields=find_fields, find_pooled=_pooled_stream, **storage)
-        if found.has_table:
-            return found
-    # Older releases have no exchange table, and are read by `__dlpack__`.
-    current = sys.modules["torch"].cuda.current_stream
-    return ArrayLibrary(None, lambda device: SimpleNamespace(ptr=current(device).cuda_stream), lazy=True, **storage)
+    hooks: dict[str, Any] = {"lazy": True, "find_fields": find_fields, "find_pooled": _pooled_stream}
+    if has_storage:
+        hooks |= {"storage_of": TensorStorage, "note_changes": _version_raiser()}
+    if type(table).__name__ == "PyCapsule" and (found := ArrayLibrary(table, **hooks)).has_table:
+        return found
+    # Before 2.10 there is no exchange table. `to_dlpack` exports as the table does, where `__dlpack__` refuses a tensor
+    # that requires a gradient or is not on the current device.
+    torch = sys.modules["torch"]
+    return ArrayLibrary(None, _stream_getter(torch), export=torch.utils.dlpack.to_dlpack, **hooks)
+
+
+def _stream_getter(torch: Any) -> Any:
+    """Return a function from a device's index to the handle of PyTorch's current stream there."""
+    raw = getattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream", None)
+    return raw or (lambda device: torch.cuda.current_stream(device).cuda_stream)
 
 
 def started_library() -> ArrayLibrary | None:

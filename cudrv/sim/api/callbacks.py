@@ -6,9 +6,9 @@ import struct
 from typing import NamedTuple
 
 import numpy as np
-from cuda.bindings import nvjitlink, nvrtc
 
 from cudrv.sim.abi import host_bytes, load_text
+from cudrv.sim.api import linker
 from cudrv.sim.api.launches import run_grid
 from cudrv.sim.api.modules import Module, load_module
 from cudrv.sim.footprint import Array
@@ -63,7 +63,8 @@ class Callback(NamedTuple):
 def link_callbacks(machine: Machine, context: Context, requests: list[Request]) -> list[Callback]:
     """Each sees the code of all, so that names defined twice fail as they may in cuFFT."""
     codes = tuple(host_bytes(request.code, request.size).tobytes() for request in requests)
-    texts = [_linked(codes, load_text(request.name), request.value, request.stores) for request in requests]
+    capability = machine.model.card.capability
+    texts = [_linked(codes, load_text(each.name), each.value, each.stores, capability) for each in requests]
     return [
         Callback(load_module(machine, context, text), request.caller_info)
         for text, request in zip(texts, requests, strict=True)
@@ -71,34 +72,20 @@ def link_callbacks(machine: Machine, context: Context, requests: list[Request]) 
 
 
 @functools.lru_cache(64)
-def _linked(codes: tuple[bytes, ...], name: str, value: str, stores: bool) -> str:
-    # With its cache, the linker would call the driver, which is this simulator.
-    options = ["-arch=sm_90", "-lto", "-ptx", "-no-cache"]
-    linker = nvjitlink.create(len(options), options)
+def _linked(codes: tuple[bytes, ...], name: str, value: str, stores: bool, capability: tuple[int, int]) -> str:
+    arch = linker.nearest_architecture(capability)
+    visitor = _visitor(name, value, stores, arch)
     try:
-        for code in (*codes, _visitor(name, value, stores)):
-            nvjitlink.add_data(linker, nvjitlink.InputType.LTOIR, code, len(code), "callback")
-        nvjitlink.complete(linker)
-        ptx = bytearray(nvjitlink.get_linked_ptx_size(linker))
-        nvjitlink.get_linked_ptx(linker, ptx)
-    except nvjitlink.nvJitLinkError as error:
+        return linker.link_to_ptx([*codes, visitor], arch)
+    except linker.LinkError as error:
         raise CallError(FftStatus.NVJITLINK_FAILURE, f"the callback {name} did not link: {error}") from None
-    finally:
-        nvjitlink.destroy(linker)
-    return ptx.rstrip(b"\0").decode("latin-1")
 
 
 @functools.lru_cache(64)
-def _visitor(name: str, value: str, stores: bool) -> bytes:
+def _visitor(name: str, value: str, stores: bool, arch: int) -> bytes:
     source = importlib.resources.files("cudrv.kernels_cu").joinpath("sim_callbacks.cu").read_bytes()
     macros = f"#define CALLBACK {name}\n#define VALUE {value}\n#define STORES {stores:d}\n".encode()
-    options = [b"--gpu-architecture=compute_90", b"-dlto", b"--no-cache"]
-    program = nvrtc.nvrtcCreateProgram(macros + source, b"sim_callbacks.cu", 0, [], [])[1]
     try:
-        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
-            raise CallError(FftStatus.NVRTC_FAILURE, f"{name!r} is not a function's name")
-        code = bytearray(nvrtc.nvrtcGetLTOIRSize(program)[1])
-        nvrtc.nvrtcGetLTOIR(program, code)
-        return bytes(code)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
+        return linker.compile_to_lto_ir(macros + source, "sim_callbacks.cu", arch)
+    except linker.LinkError:
+        raise CallError(FftStatus.NVRTC_FAILURE, f"{name!r} is not a function's name") from None

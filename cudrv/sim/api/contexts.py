@@ -29,6 +29,7 @@ def _tear_down(machine: Machine, context: Context) -> None:
             machine.memory.free(allocation)
     machine.handles = {h: item for h, item in machine.handles.items() if getattr(item, "context", None) is not context}
     context.alive, context.fault, context.fault_seen = False, None, False
+    context.peers.clear()
     context.lives += 1
 
 
@@ -149,6 +150,15 @@ def _synchronize(thread: Thread, handle: Pointer) -> None:
 @serves("cuCtxSynchronize")
 def _synchronize_current(thread: Thread) -> None:
     _synchronize(thread, 0)
+
+
+@serves("cuCtxEnablePeerAccess")
+def _enable_peer_access(thread: Thread, handle: Pointer, flags: UInt) -> None:
+    context, peer = thread.context(), thread.machine.lookup(handle, Context, Status.INVALID_CONTEXT)
+    require(flags == 0)
+    require(thread.machine.model.peer_access and peer.device is not context.device, Status.PEER_ACCESS_UNSUPPORTED)
+    require(peer not in context.peers, Status.PEER_ACCESS_ALREADY_ENABLED)
+    context.peers.add(peer)
 
 
 @serves("cuCtxGetStreamPriorityRange")

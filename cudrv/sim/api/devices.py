@@ -10,6 +10,9 @@ from cudrv.sim.abi import Int, Pointer, UInt, enum_name, serves, store
 from cudrv.sim.machine import Thread
 from cudrv.sim.status import require
 
+# The number of the first device attribute that came with a CUDA version.
+_FIRST_ATTRIBUTES = {130: 12020, 135: 12060, 136: 12080}
+
 
 @serves("cuInit", needs_init=False)
 def _init(thread: Thread, flags: UInt) -> None:
@@ -19,7 +22,7 @@ def _init(thread: Thread, flags: UInt) -> None:
 
 @serves("cuDriverGetVersion", needs_init=False)
 def _driver_version(thread: Thread, out: Pointer) -> None:
-    store("i", out, specification.DRIVER_VERSION)
+    store("i", out, thread.machine.model.cuda_version)
 
 
 @cache
@@ -69,12 +72,13 @@ def _total_memory(thread: Thread, out: Pointer, device: Int) -> None:
 def _attribute(thread: Thread, out: Pointer, attribute: Int, device: Int) -> None:
     index = thread.machine.device(device).index
     name = enum_name(driver.CUdevice_attribute, attribute).removeprefix("CU_DEVICE_ATTRIBUTE_")
-    store("i", out, index + 1 if name == "PCI_BUS_ID" else specification.ATTRIBUTES.get(name, 0))
+    model = thread.machine.model
+    require(all(model.has_function(since) for first, since in _FIRST_ATTRIBUTES.items() if attribute >= first))
+    store("i", out, {**specification.ATTRIBUTES, **model.attributes(), "PCI_BUS_ID": index + 1}.get(name, 0))
 
 
 @serves("cuDeviceCanAccessPeer")
 def _can_access_peer(thread: Thread, out: Pointer, device: Int, peer: Int) -> None:
-    """Kernels cannot reach another device's memory. Copies can."""
-    thread.machine.device(device)
-    thread.machine.device(peer)
-    store("i", out, 0)
+    """Without it, kernels cannot reach another device's memory. Copies always can."""
+    machine = thread.machine
+    store("i", out, machine.device(device) is not machine.device(peer) and machine.model.peer_access)

@@ -24,12 +24,9 @@ def _resident_blocks(function: Function, threads: int, dynamic_shared: int) -> i
     """How many blocks fit on one multiprocessor."""
     if threads > function.max_threads or dynamic_shared > function.max_dynamic_shared:
         return 0
-    shared = function.kernel.static_shared_bytes + dynamic_shared + specification.RESERVED_SHARED_PER_BLOCK
-    return min(
-        specification.MAX_BLOCKS_PER_MULTIPROCESSOR,
-        specification.MAX_THREADS_PER_MULTIPROCESSOR // round_up(threads, WARP),
-        specification.SHARED_PER_MULTIPROCESSOR // round_up(shared, 128),
-    )
+    card = function.card
+    shared = function.kernel.static_shared_bytes + dynamic_shared + card.reserved_shared_bytes
+    return min(card.blocks, card.threads // round_up(threads, WARP), card.shared_bytes // round_up(shared or 1, 128))
 
 
 @serves("cuOccupancyMaxActiveBlocksPerMultiprocessor")
@@ -111,6 +108,7 @@ def run_grid(
         addresses={**module.addresses, **kernel.shared_addresses},
         memory=machine.memory,
         device=context.device.index,
+        reaches=context.reaches,
         start_ns=int(operation.start * 1e9),
         step_limit=machine.step_limit,
         report=lambda text: machine.report(f"{operation.name}: {text}"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 
 from cuda.bindings import driver
@@ -11,6 +12,7 @@ from cudrv.sim import specification
 from cudrv.sim.abi import Int, Pointer, Size, enum_name, load_text, serves, store, store_if_wanted
 from cudrv.sim.machine import Context, Machine, Thread
 from cudrv.sim.memory import Allocation, Kind
+from cudrv.sim.model import Card
 from cudrv.sim.ptx import syntax
 from cudrv.sim.ptx.kernel import Kernel, function_addresses, initialize, link
 from cudrv.sim.status import CallError, NotModelledError, Status, require
@@ -40,6 +42,7 @@ class Function:
     context: Context
     module: Module
     kernel: Kernel
+    card: Card
     max_dynamic_shared: int
     carveout: int = -1
 
@@ -68,12 +71,14 @@ def _load(thread: Thread, out: Pointer, image: Pointer) -> None:
     require(out)
     is_ptx = text[:4].encode("latin-1") not in _MACHINE_CODE
     require(is_ptx, Status.NO_BINARY_FOR_GPU, "the simulator runs PTX, not a cubin or a fatbin")
+    if version := re.search(r"(?m)^\s*\.version\s+(\d+)\.(\d+)", text):
+        require(machine.model.reads_ptx((int(version[1]), int(version[2]))), Status.UNSUPPORTED_PTX_VERSION)
     store("Q", out, machine.register(load_module(machine, context, text)))
 
 
 def load_module(machine: Machine, context: Context, text: str) -> Module:
     program = syntax.parse(text)
-    major, minor = specification.COMPUTE_CAPABILITY
+    major, minor = machine.model.card.capability
     require(program.target <= 10 * major + minor, Status.INVALID_PTX, f"PTX for sm_{program.target} is too new")
     machine.stall(context)
     module = Module(context, program, function_addresses(program))
@@ -110,7 +115,9 @@ def _get_function(thread: Thread, out: Pointer, handle: Pointer, symbol: Pointer
         kernel = link(module.program, name)
         spare = specification.SHARED_PER_BLOCK - kernel.static_shared_bytes
         require(spare >= 0, Status.INVALID_PTX, f"{name} has more than 48 KiB of static shared memory")
-        module.functions[name] = thread.machine.register(Function(module.context, module, kernel, spare))
+        module.functions[name] = thread.machine.register(
+            Function(module.context, module, kernel, thread.machine.model.card, spare)
+        )
     store("Q", out, module.functions[name])
 
 
@@ -162,7 +169,7 @@ def _get_attribute(thread: Thread, out: Pointer, attribute: Int, handle: Pointer
 def _set_attribute(thread: Thread, handle: Pointer, attribute: Int, value: Int) -> None:
     function, name = function_of(thread, handle), _attribute_name(attribute)
     if name == "MAX_DYNAMIC_SHARED_SIZE_BYTES":
-        require(0 <= value <= specification.SHARED_PER_BLOCK_OPT_IN - function.kernel.static_shared_bytes)
+        require(0 <= value <= thread.machine.model.shared_per_block - function.kernel.static_shared_bytes)
         function.max_dynamic_shared = value
     elif name == "PREFERRED_SHARED_MEMORY_CARVEOUT":
         require(-1 <= value <= 100)

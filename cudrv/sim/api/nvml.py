@@ -1,6 +1,5 @@
 """The part of NVML that tells what to compile for."""
 
-from cudrv.sim import specification
 from cudrv.sim.abi import Pointer, UInt, serves, store
 from cudrv.sim.machine import Thread
 
@@ -23,5 +22,5 @@ def _handle(thread: Thread, index: UInt, out: Pointer) -> None:
 @serves("nvmlDeviceGetCudaComputeCapability", needs_init=False)
 def _capability(thread: Thread, handle: Pointer, major: Pointer, minor: Pointer) -> None:
     thread.machine.device(handle - 1)
-    for out, part in zip((major, minor), specification.COMPUTE_CAPABILITY, strict=True):
+    for out, part in zip((major, minor), thread.machine.model.card.capability, strict=True):
         store("i", out, part)

@@ -11,6 +11,7 @@ from cudrv.sim.status import CallError, NotModelledError, Status, require
 
 _GRANULE = 2 << 20
 _PINNED_TYPE = _DEVICE_LOCATION = 1
+_NO_ACCESS, _READ_WRITE = 0, 3
 
 
 def _pool_stream(thread: Thread, handle: int) -> Stream:
@@ -25,7 +26,10 @@ class Pool:
     """Only the accounts of a pool: each allocation has fresh addresses, so that a stale pointer is caught."""
 
     def __init__(self, machine: Machine, device: Device, limit: int = 0) -> None:
+        require(machine.model.pools, Status.NOT_SUPPORTED)
         self.machine, self.device, self.limit = machine, device, limit
+        self.open_to: set[int] = set()
+        """The other devices whose kernels may use its memory."""
         self.handle = machine.register(self)
         self.used = self.reserved = 0
         self.destroyed = False
@@ -140,6 +144,17 @@ def _get_attribute(thread: Thread, handle: Pointer, attribute: Int, out: Pointer
     if name not in values:
         raise NotModelledError(f"the pool attribute {name}")
     store(_layout(name), out, values[name])
+
+
+@serves("cuMemPoolSetAccess")
+def _set_access(thread: Thread, handle: Pointer, descriptions: Pointer, count: Size) -> None:
+    machine, pool = thread.machine, _pool(thread, handle)
+    for index in range(count):
+        location, ordinal, flags = load("iii", descriptions + 12 * index)
+        require(location == _DEVICE_LOCATION and flags in (_NO_ACCESS, _READ_WRITE))
+        is_own = machine.device(ordinal) is pool.device
+        require(flags == _READ_WRITE if is_own else machine.model.peer_access, Status.INVALID_DEVICE)
+        (pool.open_to.add if flags else pool.open_to.discard)(ordinal)
 
 
 @serves("cuMemPoolTrimTo")

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cudrv.sim.footprint import Array, Footprint
-from cudrv.sim.memory import Kind
 from cudrv.sim.ordering import Use
 from cudrv.sim.ptx.threads import SHARED_START, Batch, Group
 from cudrv.sim.status import Status
@@ -98,7 +97,7 @@ def _locate_global(request: _Request, addresses: Array, chosen: Array | None) ->
         allocation = launch.memory.find(low)
         if allocation is None or low + size > allocation.base + allocation.size:
             raise request.fault(int(addresses.argmin()), f"at {low % (1 << 64):#x}, {launch.memory.describe(low)}")
-        if allocation.device != launch.device and allocation.kind is not Kind.PINNED:
+        if not launch.reaches(allocation):
             raise request.fault(int(addresses.argmin()), f"in {allocation}, which is on device {allocation.device}")
         last = allocation.base + allocation.size - size
         inside = None if high <= last else addresses <= last

@@ -37,6 +37,7 @@ class Launch:
     addresses: dict[Variable | Function, int]
     memory: AddressSpace
     device: int
+    reaches: Callable[[Allocation], bool]
     start_ns: int
     step_limit: int
     report: Callable[[str], None]

@@ -2,14 +2,15 @@
 PYTHON ?= python3
 CUDA ?= cu13
 VENV ?= .venv
-WAYS ?= wheel sdist git
+# Some of the checks of `make installs`, such as ONLY="wheel torch-2.6". By default it runs all.
+ONLY ?=
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(CUDA)
 TOOLS := $(VENV)/.tools
 CYTHON := $(shell find cudrv -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: setup demo test soak bench lint docs installs
+.PHONY: setup demo test soak bench lint docs installs wheel
 
 setup: $(INSTALLED) $(TOOLS)
 
@@ -36,7 +37,12 @@ docs: $(TOOLS)
 	$(BIN)/mkdocs build --strict --site-dir build/site
 
 installs: $(TOOLS)
-	$(BIN)/python tests/installs.py --extra $(CUDA) --ways $(WAYS)
+	PYTHONPATH=tests $(BIN)/python -m installs --extra $(CUDA) $(if $(ONLY),--only $(ONLY))
+
+wheel: $(TOOLS)
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -47,5 +53,5 @@ $(INSTALLED): pyproject.toml setup.py $(CYTHON) $(wildcard cudrv/sim/native/*) |
 	@touch $@
 
 $(TOOLS): Makefile | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile ruff mypy cython-lint build "mkdocs<2" "mkdocstrings[python]"
+	$(BIN)/python -m pip install --quiet --no-compile ruff mypy cython-lint build auditwheel patchelf uv "mkdocs<2" "mkdocstrings[python]"
 	@touch $@

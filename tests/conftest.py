@@ -43,7 +43,15 @@ def pytest_sessionstart(session):
         terminal.write_line(simulated if sim.installed() else f"GPU: {cudrv.Device(0).name}")
 
 
+def pytest_configure(config):
+    if config.getoption("no_exchange_table"):
+        import torch
+
+        torch.Tensor.__dlpack_c_exchange_api__ = None
+
+
 def pytest_addoption(parser):
+    parser.addoption("--no-exchange-table", action="store_true", help="treat PyTorch as if it were older than 2.10")
     parser.addoption("--slow", action="store_true", help="run the tests marked slow on the simulator too")
 
 

@@ -310,6 +310,31 @@ class StoredTensor(Tensor):
         return (1,)
 
 
+class TensorWithNoTable(Tensor):
+    """Like PyTorch's before 2.10."""
+
+    __module__ = "torch"
+    __dlpack_c_exchange_api__ = None
+
+    def __dlpack_device__(self):
+        return self.device
+
+    def __dlpack__(self, stream=None):
+        raise RuntimeError("Can't export tensors that require gradient")
+
+
+def torch_with(tensor_type):
+    """A module `torch` that has graphs."""
+    return SimpleNamespace(
+        Tensor=tensor_type,
+        cuda=SimpleNamespace(CUDAGraph=RawGraph, is_initialized=bool),
+        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda device: getattr(_state, "stream", 0)),
+        utils=SimpleNamespace(
+            dlpack=SimpleNamespace(to_dlpack=lambda tensor: _new_capsule(tensor.lend(False), NAMES[b"dltensor"], None))
+        ),
+    )
+
+
 def _increment_version(tensors):
     for tensor in tensors:
         tensor.version += 1

@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import sys
+import sysconfig
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ from hypothesis import strategies as st
 
 import cudrv
 from cudrv import sim
-from cudrv.bindings import _driver_table, driver
+from cudrv.bindings import _driver_table, driver, nvrtc
 
 TESTS = Path(__file__).parent
 KERNELS = TESTS / "sources"
@@ -45,6 +46,23 @@ def python(*args, gpu=True, env=None, check=True):
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def compile_library(source, library):
+    """Build a shared library whose soname is its file's name."""
+    compiler = sysconfig.get_config_var("CC").split()
+    subprocess.run([*compiler, "-shared", "-fPIC", f"-Wl,-soname,{library.name}", source, "-o", library], check=True)
+
+
+def needs_architecture(arch):
+    """Skip the test if NVRTC is too old for `arch`."""
+    if (number := arch.partition("_")[2].rstrip("af")) and int(number) not in nvrtc.architectures():
+        pytest.skip(f"this NVRTC has no {arch}")
+
+
+def needs_nvrtc(version, reason):
+    if nvrtc.version() < version:
+        pytest.skip(f"{reason} came with NVRTC {version[0]}.{version[1]}")
 
 
 def examples(count):

@@ -7,6 +7,8 @@ MAX_THREADS_PER_BLOCK = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 SHARED_PER_BLOCK = 48 * 1024
+# The reserved shared memory that a kernel can use, as cooperative groups do.
+SCRATCH_BYTES = 1024
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 
 # By the name of a CUdevice_attribute. Those that the model does not add are zero: features that the device lacks.

@@ -3,15 +3,13 @@
 import ctypes.util
 import pickle
 import re
-import subprocess
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 import cudrv
-from cudrv.bindings import cufft, driver, libraries
-from support import python
+from cudrv.bindings import cufft, driver
+from support import compile_library, python
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -53,10 +51,7 @@ int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned lo
 }}
 """)
     stub = tmp_path / "libcuda.so.1"
-    compiler = sysconfig.get_config_var("CC").split()
-    subprocess.run(
-        [*compiler, "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "stub.c", "-o", stub], cwd=tmp_path, check=True
-    )
+    compile_library(tmp_path / "stub.c", stub)
     code = f"import ctypes, cudrv; ctypes.CDLL({str(stub)!r}); print(cudrv.device_count()); cudrv.context()"
     result = python("-c", code, gpu=False, check=False)
     assert result.stdout == "0\n"
@@ -65,18 +60,11 @@ int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned lo
 
 def test_missing_cufft_is_named_by_the_first_fft_alone(tmp_path):
     (tmp_path / "use.py").write_text("""
-from cuda import pathfinder
-
-find = pathfinder.load_nvidia_dynamic_lib
-
-def without_cufft(name):
-    if name == "cufft":
-        raise pathfinder.DynamicLibNotFoundError(name)
-    return find(name)
-
-pathfinder.load_nvidia_dynamic_lib = without_cufft
 import cudrv
+from cudrv.bindings import toolkit
 
+del toolkit.choice().toolkit.parts["cuFFT"]
+toolkit._loaded_cufft = str
 x = cudrv.zeros(8, "f4")
 cudrv.compile("__global__ void k(float* x) { *x = 7; }").kernel("k")(x, grid=1, block=1)
 print(x.to_host()[0])
@@ -87,18 +75,7 @@ except cudrv.UnavailableError as error:
 """)
     value, error = python(tmp_path / "use.py").stdout.splitlines()[-2:]
     assert value == "7.0"
-    assert re.search("cuFFT.*cu13 extra.*nvidia-cufft", error)
-
-
-def test_missing_nvrtc_names_its_package(monkeypatch):
-    from cuda import pathfinder
-
-    def absent(name):
-        raise pathfinder.DynamicLibNotFoundError(name)
-
-    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", absent)
-    with pytest.raises(cudrv.UnavailableError, match=r"NVRTC.*nvidia-cuda-nvrtc"):
-        libraries.load("nvrtc")
+    assert re.search("has no cuFFT.*cu1[23] extra: pip install .*cufft", error)
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +118,7 @@ def test_callbacks_are_set_as_the_real_header_says(real_cufft):
 
 
 def test_missing_symbols_are_named():
-    with pytest.raises(cudrv.UnavailableError, match=r"has no .*cufftXtExec.*cu13 extra"):
+    with pytest.raises(cudrv.UnavailableError, match=r"has no .*cufftXtExec.*cu1[23] extra"):
         cufft.resolve(ctypes.util.find_library("m"))
     with pytest.raises(cudrv.UnavailableError, match=r"no cuNoSuchCall\. Update"):
         driver.function_address("cuNoSuchCall")

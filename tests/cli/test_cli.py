@@ -135,7 +135,7 @@ def test_demo_fails_when_the_gpu_disagrees(monkeypatch, capsys):
 def test_info_shows_devices_and_libraries():
     output = python("-m", "cudrv", "info").stdout
     assert f"device 0       {cudrv.Device(0).name}, compute capability" in output
-    for label in ("driver +CUDA", "NVRTC", "cuFFT"):
+    for label in ("driver +CUDA", "NVRTC", "nvJitLink", "cuFFT"):
         assert re.search(rf"^{label} +\d+\.[\d.]+  /", output, re.MULTILINE)
 
 

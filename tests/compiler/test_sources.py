@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cudrv
-from cudrv.bindings import headers, nvrtc
+from cudrv.bindings import nvrtc
 from cudrv.compiler import bundled, toolchain
 
 build = functools.partial(cudrv.compile, arch="sm_90")
@@ -238,7 +238,7 @@ def test_error_is_on_the_users_own_line(faulty, tmp_path):
         ("float helper(float x) { return x; }", "has no kernel"),
         ("#include <iostream>\nint main() {}", "has no kernel"),
         ('#include "mine.cuh"', "Give the folder of mine.cuh in include_dirs="),
-        ("#include <cuda/absent>\n__global__ void k(cuda::absent) {}", "nvidia-cuda-cccl.*cu13 extra"),
+        ("#include <cuda/absent>\n__global__ void k(cuda::absent) {}", "nvidia-cuda-cccl.*cu1[23] extra"),
         ("__global__ void k() {", r'expected a "\}"'),
         ("__global__ void k() {}\n/* open", "comment unclosed"),
         ("// 表\n__global__ void k() {}".encode("shift-jis"), r"source.cu\(1\).*hide the next line"),

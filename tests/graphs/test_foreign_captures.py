@@ -136,16 +136,17 @@ def test_global_capture_survives_collection_and_unrelated_work(raw, on_another_t
     np.testing.assert_allclose(spectrum, SPECTRUM, atol=1e-4)
 
 
-@pytest.mark.parametrize("call_before_the_graph", [False, True])
-def test_calls_with_no_tensor_join_the_capture_of_a_pytorch_that_is_imported_later(call_before_the_graph):
+@pytest.mark.parametrize(
+    ("tensor", "call_before_the_graph"), [("Tensor", False), ("Tensor", True), ("TensorWithNoTable", False)]
+)
+def test_calls_with_no_tensor_join_the_capture_of_a_pytorch_that_is_imported_later(tensor, call_before_the_graph):
     script = f"""
-import sys, types
+import sys
 import cudrv, guests
 
 increment, counter = cudrv.compile_file({str(KERNELS / "common.cu")!r}).kernel("increment"), cudrv.zeros(1, "i4")
 increment(counter, threads=1)
-cuda = types.SimpleNamespace(CUDAGraph=guests.RawGraph)
-sys.modules["torch"] = types.SimpleNamespace(Tensor=guests.Tensor, cuda=cuda)
+sys.modules["torch"] = guests.torch_with(guests.{tensor})
 with guests.Raw() as raw, guests.current(side := raw.stream()):
     if {call_before_the_graph}:
         cudrv.current_stream()
@@ -155,10 +156,11 @@ with guests.Raw() as raw, guests.current(side := raw.stream()):
         increment(counter, threads=1)
         with cudrv.lease():
             increment(counter, threads=1)
-        copy = counter.copy()
+        increment(guests.{tensor}(counter.ptr, [1], "i4"), threads=1)
+        copy = cudrv.asarray(guests.{tensor}(counter.ptr, [1], "i4")).copy()
     for _ in range(3):
         graph.replay()
     print(copy.to_host()[0])
 """
     result = python("-c", f"import sys; sys.path.insert(0, {str(Path(guests.__file__).parent)!r})" + script)
-    assert result.stdout.split()[-2:] == ["1", "7"]
+    assert result.stdout.split()[-2:] == ["1", "10"]

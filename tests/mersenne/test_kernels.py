@@ -11,7 +11,7 @@ import cudrv
 from cudrv.compiler.bundled import FOLDER, bundled_headers, bundled_source
 from cudrv.mersenne import trial
 from mersennes import KNOWN
-from support import KERNELS, slow
+from support import KERNELS, needs_architecture, slow
 
 WIDTHS = [28, 31, 60, 63, 92, 95]
 
@@ -54,14 +54,16 @@ def test_divisibility_for_exponents_of_every_length(bits):
     assert sum(expected) > 100
 
 
-@pytest.fixture
-def survivors(monkeypatch):
-    """`trial.divisors` with a test that everything passes."""
+@pytest.fixture(params=[None, "compute_75"], ids=["own", "Turing"])
+def survivors(request, monkeypatch):
+    """`trial.divisors` with a test that everything passes. Turing's sieve hands out its words in another way."""
     headers = bundled_headers("mersenne_search.cu")
     source = headers["mersenne_divides.cuh"]
     headers["mersenne_divides.cuh"] = source.replace(b"return !difference;", b"return true;")
     assert headers["mersenne_divides.cuh"] != source
-    module = cudrv.compile(bundled_source("mersenne_search.cu"), headers=headers, defines={"BITS": 95})
+    module = cudrv.compile(
+        bundled_source("mersenne_search.cu"), headers=headers, defines={"BITS": 95}, arch=request.param
+    )
     monkeypatch.setattr(trial, "_general", lambda width: module)
     return lambda p, ks: sorted(trial.divisors(p, ks, False))
 
@@ -118,5 +120,6 @@ def test_the_classes_hold_every_prime_that_can_divide():
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_120"])
 def test_the_search_compiles_cleanly_for_other_chips(arch):
+    needs_architecture(arch)
     module = cudrv.compile_file(Path(FOLDER, "mersenne_search.cu"), defines={"BITS": 92}, arch=arch)
     assert (module.log, len(module.kernel_names)) == ("", 3)

@@ -1,8 +1,10 @@
 """Ctrl-C ends any wait, and at no moment leaves anything held."""
 
+import _thread
 import itertools
 import os
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -12,7 +14,9 @@ from cuda.bindings import driver
 import cudrv
 import guests
 from cudrv import sim
-from support import KERNELS, interruptions
+from cudrv.bindings._guards import Guards
+from cudrv.interrupts import new_lock
+from support import KERNELS, in_threads, interruptions, python
 
 N = 64
 LONG_MS = 3000
@@ -131,3 +135,36 @@ def test_ctrl_c_at_any_moment_leaves_nothing_held(common, name):
         thread.join(20)
         assert (done, int(driver.cuCtxGetCurrent()[1])) == ([1], context)
         kept.clear()
+
+
+def compiled_context_managers():
+    modules = [module for name, module in sys.modules.items() if name.startswith("cudrv.")]
+    compiled = [module for module in modules if (module.__file__ or "").endswith(".so")]
+    kinds = {kind for module in compiled for kind in vars(module).values() if isinstance(kind, type)}
+    return {kind for kind in kinds if kind.__module__.startswith("cudrv.") and "__enter__" in vars(kind)}
+
+
+def test_every_compiled_context_manager_is_protected():
+    code = "import cudrv.interrupts as i, cudrv.runtime.wiring as w; i.protect = lambda *k: print(*k, sep='\\n'); w.install(int)"
+    protected = python("-c", code, gpu=False).stdout.splitlines()
+    assert sorted(protected) == sorted(map(str, compiled_context_managers()))
+
+
+def test_ctrl_c_just_after_a_compiled_enter_still_leaves():
+    """`interrupt_main` is compiled too, so the signal is first seen when `__enter__` has returned."""
+    lock, left = new_lock(), []
+    with pytest.raises(KeyboardInterrupt) as kept, Guards([lock], _thread.interrupt_main, left.append):
+        threading.Event().wait(30)
+    assert [type(error) for error in left] == [kept.type]
+    assert in_threads(1, lambda _: lock.acquire(blocking=False)) == [True]
+
+
+def test_ctrl_c_leaves_no_lock_held():
+    lock = new_lock()
+
+    def hold():
+        with lock:
+            pass
+
+    for _ in interruptions(hold, []):
+        assert not lock._is_owned()

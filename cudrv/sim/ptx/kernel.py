@@ -17,7 +17,7 @@ from cudrv.sim.ptx.special import SCRATCH_REGISTER
 from cudrv.sim.ptx.syntax import NAME, Function, Program, Variable
 from cudrv.sim.ptx.threads import SHARED_START, WARP, Batch, Launch
 from cudrv.sim.ptx.types import constant, literal
-from cudrv.sim.specification import RESERVED_SHARED_PER_BLOCK
+from cudrv.sim.specification import SCRATCH_BYTES
 from cudrv.sim.status import NotModelledError
 
 # Enough threads to hide NumPy's cost per call, and few enough for their registers to stay in the processor's cache.
@@ -36,7 +36,7 @@ class Kernel:
         self.shared_addresses: dict[Variable | Function, int] = {}
         self.static_shared_bytes = 0
         uses_scratch = any(SCRATCH_REGISTER in callee.mentions for callee in self._reachable)
-        self.scratch_bytes = RESERVED_SHARED_PER_BLOCK if uses_scratch else 0
+        self.scratch_bytes = SCRATCH_BYTES if uses_scratch else 0
         base = SHARED_START + self.scratch_bytes
         for variable in (variable for variable in shared if not variable.external):
             start = round_up(self.static_shared_bytes, variable.align)

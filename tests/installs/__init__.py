@@ -1,0 +1,1 @@
+"""Installing cudrv as users would, into new environments outside the checkout. `make installs` runs this."""

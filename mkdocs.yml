@@ -10,6 +10,7 @@ theme:
 nav:
   - Home: index.md
   - Start:
+      - Installing: installing.md
       - Tutorial: tutorial.md
       - Coming from CuPy or PyCUDA: migrating.md
       - Glossary: glossary.md

@@ -1,6 +1,7 @@
 """One suite for a GPU and for the simulator, which it uses where there is no GPU."""
 
 import atexit
+import contextlib
 import gc
 import os
 import shutil
@@ -48,6 +49,8 @@ def pytest_configure(config):
         import torch
 
         torch.Tensor.__dlpack_c_exchange_api__ = None
+        with contextlib.suppress(AttributeError):
+            del torch.cuda.Stream.__cuda_stream__
 
 
 def pytest_addoption(parser):

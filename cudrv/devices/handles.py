@@ -34,8 +34,15 @@ def checked_stream_handle(given: object) -> int:
     return handle
 
 
+def is_stream_object(given: object) -> bool:
+    """Return True if `given` has the `__cuda_stream__` protocol, or is a stream of a PyTorch from before it."""
+    return hasattr(given, "__cuda_stream__") or hasattr(given, "cuda_stream")
+
+
 def stream_handle_of(stream: Any) -> int:
-    """Return the handle that an object gives by the `__cuda_stream__` protocol."""
+    """Return the handle of an object for which `is_stream_object` is true."""
+    if not hasattr(stream, "__cuda_stream__"):
+        return checked_stream_handle(stream.cuda_stream)
     attribute = stream.__cuda_stream__
     version, handle = attribute() if callable(attribute) else attribute
     if version != 0:

@@ -118,6 +118,12 @@ cpdef ManagedTensor take_capsule(object capsule):
     return managed_tensor
 
 
+def set_dtype(capsule, str name):
+    """Change the type of the elements in an unversioned capsule that has not been consumed."""
+    cdef Legacy* managed = <Legacy*>PyCapsule_GetPointer(capsule, "dltensor")
+    managed.tensor.dtype.code, managed.tensor.dtype.bits = CODES[name]
+
+
 # A consumer may call a deleter on any thread, and after Python has ended.
 cdef int exiting = 0
 cdef int deleting = 0

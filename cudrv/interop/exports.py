@@ -10,7 +10,7 @@ from cudrv.arrays._array import ArrayCore
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.arrays.views import packed_strides
 from cudrv.bindings import driver
-from cudrv.devices.handles import checked_stream_handle
+from cudrv.devices.handles import checked_stream_handle, is_stream_object
 from cudrv.interop._dlpack import code_of, make_capsule
 from cudrv.interop._lifetimes import ExportedMemory, release_ended_exports
 from cudrv.interop.libraries.classify import library_streams, started_libraries, stream_keeper
@@ -64,7 +64,7 @@ def _safe_to_export(array: DeviceArray) -> DeviceArray:
 
 def _consumer(array: ArrayCore, stream: Any) -> StreamCore | None:
     """Return the stream that must wait for the array, or None if the consumer asked for no synchronisation."""
-    if hasattr(stream, "__cuda_stream__"):
+    if is_stream_object(stream):
         return resolve_stream(stream, array.context)
     if stream is not None and operator.index(stream) == _UNORDERED:
         return None

@@ -15,7 +15,7 @@ from cudrv.ordering._timeline cimport LEGACY, PER_THREAD, timeline_numbered
 from cudrv.streams._torch_watch cimport torch_stream
 
 from cudrv.bindings.driver import query
-from cudrv.devices.handles import ContextHandle, stream_handle_of
+from cudrv.devices.handles import ContextHandle, is_stream_object, stream_handle_of
 from cudrv.errors import CaptureError
 
 cdef enum:
@@ -314,7 +314,7 @@ cpdef ContextCore context_of_stream(uintptr_t handle, object device):
 
 cdef StreamCore stream_of(object stream, ContextCore fallback):
     """Borrow another library's stream."""
-    if not hasattr(stream, "__cuda_stream__"):
+    if not is_stream_object(stream):
         raise TypeError(
             f"stream must be a cudrv.Stream or None, or have __cuda_stream__, got {type(stream).__name__}. "
             "Stream.from_handle borrows a raw handle."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import OwnedHandle
 from cudrv.devices.device import Device
-from cudrv.devices.handles import checked_stream_handle, stream_handle_of
+from cudrv.devices.handles import checked_stream_handle, is_stream_object, stream_handle_of
 from cudrv.errors import CaptureError
 from cudrv.ordering._timeline import Timeline, own_timeline
 from cudrv.streams._selection import ContextCore, StreamCore, context_of_stream, resolve_context, stream_at
@@ -66,7 +66,7 @@ class Stream(StreamCore):
         """
         if isinstance(stream, cls):
             return stream
-        handle = stream_handle_of(stream) if hasattr(stream, "__cuda_stream__") else checked_stream_handle(stream)
+        handle = stream_handle_of(stream) if is_stream_object(stream) else checked_stream_handle(stream)
         context = context_of_stream(handle, device)
         known = stream_at(context, handle)
         if known is context.default_stream:

@@ -1,4 +1,4 @@
-"""Choosing among installed toolkits. These are empty files, since choosing loads nothing; `make installs` has real ones."""
+"""Choosing among installed toolkits. Choosing loads nothing, so these are dummies; `make installs` has real ones."""
 
 import shlex
 import shutil
@@ -150,7 +150,8 @@ def test_info_gives_the_choice_for_each_machine_and_the_cache_follows_it(tmp_pat
         environment = {"PYTHONPATH": f"{tmp_path}:{TESTS.parent}", "CUDRV_TOOLKIT": ""}
         return python("-m", "cudrv.sim", "--driver", driver, *arguments, gpu=False, env=environment, check=False)
 
-    code = "import cudrv; print(cudrv.compile('__global__ void k() {}').from_cache, 'libnvrtc' in open('/proc/self/maps').read())"
+    code = """import cudrv
+print(cudrv.compile("__global__ void k() {}").from_cache, "libnvrtc" in open("/proc/self/maps").read())"""
     assert [run(driver, "-c", code).stdout for _ in range(2)] == ["False True\n", "True False\n"]
     assert "NVRTC could not be loaded" in run(other, "-c", code).stderr
     assert "because CUDA 13" in (shown := run("525", "-m", "cudrv", "info").stdout)

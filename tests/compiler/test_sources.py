@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cudrv
-from cudrv.bindings import nvrtc
+from cudrv.bindings import installations, nvrtc
 from cudrv.compiler import bundled, toolchain
 
 build = functools.partial(cudrv.compile, arch="sm_90")
@@ -158,10 +158,12 @@ def test_headers_are_those_of_the_loaded_nvrtc(tmp_path):
     major = nvrtc.version()[0]
     assert evaluate("#include <cuda_runtime.h>", ["CUDART_VERSION / 1000"]) == {"CUDART_VERSION / 1000": major}
     (tmp_path / "include").mkdir()
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / f"libnvrtc.so.{major}").touch()
     for version in (major, major + 1):
         (tmp_path / "include" / "cuda_runtime_api.h").write_text(f"#define CUDART_VERSION  {version}010\n")
-        found = headers.folders(str(tmp_path / "lib" / "libnvrtc.so"), (major, 1))
-        assert (str(tmp_path / "include") in found) == (version == major)
+        (found,) = installations.in_folder("a test", str(tmp_path / "lib"))
+        assert (str(tmp_path / "include") in found.parts.values()) == (version == major)
     assert bundled.STANDARD_HEADERS not in toolchain.loaded().header_folders
 
 

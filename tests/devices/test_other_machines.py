@@ -93,7 +93,9 @@ extern "C" __global__ void big(bool flag, Big big, float4 four, char* out) { *ou
 @pytest.mark.parametrize("options", [[], ["-rdc=true"]], ids=["linked", "relocatable"])
 def test_shared_memory_is_reported_exactly(arch, options):
     needs_architecture(arch)
-    source = 'extern "C" __global__ void k(float* x) { __shared__ float s[512]; s[threadIdx.x] = *x; __syncthreads(); *x = s[7]; }'
+    source = """extern "C" __global__ void k(float* x) {
+  __shared__ float s[512]; s[threadIdx.x] = *x; __syncthreads(); *x = s[7];
+}"""
     assert elf.Cubin(cudrv.compile(source, arch=arch, options=options).image).resources()["k"].shared_bytes == 2048
 
 
@@ -174,7 +176,8 @@ for mebibytes in range(1, 8):
 del x
 cudrv.fft.clear_cache()
 cudrv.context().allocator.trim()
-print(cudrv.context().allocator.stats().peak <= 8 << 20, sim.live_handles()["allocations"], sim.calls()["cuMemPoolCreate"])
+peak = cudrv.context().allocator.stats().peak
+print(peak <= 8 << 20, sim.live_handles()["allocations"], sim.calls()["cuMemPoolCreate"])
 """
     assert posing("--no-pools", code) == ["28.0", "1", "True 0 0"]
 

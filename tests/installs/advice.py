@@ -12,7 +12,10 @@ _BLACKWELL = ("-c", "import cudrv; cudrv.compile('__global__ void k() {}', arch=
 _NESTED = "__global__ void inner() {} __global__ void outer() { inner<<<1, 1>>>(); }"
 _DEVICE_RUNTIME = ("-c", f"import cudrv; cudrv.compile({_NESTED!r}, arch='sm_90', options=['-rdc=true'])")
 # A toolkit of the machine's own would fill the gaps that these cases are about.
-_WHEELS_ALONE = "from cudrv.bindings import installations, toolkit\ninstallations.library_folders = toolkit._known_to_loader = list\n"
+_WHEELS_ALONE = """
+from cudrv.bindings import installations, toolkit
+installations.library_folders = toolkit._known_to_loader = list
+"""
 
 
 def simulated(*pose):

@@ -18,7 +18,8 @@ SOURCE = """
 #include <cuda/std/limits>
 __device__ float offset();
 __global__ void widen(const __half* x, float* y, int* version) {
-  y[threadIdx.x] = __half2float(__hmul(x[threadIdx.x], __float2half(cuda::std::numeric_limits<float>::radix))) + offset();
+  __half two = __float2half(cuda::std::numeric_limits<float>::radix);
+  y[threadIdx.x] = __half2float(__hmul(x[threadIdx.x], two)) + offset();
   if (!threadIdx.x) *version = 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__;
 }
 """

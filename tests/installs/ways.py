@@ -1,4 +1,4 @@
-"""Installing with pip from the audited wheel, the sdist or the git URL, and running the demo and the README's example."""
+"""Installing from the audited wheel, the sdist or the git URL, and running the demo and the README's example."""
 
 import sys
 

@@ -28,7 +28,11 @@ def offering(handle):
     return types.SimpleNamespace(__cuda_stream__=lambda: (0, handle))
 
 
-@pytest.mark.parametrize("wrap", [int, driver.CUstream, offering])
+def as_in_old_pytorch(handle):
+    return types.SimpleNamespace(cuda_stream=handle)
+
+
+@pytest.mark.parametrize("wrap", [int, driver.CUstream, offering, as_in_old_pytorch])
 def test_borrowed_stream_runs_the_work_and_is_never_destroyed(common, raw, wrap):
     handle, x, y = raw.stream(), cudrv.to_device(VALUES), cudrv.zeros(N, "f4")
     stream = cudrv.Stream.from_handle(wrap(handle))
@@ -41,8 +45,9 @@ def test_borrowed_stream_runs_the_work_and_is_never_destroyed(common, raw, wrap)
     guests.call("cuStreamSynchronize", handle)
 
 
-def test_every_call_takes_an_object_with_the_stream_protocol(common, raw):
-    stream = offering(raw.stream())
+@pytest.mark.parametrize("wrap", [offering, as_in_old_pytorch])
+def test_every_call_takes_an_object_with_the_stream_protocol(common, raw, wrap):
+    stream = wrap(raw.stream())
     x = cudrv.to_device(VALUES, stream=stream)
     y, back = cudrv.zeros(N, "f4", stream=stream), cudrv.Mirrored(np.zeros(N, "f4"))
     common.kernel("axpy")(1.0, x.copy(stream=stream), y, N, threads=N, stream=stream)

@@ -145,7 +145,12 @@ def compiled_context_managers():
 
 
 def test_every_compiled_context_manager_is_protected():
-    code = "import cudrv.interrupts as i, cudrv.runtime.wiring as w; i.protect = lambda *k: print(*k, sep='\\n'); w.install(int)"
+    code = """
+from cudrv import interrupts
+from cudrv.runtime import wiring
+interrupts.protect = lambda *kinds: print(*kinds, sep="\\n")
+wiring.install(int)
+"""
     protected = python("-c", code, gpu=False).stdout.splitlines()
     assert sorted(protected) == sorted(map(str, compiled_context_managers()))
 

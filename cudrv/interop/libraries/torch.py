@@ -8,6 +8,7 @@ from typing import Any
 
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import OwnedHandle
+from cudrv.interop._dlpack import set_dtype
 from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop.libraries.torch_fields import find_fields
 from cudrv.interop.storage import Storage
@@ -61,10 +62,22 @@ def _library(table: object, has_storage: bool) -> ArrayLibrary:
         hooks |= {"storage_of": TensorStorage, "note_changes": _version_raiser()}
     if type(table).__name__ == "PyCapsule" and (found := ArrayLibrary(table, **hooks)).has_table:
         return found
-    # Before 2.10 there is no exchange table. `to_dlpack` exports as the table does, where `__dlpack__` refuses a tensor
-    # that requires a gradient or is not on the current device.
+    # Before 2.10 there is no exchange table.
+    return ArrayLibrary(None, _stream_getter(sys.modules["torch"]), export=_export, **hooks)
+
+
+def _export(tensor: Any) -> object:
+    """Export as the table does. `__dlpack__` refuses a tensor that requires a gradient or is on another device."""
     torch = sys.modules["torch"]
-    return ArrayLibrary(None, _stream_getter(torch), export=torch.utils.dlpack.to_dlpack, **hooks)
+    try:
+        return torch.utils.dlpack.to_dlpack(tensor)
+    except (BufferError, RuntimeError):
+        # These releases have no DLPack codes for 8-bit floats.
+        if not (name := str(tensor.dtype).removeprefix("torch.")).startswith("float8_"):
+            raise
+    capsule = torch.utils.dlpack.to_dlpack(tensor.view(torch.uint8))
+    set_dtype(capsule, name)
+    return capsule
 
 
 def _stream_getter(torch: Any) -> Any:

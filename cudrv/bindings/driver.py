@@ -110,6 +110,8 @@ def raise_status(call: str, code: int) -> NoReturn:
 
 
 def _missing(name: str) -> UnavailableError:
+    if (installed := installed_version()) and installed[0] < _ABI_VERSION // 1000:
+        return UnavailableError(_ADVICE[_TOO_OLD])
     return UnavailableError(f"The NVIDIA driver has no {name}. {_UPDATE}")
 
 
@@ -138,7 +140,10 @@ def query(name: str, *args: Any) -> int:
 
 def function_address(name: str) -> int:
     """Return the address of a driver function, for compiled code. It takes stream 0 as the legacy stream."""
-    status, address, _ = _cuda().cuGetProcAddress(name.encode(), _ABI_VERSION, 0)
+    try:
+        status, address, _ = _cuda().cuGetProcAddress(name.encode(), _ABI_VERSION, 0)
+    except RuntimeError as error:
+        raise _missing(name) from error
     if status or not address:
         raise _missing(name)
     return int(address)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cudrv.bindings import nvjitlink, nvrtc, toolkit
 from cudrv.compiler import diagnostics, options, toolchain
-from cudrv.compiler.binaries import formats
+from cudrv.compiler.binaries import formats, ptx
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.source.link_inputs import SOURCE, LinkInput, read_file
 from cudrv.errors import CompileError, UnavailableError
@@ -51,13 +51,26 @@ def join(request: CompileRequest, arch: str, compiled: Sequence[LinkInput]) -> t
         # PTX may refer to what nobody defines; only machine code shows that.
         linked = nvjitlink.link(request.name, inputs, flags)
     except CompileError as error:
-        raise diagnostics.explained(request.name, error.log, verb="link") if error.log else error from None
+        log = error.log if diagnostics.unresolved(error.log) else "\n".join([*_undefined(inputs), error.log])
+        raise diagnostics.explained(request.name, log, verb="link") if log else error from None
     if not arch.startswith("compute_"):
         return linked
     if others:
         raise _not_for_ptx(request.name, arch, others[-1])
     image, log = nvjitlink.link(request.name, inputs, [*flags, "-ptx"])
     return image.rstrip(b"\0") + b"\0", log
+
+
+def _undefined(inputs: Sequence[LinkInput]) -> list[str]:
+    """Return a message for each symbol that no input defines. An old nvJitLink leaves those out of its log."""
+    if any(kind != formats.PTX for _, kind, _ in inputs):
+        return []
+    lacks = [(code, ptx.undefined(code)) for _, _, code in inputs]
+    return [
+        f"Undefined reference to '{symbol}'"
+        for symbol in dict.fromkeys(symbol for _, symbols in lacks for symbol in symbols)
+        if all(symbol in symbols or symbol.encode() not in code for code, symbols in lacks)
+    ]
 
 
 def _not_for_ptx(name: str, arch: str, other: str) -> CompileError:

@@ -30,8 +30,6 @@ _lock = new_lock()
 
 def compile(prelude: str, flags: Sequence[str], run: Callable[[Sequence[str]], nvrtc.Output]) -> nvrtc.Output:
     """Return `run(flags)` for a source that starts with `prelude` and `STOP`, with more flags that save time."""
-    if not nvrtc.can_precompile():
-        return run(flags)
     key = (prelude, *flags)
     with _lock:
         if file := _files.get(key):

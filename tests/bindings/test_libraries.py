@@ -108,6 +108,8 @@ def test_status_names_agree_with_the_real_header(real_cufft):
 def test_callbacks_are_set_as_the_real_header_says(real_cufft):
     path, major, _ = real_cufft
     header = (path.parent.parent / "include" / "cufftXt.h").read_text()
+    if "SetJITCallback" not in header:
+        pytest.skip("this cuFFT has no LTO callbacks")
     declared = {name: int(value, 0) for name, value in re.findall(r"CUFFT_CB_(\w+)\s*=\s*(0x\w+)", header)}
     names = {"complex64": "COMPLEX", "complex128": "COMPLEX_DOUBLE", "float32": "REAL", "float64": "REAL_DOUBLE"}
     kinds = [declared[f"{verb}_{names[dtype]}"] for verb in ("LD", "ST") for dtype in cufft._CALLBACK_TYPES]

@@ -7,7 +7,7 @@ import pytest
 
 import cudrv
 from cudrv.cli import main
-from support import python
+from support import needs_architecture, python
 
 SOURCE = """
 #include <size.cuh>
@@ -38,6 +38,7 @@ def compile_command(*more):
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_90a", "sm_100", "sm_120"])
 def test_figures_are_those_that_ptxas_reports(arch, capsys):
+    needs_architecture(arch)
     assert compile_command("k.cu", "--arch", arch, "--json") == 0
     (report,) = json.loads(capsys.readouterr().out)
     log = cudrv.compile_file(

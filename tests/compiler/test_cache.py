@@ -15,7 +15,7 @@ import cudrv
 from cudrv import sim
 from cudrv.bindings import nvrtc
 from cudrv.compiler import disk_cache, toolchain
-from support import KERNELS, in_threads, python
+from support import KERNELS, in_threads, needs_nvrtc, python
 
 KERNEL = "__global__ void k(int* x) { *x = VALUE; }\n"
 PRINT_HIT = "import cudrv; print(cudrv.compile('__global__ void k() {}', arch='sm_90').from_cache)"
@@ -98,6 +98,8 @@ def test_constant_two_includes_deep_changes_with_size_and_time_kept(tmp_path):
     ],
 )
 def test_edit_is_seen_however_the_header_is_reached(prelude, options, cached, tmp_path, monkeypatch):
+    if "trace" in str(options):
+        needs_nvrtc((12, 8), "--fdevice-time-trace")
     monkeypatch.chdir(tmp_path)
     arguments = {"options": options, "headers": {"memory.h": '#include "a.h"'} if "memory" in prelude else {}}
     (tmp_path / "a.h").write_text("#define VALUE 11")

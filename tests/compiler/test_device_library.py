@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cudrv
+from cudrv.bindings import nvrtc
 from cudrv.compiler import bundled, toolchain
 from cudrv.compiler.source import library_names
 from support import slow
@@ -245,8 +246,10 @@ def test_nvidias_headers_before_and_after(host, step):
     setup = (
         "int x = 1;\nthrust::swap(x, i);\nconst auto [a, b] = std::tuple(1, 2);\nauto [c, e] = cuda::std::pair(3, 4);"
     )
+    # Under an old NVRTC, Thrust warns of its own use of a deprecated class.
+    quiet = ["--diag-suppress=1444"] * (nvrtc.version() < (12, 8))
     expected = {"thrust::max(x, i)": 2, "thrust::get<1>(thrust::make_tuple(a, b))": 2, "thrust::plus<int>()(c, e)": 7}
-    check(host + "".join([ours, theirs][::step]), expected, setup)
+    check(host + "".join([ours, theirs][::step]), expected, setup, options=quiet)
 
 
 def test_curand():

@@ -14,7 +14,7 @@ from cudrv import sim
 from cudrv.compiler.build import build_lto_ir
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.types.declared import parse_signature
-from support import KERNELS, SLOW_MS, TESTS
+from support import KERNELS, SLOW_MS, TESTS, needs_architecture
 
 MAIN = """
 extern "C" __device__ float twice(float);
@@ -169,6 +169,7 @@ def test_cubin_for_another_gpu_says_so():
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100", "sm_120", "fatbin"])
 def test_cut_binary_is_refused(arch):
+    needs_architecture(arch)
     whole = FATBIN.read_bytes() if arch == "fatbin" else cudrv.compile_file(KERNELS / "prebuilt.cu", arch=arch).image
     assert sorted(cudrv.load(whole).kernel_names) == ["axpy", "set<int, 7>", "tools::advance"]
     for size in (*range(1, 300), *range(300, len(whole), 37), *range(len(whole) - 300, len(whole))):

@@ -9,6 +9,7 @@ import tempfile
 import pytest
 
 import cudrv
+from cudrv.bindings import nvrtc
 from cudrv.compiler import precompiled
 from support import python
 
@@ -35,7 +36,8 @@ def test_precompiled_headers_are_used_again_and_hide_no_edit(host, tmp_path, com
         (tmp_path / "a.h").write_text(f"#define VALUE {value}")
         module = cudrv.compile(HEAVY + host, include_dirs=[tmp_path], defines={"MORE": more}, arch="compute_90")
         assert (b" %d;" % (value + more) in module.image, module.log) == (True, "")
-    assert flags_of(compilations) == ["--create-pch", "--use-pch", "--use-pch"]
+    expected = ["--create-pch", "--use-pch", "--use-pch"] if nvrtc.version() >= (12, 8) else [""] * 3
+    assert flags_of(compilations) == expected
     assert not list((tmp_path / "temporary").iterdir())
 
 
@@ -105,6 +107,7 @@ def test_damaged_source_that_nvrtc_never_finishes_is_a_compile_error():
     macros = "".join(f"#define M{n} M{n + 1} M{n + 1}\n" for n in range(60)) + "#define M60\n"
     script = f"""
 import os, cudrv
+from cudrv.bindings import nvrtc
 from cudrv.compiler import translation_unit
 translation_unit._SECONDS_FOR_DAMAGED_SOURCE = 0.5
 try:

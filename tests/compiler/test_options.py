@@ -47,7 +47,7 @@ def test_options_for_the_device_have_their_effect(tmp_path):
 
 
 def test_architecture_options_choose_as_a_program_from_nvcc_would():
-    listed = ["compute_52", "sm_52", "compute_75", "sm_75", "compute_80", "compute_90a", "sm_90a"]
+    listed = ["compute_35", "sm_35", "compute_75", "sm_75", "compute_80", "compute_90a", "sm_90a"]
     chosen = {own: target.among(listed, own) for own in ("sm_75", "sm_86", "sm_90", "sm_100", None)}
     assert chosen == {"sm_75": "sm_75", "sm_86": "compute_80", "sm_90": "sm_90a", "sm_100": "compute_80", None: "sm_75"}
     out = cudrv.zeros(1, "i4")

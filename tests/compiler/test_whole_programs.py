@@ -9,6 +9,7 @@ import pytest
 
 import cudrv
 from cudrv.compiler import toolchain
+from support import needs_nvrtc
 
 build = functools.partial(cudrv.compile, arch="sm_90")
 HOST = "#include <iostream>\n#include <string>\n#include <vector>\n"
@@ -292,6 +293,7 @@ LAUNCHING = pytest.mark.parametrize(
 
 @LAUNCHING
 def test_kernel_that_launches_kernels_is_linked_with_the_device_runtime(arguments):
+    needs_nvrtc((12, 9), "the wheel with libcudadevrt.a")
     module = build(**arguments)
     assert (sorted(module.kernel_names), module._program.first.variables) == (["child", "parent"], ())
 
@@ -299,6 +301,7 @@ def test_kernel_that_launches_kernels_is_linked_with_the_device_runtime(argument
 @LAUNCHING
 @pytest.mark.hardware("the simulator has no device runtime")
 def test_kernel_launches_a_kernel(arguments):
+    needs_nvrtc((12, 9), "the wheel with libcudadevrt.a")
     out = cudrv.zeros(1, "i4")
     cudrv.compile(**arguments).kernel("parent")(out, grid=1, block=1)
     assert out.to_host()[0] == 7

@@ -64,7 +64,9 @@ except cudrv.UnavailableError as error:
 
 
 def test_driver_from_before_cuda_12_is_called_too_old(tmp_path):
-    (tmp_path / "old.c").write_text("int cuInit(unsigned flags) { return 0; }")
+    (tmp_path / "old.c").write_text(
+        "int cuInit(unsigned flags) { return 0; } int cuDriverGetVersion(int* out) { *out = 11080; return 0; }"
+    )
     compile_library(tmp_path / "old.c", old := tmp_path / "libcuda.so.1")
     result = python("-c", f"import ctypes, cudrv; ctypes.CDLL({str(old)!r}); cudrv.context()", gpu=False, check=False)
     assert "UnavailableError: The NVIDIA driver is too old: cudrv needs release 525" in result.stderr

@@ -59,7 +59,7 @@ def test_cache_tells_callbacks_apart_and_compiles_each_once(monkeypatch):
 
 @pytest.mark.parametrize(
     ("library", "version", "message"),
-    [(cufft, (11, 2, 1), r"cuFFT 11\.2\.1 has no LTO callbacks"), (nvjitlink, (12, 4), r"nvJitLink 12\.4 cannot link")],
+    [(cufft, (11, 2, 1), r"cuFFT 11\.2\.1 has no LTO callbacks"), (nvjitlink, (12, 3), r"nvJitLink 12\.3 cannot link")],
 )
 def test_old_library_is_named(monkeypatch, library, version, message):
     monkeypatch.setattr(library, "version", lambda: version)

@@ -19,6 +19,8 @@ _PARAMETER_RECORDS = ((0x17, 18, 0x3FFF), (0x45, 0, 0xFFFF))
 _EMPTY_NAMES = (".nv.shared", ".nv.local", ".nv.merc.nv.shared", ".nv.merc.nv.local")
 _EMPTY_TYPES = ("SHT_NOBITS", 0x70000007)
 _RESERVED_SHARED = 1024
+# From this version of the format on, the architecture is the second byte of the flags.
+_ABI_OF_BLACKWELL = 8
 
 
 class _Symbol(NamedTuple):
@@ -57,6 +59,8 @@ class Cubin:
             segments_end = file["e_phoff"] + file["e_phentsize"] * file["e_phnum"]
             self._require(max(segments_end, file["e_shoff"] + file["e_shentsize"] * file["e_shnum"]))
             self._is_linked = file["e_type"] != "ET_REL"
+            shift = 8 if file["e_ident"]["EI_ABIVERSION"] >= _ABI_OF_BLACKWELL else 0
+            self._architecture = file["e_flags"] >> shift & 0xFF
             self._sections = list(file.iter_sections())
             names_bytes = self._sections[file.get_shstrndx()]["sh_size"]
             self._symbols: list[_Symbol] = []
@@ -99,8 +103,7 @@ class Cubin:
         registers = {self._symbols[symbol].name: count for symbol, count in counts}
         # From sm_90 on, a kernel's shared-memory section includes the part that CUDA reserves for itself. In
         # relocatable code it does not, since the linker adds that.
-        has_reserved = self._is_linked and any(".nv.reservedSmem" in symbol.name for symbol in self._symbols)
-        reserved = _RESERVED_SHARED if has_reserved else 0
+        reserved = _RESERVED_SHARED if self._is_linked and self._architecture >= 90 else 0
         shared = {section.name: section["sh_size"] - reserved for section in self._sections}
         return {
             kernel: Resources(registers.get(kernel, 0), max(shared.get(f".nv.shared.{kernel}", 0), 0))

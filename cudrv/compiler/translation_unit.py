@@ -191,7 +191,7 @@ class TranslationUnit:
         shadows = any(os.path.isfile(os.path.join(folder, name)) for folder in folders for name in names)
         pre_includes = not self.whole and any(flag.startswith(options.PRE_INCLUDE) for flag in self._flags)
         has_paths = self.whole is not None and any(f'"{name}"' in self.whole.prelude for name in self._request.headers)
-        return self._headers_in_memory and not (shadows or pre_includes or has_paths)
+        return nvrtc.can_precompile() and self._headers_in_memory and not (shadows or pre_includes or has_paths)
 
     def entries(self) -> list[Entry]:
         """Return all that was asked for, whether or not it is defined here."""

@@ -22,8 +22,8 @@ REQUIREMENTS = {
         "nvidia-cufft-cu12>=11.2.1.3",
         "nvidia-nvjitlink-cu12>=12.4.127",
         "nvidia-cuda-runtime-cu12>=12.4.127",
-        "nvidia-cuda-cccl-cu12>=12.4.127",
-        "nvidia-cuda-nvcc-cu12>=12.4.131",
+        "nvidia-cuda-cccl-cu12>=12.9.27",
+        "nvidia-cuda-nvcc-cu12>=12.9.41",
     ],
 }
 _OLDEST_CAPABILITY = {12: (5, 0), 13: (7, 5)}

@@ -58,7 +58,8 @@ def library_folders() -> Iterator[tuple[str, str]]:
     """Give the origin and path of each folder outside the wheels that may have the libraries."""
     for prefix in (sys.prefix, os.environ.get("CONDA_PREFIX")):
         if prefix:
-            yield "the conda environment", os.path.join(prefix, "lib")
+            for folder in (*glob.glob(os.path.join(glob.escape(prefix), "targets/*/lib")), os.path.join(prefix, "lib")):
+                yield "the conda environment", folder
     for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
         yield "LD_LIBRARY_PATH", folder
     for variable in ("CUDA_HOME", "CUDA_PATH"):
@@ -70,7 +71,7 @@ def library_folders() -> Iterator[tuple[str, str]]:
 
 
 def in_folder(origin: str, folder: str) -> list[Installation]:
-    """List the installations whose NVRTC is in `folder`."""
+    """List the installations whose folder of libraries is `folder`."""
     found = []
     for major in MAJORS:
         if os.path.isfile(nvrtc := os.path.join(folder, soname(NVRTC, major))):
@@ -79,6 +80,9 @@ def in_folder(origin: str, folder: str) -> list[Installation]:
             # Debian's folder of libraries is one level deeper, and CUDA 12's wheels each have their own.
             roots = [root, os.path.dirname(root), *(os.path.join(os.path.dirname(root), n) for n in _CUDA_12_WHEELS)]
             found.append(_installation(origin, major, [real, folder, *_below(roots, "lib")], _below(roots, "include")))
+        elif _major_of_headers(include := os.path.join(os.path.dirname(folder), "include")) == major:
+            # A toolkit that was installed for nvcc alone has no NVRTC, and can still supply the other parts.
+            found.append(_installation(origin, major, [folder], [include]))
     return found
 
 

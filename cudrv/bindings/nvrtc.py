@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from cudrv.errors import CompileError
 _compilations = itertools.count()
 _FIRST_TO_PRECOMPILE = (12, 8)
 _FIRST_WITH_CACHE = (12, 9)
+# NVRTC 12.8 and 12.9 say this of every source for a V100, and have no option against it.
+_ABOUT_OLD_GPUS = r"nvrtc: warning: Architectures prior to .* are deprecated.*"
 
 
 class Output(NamedTuple):
@@ -131,7 +134,8 @@ def _compile(
         flags = libraries.c_strings(list(map(os.fsencode, options)))
         status = _library().nvrtcCompileProgram(program, len(options), flags)
         # The log echoes source lines in whatever encoding they have.
-        log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
+        log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        log = re.sub(_ABOUT_OLD_GPUS, "", log).strip()
         if status:
             raise CompileError(f"{name} did not compile:\n{log or _status_name(status)}", log)
         lowered = {text: _lowered(program, text) for text in expressions}

@@ -89,9 +89,10 @@ def test_whole_extra_is_preferred_to_the_part_that_pytorch_brings(host, ours, to
     assert "lacks CCCL" in choice.reason
 
 
-def test_system_toolkit_fills_gaps_but_replaces_no_library_of_pytorchs(host):
+@pytest.mark.parametrize("only", [None, ("cuda_runtime", "cuda_cccl", "cuda_nvcc")], ids=["whole", "no libraries"])
+def test_system_toolkit_fills_gaps_but_replaces_no_library_of_pytorchs(host, only):
     install_wheels(host.site, 12, 8, only=TORCHS)
-    install(lambda wheel: host.system, 12, 9)
+    install(lambda wheel: host.system, 12, 9, only)
     parts = host.choose().toolkit.parts
     outside = {part for part, path in parts.items() if Path(path).is_relative_to(host.system)}
     assert outside == {"CCCL", "the compiler's headers"}

@@ -101,6 +101,11 @@ def test_shared_memory_is_reported_exactly(arch, options):
     assert elf.Cubin(cudrv.compile(source, arch=arch, options=options).image).resources()["k"].shared_bytes == 2048
 
 
+def test_module_for_a_v100_has_an_empty_log():
+    needs_architecture("sm_70")
+    assert cudrv.compile("__global__ void k() {}", arch="sm_70").log == ""
+
+
 def test_ptx_that_is_newer_than_the_driver_runs():
     code = """
 import re

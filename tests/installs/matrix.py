@@ -55,6 +55,8 @@ CELLS = {
     "torch-2.6": Cell("cu12", [Run(r"12\.4", "--driver 550", _CUDA_12)], TORCH_2_6),
     "torch-2.9": Cell("cu12", [Run(r"12\.8", "--driver 570", _CUDA_12)], TORCH_2_9),
     "torch-2.9-cu13": Cell("cu13", [Run("13", "--driver 580", _CUDA_12)], TORCH_2_9),
+    "python-3.12": Cell("cu13", [Run("13")], python="3.12"),
+    "python-3.13": Cell("cu13", [Run("13")], python="3.13"),
     "python-3.14": Cell("cu13", [Run("13")], python="3.14+gil"),
     "python-3.14t": Cell("cu13", [Run("13")], python="3.14t"),
 }
@@ -72,5 +74,5 @@ def check(name, sdist, wheel, folder):
         printed = environment.run("-m", "cudrv.sim", *pose.split(), PROGRAM, *loaded_first)
         expect(f"^NVRTC {nvrtc}", printed)
         print(f"{name}: {printed.strip()}", pose, "with other libraries loaded first" * bool(loaded_first))
-    if name.endswith("t") and cell.python:
+    if cell.python and cell.python.endswith("t"):
         expect("ImportError: cudrv needs the GIL", environment.attempt("-c", "import cudrv", PYTHON_GIL="0").stderr)

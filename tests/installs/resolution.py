@@ -5,7 +5,7 @@ import re
 from installs.environments import PIP, ROOT, UV, run
 
 _OLDEST_TORCH = (2, 6)
-_OTHERS = {"cupy-cuda12x": "", "cupy-cuda13x": "", "jax": "[cuda12] [cuda13]"}
+_OTHERS = ("cupy-cuda12x", "cupy-cuda13x", "jax[cuda12]", "jax[cuda13]")
 _TARGET = ("--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_28")
 
 
@@ -15,16 +15,25 @@ def releases(package, folder):
     return [each for each in re.search("Available versions: (.*)", listed)[1].split(", ") if "+" not in each]
 
 
+def resolved(requirement, *more, folder):
+    (folder / "host.in").write_text(requirement)
+    run(*UV, "pip", "compile", "host.in", *more, *_TARGET, "-o", output := folder / "pins.txt", folder=folder)
+    pins = output.read_text()
+    # uv would prefer these versions the next time.
+    output.unlink()
+    return pins
+
+
+def newest(requirement, folder):
+    """Pin a requirement to the release that it gets when it is alone."""
+    name = requirement.partition("[")[0]
+    return requirement + re.search(rf"(?m)^{name}(==\S+)", resolved(requirement, folder=folder))[1]
+
+
 def check(folder):
     folder.mkdir()
     torches = [each for each in releases("torch", folder) if tuple(map(int, each.split(".")[:2])) >= _OLDEST_TORCH]
-    hosts = [f"torch=={release}" for release in torches]
-    for package, extras in _OTHERS.items():
-        newest = releases(package, folder)[0]
-        hosts += [f"{package}{extra}=={newest}" for extra in extras.split(" ")]
-    for host in hosts:
-        (folder / "host.in").write_text(host)
+    for host in [*(newest(each, folder) for each in _OTHERS), *(f"torch=={release}" for release in torches)]:
         for extra in ("cu12", "cu13"):
-            sources = ROOT / "pyproject.toml", "host.in"
-            run(*UV, "pip", "compile", *sources, "--extra", extra, *_TARGET, folder=folder)
+            resolved(host, ROOT / "pyproject.toml", "--extra", extra, folder=folder)
         print(f"{host} resolves with cu12 and with cu13")

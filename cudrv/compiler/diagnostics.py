@@ -126,8 +126,11 @@ def missing_header(name: str) -> str:
         return f"{name}{owner} is missing here: it is a header for host code, and kernels cannot use what it declares."
     if package in ("nvidia-cuda-runtime", "nvidia-cuda-cccl", "nvidia-cuda-crt"):
         return f"{name} is missing. It comes with the package {package}. {toolkit.advice()}"
+    if package == "nvidia-curand":
+        package += "-cu12" * (toolkit.choice().toolkit.version[0] == 12)
+        return f"{name} is missing. Install the package {package}: pip install {package}"
     if package:
-        return f"{name} is missing. Install the package {package}, or give the header's folder in include_dirs=."
+        return f"{name} is missing. Install the package {package}, and give the header's folder in include_dirs=."
     return f"{name} is missing. Give the folder of {name} in include_dirs=, or its text in headers=."
 
 

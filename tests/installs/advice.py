@@ -11,6 +11,8 @@ _CALLBACKS = ("-c", "from cudrv.fft.cufft import plans; plans._check_callbacks()
 _BLACKWELL = ("-c", "import cudrv; cudrv.compile('__global__ void k() {}', arch='sm_120')")
 _NESTED = "__global__ void inner() {} __global__ void outer() { inner<<<1, 1>>>(); }"
 _DEVICE_RUNTIME = ("-c", f"import cudrv; cudrv.compile({_NESTED!r}, arch='sm_90', options=['-rdc=true'])")
+_RANDOM = "#include <curand_kernel.h>\n__global__ void k(curandState* state) { curand(state); }"
+_CURAND = ("-c", f"import cudrv; cudrv.compile({_RANDOM!r}, arch='sm_90')")
 # A toolkit of the machine's own would fill the gaps that these cases are about.
 _WHEELS_ALONE = """
 from cudrv.bindings import installations, toolkit
@@ -37,6 +39,8 @@ CASES = {
     "only PyTorch's wheels": Case("", TORCH_2_9, simulated("--driver", "570"), "nvidia-cuda-cccl"),
     "NVRTC 12.1": Case("", pins("12.1.105", "12.1.105", "11.0.2.54"), simulated("--driver", "535"), "older than 12.4"),
     "old nvJitLink": Case("cu12", ["nvidia-nvjitlink-cu12==12.4.127"], simulated("--driver", "550"), "cannot link"),
+    "cuRAND, cu12": Case("cu12", [], _CURAND, "curand_kernel.h is missing"),
+    "cuRAND, cu13": Case("cu13", [], _CURAND, "curand_kernel.h is missing"),
     "callbacks": Case("cu12", TORCH_2_6, _CALLBACKS, "no LTO callbacks"),
     "Blackwell": Case("cu12", TORCH_2_6, _BLACKWELL, "needs a newer NVRTC"),
     "device runtime": Case("cu12", TORCH_2_9, _DEVICE_RUNTIME, "libcudadevrt"),

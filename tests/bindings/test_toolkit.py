@@ -1,5 +1,6 @@
 """Choosing among installed toolkits. Choosing loads nothing, so these are dummies; `make installs` has real ones."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -144,11 +145,12 @@ def test_advice_installs_the_extra_that_fits(host, monkeypatch, driver, card, ex
 
 def test_info_gives_the_choice_for_each_machine_and_the_cache_follows_it(tmp_path, empty_cache):
     real = nvrtc.version()[0]
-    install_wheels(tmp_path, *((12, 4) if real == 13 else (13, 0)))
+    install_wheels(tmp_path, *((12, 4, TORCHS) if real == 13 else (13, 0)))
     driver, other = ("580", "525") if real == 13 else ("525", "580")
 
     def run(driver, *arguments):
-        environment = {"PYTHONPATH": f"{tmp_path}:{TESTS.parent}", "CUDRV_TOOLKIT": ""}
+        path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+        environment = {"PYTHONPATH": path, "CUDRV_TOOLKIT": ""}
         return python("-m", "cudrv.sim", "--driver", driver, *arguments, gpu=False, env=environment, check=False)
 
     code = """import cudrv

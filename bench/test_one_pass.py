@@ -53,7 +53,10 @@ def cufftdx():
         defines = {"LENGTH": length, "ARCH": 100 * major + 10 * minor}
         source = Path(__file__).with_name("cufftdx_filter.cu")
         return cudrv.compile_file(
-            source, defines=defines, include_dirs=[folder / "include"], options=["-default-device"]
+            source,
+            defines=defines,
+            include_dirs=[folder / "include", folder / "external/cutlass/include"],
+            options=["-default-device"],
         )
 
     with ThreadPoolExecutor() as pool:

@@ -1,6 +1,7 @@
 """One suite for a GPU and for the simulator, which it uses where there is no GPU."""
 
 import atexit
+import contextlib
 import gc
 import os
 import shutil
@@ -43,7 +44,17 @@ def pytest_sessionstart(session):
         terminal.write_line(simulated if sim.installed() else f"GPU: {cudrv.Device(0).name}")
 
 
+def pytest_configure(config):
+    if config.getoption("no_exchange_table"):
+        import torch
+
+        torch.Tensor.__dlpack_c_exchange_api__ = None
+        with contextlib.suppress(AttributeError):
+            del torch.cuda.Stream.__cuda_stream__
+
+
 def pytest_addoption(parser):
+    parser.addoption("--no-exchange-table", action="store_true", help="treat PyTorch as if it were older than 2.10")
     parser.addoption("--slow", action="store_true", help="run the tests marked slow on the simulator too")
 
 

@@ -8,13 +8,13 @@ import collections
 import contextlib
 import os
 import re
-import threading
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 from cudrv.bindings import nvrtc
 from cudrv.errors import CompileError
 from cudrv.files import temporary_folder
+from cudrv.interrupts import new_lock
 
 STOP = "#pragma nv_hdrstop\n"
 # CUB needs 300 MiB. Only the pages that are used take memory.
@@ -26,7 +26,7 @@ _ABOUT_PRECOMPILING = re.compile(r"(?im)^\S.*(?:precompiled header|\bPCH\b|cudrv
 
 _files: collections.OrderedDict[tuple[str, ...], BinaryIO] = collections.OrderedDict()
 _seen: collections.deque[tuple[str, ...]] = collections.deque(maxlen=_MOST_FILES)
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def compile(

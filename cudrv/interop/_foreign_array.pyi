@@ -28,8 +28,11 @@ class ArrayLibrary:
         note_changes: Callable[[tuple[Any, ...]], object] | None = None,
         find_fields: Callable[[Any], object] | None = None,
         find_pooled: Callable[[ContextCore, int], StreamCore | None] | None = None,
+        export: Callable[[Any], object] | None = None,
         may_be_readonly: bool = False,
     ) -> None: ...
+    @property
+    def can_take(self) -> bool: ...
     @property
     def has_table(self) -> bool: ...
     @property

@@ -35,22 +35,27 @@ class Drawn:
 
         return draw
 
-    def type(self, depth):
+    def type(self, depth, is_packed):
         real = self.number(lambda: self.random.randrange(-999, 999) / 4)
         name = self.random.choice(list(INTEGERS))
         choices = [(name, self.integer(name))] * 3 + [("float", real), ("double", real)]
         choices += [("bool", self.number(lambda: self.random.random() < 0.5))]
         choices += [("Colour", self.number(lambda: self.random.randrange(3)))]
+        if is_packed:
+            # NVRTC reads a packed struct's inner structs as if they were aligned.
+            return self.random.choice(choices)
         choices += [("float3", self.sequence(real, [".x", ".y", ".z"])), ("double2", self.sequence(real, [".x", ".y"]))]
         return self.struct(depth + 1) if depth < 2 and self.random.random() < 0.2 else self.random.choice(choices)
 
     def struct(self, depth, may_be_union=True):
         chance = self.random.random
         is_union = may_be_union and depth and chance() < 0.25
-        base = self.struct(depth + 1, False)[0] if not is_union and depth < 2 and chance() < 0.25 else None
+        pack = self.random.choice([1, 2, 16, 16, 16, 16])
+        has_base = pack == 16 and not is_union and depth < 2 and chance() < 0.3
+        base = self.struct(depth + 1, False)[0] if has_base else None
         fields, lines = dict(self.fields[base]) if base else {}, []
         for _ in range(self.random.randint(1, 6)):
-            field, (name, draw), suffix = f"f{self.random.getrandbits(40)}", self.type(depth), ""
+            field, (name, draw), suffix = f"f{self.random.getrandbits(40)}", self.type(depth, pack < 16), ""
             if name in INTEGERS and chance() < 0.4:
                 bits = self.random.randint(1, np.iinfo(INTEGERS[name]).bits)
                 draw, suffix = self.integer(name, bits), f" : {bits}"
@@ -61,7 +66,7 @@ class Drawn:
                 suffix = "".join(f"[{length}]" for length in shape)
             lines.append(f"{name} {field}{suffix};")
             fields[field] = draw, ":" in suffix
-        name, pack = f"S{len(self.code)}", self.random.choice([1, 2, 16, 16, 16, 16])
+        name = f"S{len(self.code)}"
         head = f"{'union' if is_union else 'struct'} {'alignas(32)' * (pack == 16 and chance() < 0.1)} {name}"
         self.code.append(
             f"#pragma pack({pack})\n{head}{f' : {base}' * bool(base)} {{ {' '.join(lines)} }};\n#pragma pack()"

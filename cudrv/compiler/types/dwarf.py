@@ -57,8 +57,19 @@ def _type_of(entry: _Entry, *skipped: str) -> tuple[_Entry, bool]:
     return None, const
 
 
+def _is_base(member: _Entry) -> bool:
+    """In CUDA 13.0 and before, a base is a member with a made-up name."""
+    return _tag(member) == "inheritance" or bool(re.match(r"__b_[\dN]", _value(member, "name", "")))
+
+
+def _bases(struct: _Entry) -> list[_Entry]:
+    return list(filter(_is_base, _children(struct, "inheritance", "member")))
+
+
 def _offset(member: _Entry) -> int | None:
     """Return None for a virtual base, whose offset is looked up when the code runs."""
+    if re.match(r"__v_[\dN]", _value(member, "name", "")):
+        return None
     location = _value(member, "data_member_location", 0)
     if isinstance(location, int):
         return location
@@ -68,14 +79,14 @@ def _offset(member: _Entry) -> int | None:
 
 def _may_be_reordered(struct: _Entry) -> bool:
     """Bases are listed in the order of memory, in which the first one with virtual functions goes before the others."""
-    bases = [_type_of(entry)[0] for entry in _children(struct, "inheritance")]
+    bases = [_type_of(entry)[0] for entry in _bases(struct)]
     return any(map(_may_be_reordered, bases)) or (len(bases) > 1 and _is_polymorphic(bases[0]))
 
 
 def _is_polymorphic(struct: _Entry) -> bool:
     if any(_value(entry, "name", "").startswith("__vptr") for entry in _children(struct, "member")):
         return True
-    return any(_is_polymorphic(_type_of(entry)[0]) for entry in _children(struct, "inheritance"))
+    return any(_is_polymorphic(_type_of(entry)[0]) for entry in _bases(struct))
 
 
 def _functions(scope: _Entry) -> Iterator[_Entry]:
@@ -164,7 +175,7 @@ class Layouts:
             # NVRTC's front end gives a long double 16 bytes, and its code 8.
             if offset is None or any(each.name == "double" for each in parts(ctype)):
                 return None
-            if _tag(entry) == "inheritance":
+            if _is_base(entry):
                 if (inherited := self._fields(base)) is None:
                     return None
                 fields += [each._replace(offset=offset + each.offset) for each in inherited]
@@ -182,7 +193,7 @@ class Layouts:
         index = re.search(r"(?:__slot|__tuple_leaf)<(\d+)", symbols.demangled(_value(struct, "name", "")))
         for entry in _children(struct, "inheritance", "member"):
             inner, offset = _type_of(entry)[0], start + (_offset(entry) or 0)
-            if index and _tag(entry) == "member":
+            if index and not _is_base(entry):
                 yield Field(f"f{index[1]}", offset, self._read(inner))
             elif not index:
                 yield from self._tuple_elements(inner, offset)

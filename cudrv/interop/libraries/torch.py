@@ -4,11 +4,11 @@ import functools
 import gc
 import operator
 import sys
-from types import SimpleNamespace
 from typing import Any
 
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import OwnedHandle
+from cudrv.interop._dlpack import set_dtype
 from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop.libraries.torch_fields import find_fields
 from cudrv.interop.storage import Storage
@@ -57,14 +57,33 @@ def library(kind: type) -> ArrayLibrary:
 
 @functools.cache
 def _library(table: object, has_storage: bool) -> ArrayLibrary:
-    storage: dict[str, Any] = {"storage_of": TensorStorage, "note_changes": _version_raiser()} if has_storage else {}
-    if type(table).__name__ == "PyCapsule":
-        found = ArrayLibrary(table, lazy=True, find_fields=find_fields, find_pooled=_pooled_stream, **storage)
-        if found.has_table:
-            return found
-    # Older releases have no exchange table, and are read by `__dlpack__`.
-    current = sys.modules["torch"].cuda.current_stream
-    return ArrayLibrary(None, lambda device: SimpleNamespace(ptr=current(device).cuda_stream), lazy=True, **storage)
+    hooks: dict[str, Any] = {"lazy": True, "find_fields": find_fields, "find_pooled": _pooled_stream}
+    if has_storage:
+        hooks |= {"storage_of": TensorStorage, "note_changes": _version_raiser()}
+    if type(table).__name__ == "PyCapsule" and (found := ArrayLibrary(table, **hooks)).has_table:
+        return found
+    # Before 2.10 there is no exchange table.
+    return ArrayLibrary(None, _stream_getter(sys.modules["torch"]), export=_export, **hooks)
+
+
+def _export(tensor: Any) -> object:
+    """Export as the table does. `__dlpack__` refuses a tensor that requires a gradient or is on another device."""
+    torch = sys.modules["torch"]
+    try:
+        return torch.utils.dlpack.to_dlpack(tensor)
+    except (BufferError, RuntimeError):
+        # These releases have no DLPack codes for 8-bit floats.
+        if not (name := str(tensor.dtype).removeprefix("torch.")).startswith("float8_"):
+            raise
+    capsule = torch.utils.dlpack.to_dlpack(tensor.view(torch.uint8))
+    set_dtype(capsule, name)
+    return capsule
+
+
+def _stream_getter(torch: Any) -> Any:
+    """Return a function from a device's index to the handle of PyTorch's current stream there."""
+    raw = getattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream", None)
+    return raw or (lambda device: torch.cuda.current_stream(device).cuda_stream)
 
 
 def started_library() -> ArrayLibrary | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cudrv
+from support import needs_nvrtc
 
 SOURCE = """
 #include <cuda/std/tuple>
@@ -51,6 +52,7 @@ SHOW(each, const Pos*, 2.)
 
 @pytest.fixture(scope="module")
 def module():
+    needs_nvrtc((12, 8), "-G for std::tuple")
     return cudrv.compile(SOURCE)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cudrv
-from support import KERNELS
+from support import KERNELS, needs_nvrtc
 
 BODY = np.dtype([("mass", "f4"), ("x", "f8")], align=True)
 
@@ -142,6 +142,7 @@ def test_bit_fields(echo):
 
 
 def test_unions(echo):
+    needs_nvrtc((12, 8), "anonymous structs")
     assert echo("either", {"f": 1.5}, "f") == (1.5,)
     assert echo("either", {"i": -4}, "i") == echo("either", (-4,), "i") == (-4,)
     assert echo("tagged", {"tag": 1, "real": 2.5}, "id") == echo("tagged", (1, 2.5), "id") == (1, 2.5)

@@ -3,7 +3,7 @@
 import re
 
 from cudrv.compiler.types import library_types, symbols
-from cudrv.compiler.types.ctype import CType, Kind, pointer_to
+from cudrv.compiler.types.ctype import CType, Field, Kind, pointer_to
 
 _BUILTIN = {
     "void": (Kind.VOID, 0),
@@ -92,9 +92,18 @@ def _demangled_type(text: str) -> CType:
         return CType(kind, 8, 8, target=_demangled_type(text[:-1]), const=const)
     if rows := re.fullmatch(r"(.*) \(\*\)(?: ?\[\d+\])+", text):
         return _demangled_type(f"{rows[1]}*")
-    if match := re.fullmatch(r"cuda::std::(md)?span<(.*)>", text):
-        element, second, *_ = symbols.split_list(match[2])
-        index = re.findall(r"extents<([^,>]*)", second) or ["size_t"]
-        if view := library_types.view(text, _demangled_type(f"{element}*"), _type(index[0].split())):
-            return view
-    return _type(text.split()) or CType(Kind.OPAQUE, 0, 1, text)
+    return _type(text.split()) or _demangled_view(text) or CType(Kind.OPAQUE, 0, 1, text)
+
+
+def _demangled_view(text: str) -> CType | None:
+    match, form = re.fullmatch(r"cuda::std::(?:md)?span<(.*)>", text), library_types.view_form(text)
+    if not match or not form:
+        return None
+    (element, second, *_), (layout, extents) = symbols.split_list(match[1]), form
+    index = _type([*re.findall(r"extents<([^,>]*)", second), "size_t"][0].split())
+    # Where no extent is stored, some releases of libcu++ leave a gap before the strides.
+    if not index or (layout == "layout_stride" and None not in extents):
+        return None
+    count = extents.count(None) + len(extents) * (layout == "layout_stride")
+    indices, size = [Field("", 8 + at * index.size, index) for at in range(count)], 8 + count * index.size
+    return library_types.view(text, _demangled_type(f"{element}*"), indices, size + -size % 8)

@@ -13,7 +13,17 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 
 from cudrv.compiler.binaries import ptx
 from cudrv.compiler.types import enums, library_types, symbols
-from cudrv.compiler.types.ctype import BY_NAME, CType, Field, Kind, array_of, lacks_layout, parts, pointee
+from cudrv.compiler.types.ctype import (
+    BY_NAME,
+    INTEGER_KINDS,
+    CType,
+    Field,
+    Kind,
+    array_of,
+    lacks_layout,
+    parts,
+    pointee,
+)
 
 HEADER = "layouts.cuh"
 
@@ -228,14 +238,17 @@ class Layouts:
         return struct
 
     def _view(self, entry: _Entry, struct: CType) -> CType | None:
-        inner = [each for each in parts(struct) if each.fields is None and each.kind is not Kind.ARRAY]
-        if [each.kind for each in inner].count(Kind.POINTER) != 1 or inner[0].kind is not Kind.POINTER:
+        pointer, *indices = _numbers(struct, 0) or [Field("", 0, struct)]
+        if (
+            pointer.offset
+            or pointer.type.kind is not Kind.POINTER
+            or any(each.type.kind not in INTEGER_KINDS for each in indices)
+        ):
             return None
         # CUDA 13 names template arguments by the typedefs that they were written with.
         extents = [each.name for each in parts(struct) if each.name.startswith("extents<")]
         spelling = self._full_name(entry) or " ".join([struct.name, *extents])
-        view = library_types.view(spelling, inner[0], inner[1] if len(inner) > 1 else None)
-        return view if view and (view.size, _offsets(view)) == (struct.size, _offsets(struct)) else None
+        return library_types.view(spelling, pointer.type, indices, struct.size)
 
     def _full_name(self, struct: _Entry) -> str | None:
         """Return a class's name from the symbol of a member function, if the code calls any."""
@@ -251,11 +264,15 @@ def _members(struct: CType) -> list[tuple[str, int, Kind]]:
     return [(field.name, field.offset, field.type.kind) for field in struct.fields or ()]
 
 
-def _offsets(ctype: CType) -> list[int]:
-    """Return where each pointer, number or array in a struct starts."""
+def _numbers(ctype: CType, offset: int) -> list[Field]:
+    """Return the pointers and numbers in a struct, with their offsets in it."""
+    if ctype.kind is Kind.ARRAY:
+        return [
+            each for at in range(0, ctype.size, ctype.element.size) for each in _numbers(ctype.element, offset + at)
+        ]
     if ctype.fields is None:
-        return [0]
-    return [field.offset + offset for field in ctype.fields for offset in _offsets(field.type)]
+        return [Field("", offset, ctype)]
+    return [each for field in ctype.fields for each in _numbers(field.type, offset + field.offset)]
 
 
 def _with_distinct_names(fields: Sequence[Field], taken: set[str]) -> tuple[Field, ...]:

@@ -57,24 +57,28 @@ def component_of(ctype: CType) -> CType | None:
     return None
 
 
-def view(spelling: str, pointer: CType, index: CType | None) -> CType | None:
-    """Describe a span or an mdspan from its full name, if that shows a layout whose meaning is known.
-
-    `index` is the type of the extents and strides that it stores, if it stores any.
-    """
+def view_form(spelling: str) -> tuple[str, tuple[int | None, ...]] | None:
+    """Return the layout and the extents of a span or an mdspan, if its name shows a layout whose meaning is known."""
     listed = re.findall(r"\bextents<[^<>,]*((?:, ?\d+\w*)*)>", spelling)
     layouts = re.findall(r"\blayout_(?:right|left|stride)\b", spelling)
     if span := re.fullmatch(r"[\w:]*(?<!md)span<.*, ?(\d+)\w*>", spelling):
         listed, layouts = [span[1]], ["span"]
     if not listed or not layouts:
         return None
-    extents = tuple(None if int(each) == _DYNAMIC_EXTENT else int(each) for each in re.findall(r"\d+", listed[-1]))
-    counts = {"extents": extents.count(None), "strides": len(extents) * (layouts[-1] == "layout_stride")}
-    fields, size = [Field("data", 0, pointer)], pointer.size
-    for name, count in counts.items():
-        if count and index is None:
+    numbers = map(int, re.findall(r"\d+", listed[-1]))
+    return layouts[-1], tuple(None if number == _DYNAMIC_EXTENT else number for number in numbers)
+
+
+def view(spelling: str, pointer: CType, indices: Sequence[Field], size: int) -> CType | None:
+    """Describe a span or an mdspan that stores `indices`: its dynamic extents, and then any strides."""
+    if (form := view_form(spelling)) is None:
+        return None
+    layout, extents = form
+    dynamic, fields = extents.count(None), [Field("data", 0, pointer)]
+    if len(indices) != dynamic + len(extents) * (layout == "layout_stride"):
+        return None
+    for name, stored in (("extents", indices[:dynamic]), ("strides", indices[dynamic:])):
+        if any(each.offset != stored[0].offset + at * each.type.size for at, each in enumerate(stored)):
             return None
-        if count and index:
-            fields.append(Field(name, size, array_of(index, count)))
-            size += count * index.size
-    return CType(Kind.VIEW, size + -size % 8, 8, spelling, fields=tuple(fields), extents=extents, layout=layouts[-1])
+        fields += [Field(name, first.offset, array_of(first.type, len(stored))) for first in stored[:1]]
+    return CType(Kind.VIEW, size, 8, spelling, fields=tuple(fields), extents=extents, layout=layout)

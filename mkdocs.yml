@@ -40,6 +40,7 @@ nav:
       - api/configuration.md
       - api/errors.md
       - api/fft.md
+      - api/adapters.md
       - api/field.md
       - api/mersenne.md
       - api/sim.md

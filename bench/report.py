@@ -19,13 +19,13 @@ PARTS = {
     "Compiling": ["compile"],
     "Copies": ["copies"],
     "Allocation": ["trace"],
-    "FFT": ["fft", "transforms", "plan_memory"],
+    "FFT": ["fft", "one_pass", "transforms", "plan_memory"],
     "Prime fields": ["field"],
     "Mersenne numbers": ["mersenne"],
 }
 # Its many cases have a grid of their own.
 GRID = "test_defaults"
-PEER = re.compile(r"torch|cupy|cuda\.core|numpy|sppark|mfaktc|BabyBear", re.IGNORECASE)
+PEER = re.compile(r"torch|cupy|cufftdx|cuda\.core|numpy|sppark|mfaktc|BabyBear", re.IGNORECASE)
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 

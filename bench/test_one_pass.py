@@ -1,7 +1,8 @@
 """The transforms that cudrv's row kernel does in one pass, at their defaults, until they are done."""
 
 import importlib.util
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,6 @@ from cudrv import fft
 
 COPY = "device copy"
 BYTES = 1 << 30
-FILTER_LENGTHS = [256, 1024, 4096, 8192, 16384]
 
 
 @pytest.fixture
@@ -44,30 +44,22 @@ def values(torch, *shape, is_complex=False):
 
 @pytest.fixture(scope="module")
 def cufftdx():
-    """Its module for each length, if the package nvidia-mathdx is installed."""
-    if not (found := importlib.util.find_spec("nvidia.mathdx")):
-        return {}
-    folder, (major, minor) = Path(found.submodule_search_locations[0]), cudrv.context().device.compute_capability
-
-    def compiled(length):
-        defines = {"LENGTH": length, "ARCH": 100 * major + 10 * minor}
-        source = Path(__file__).with_name("cufftdx_filter.cu")
-        return cudrv.compile_file(
-            source,
-            defines=defines,
-            include_dirs=[folder / "include", folder / "external/cutlass/include"],
-            options=["-default-device"],
+    """Its filters, if nvcc and the package nvidia-mathdx are installed. They take minutes to compile, and are kept."""
+    source, (major, minor) = Path(__file__).with_name("cufftdx_filter.cu"), cudrv.context().device.compute_capability
+    cubin = source.parent.parent / "build" / f"cufftdx_filter_{major}{minor}.cubin"
+    if not cubin.exists() and shutil.which("nvcc") and (found := importlib.util.find_spec("nvidia.mathdx")):
+        folder = Path(found.submodule_search_locations[0])
+        options = f"-arch=sm_{major}{minor}", f"-DARCH={major}{minor}0", f"-I{folder}/include"
+        cubin.parent.mkdir(exist_ok=True)
+        subprocess.run(
+            ["nvcc", "-cubin", *options, f"-I{folder}/external/cutlass/include", source, "-o", cubin], check=True
         )
-
-    with ThreadPoolExecutor() as pool:
-        return dict(zip(FILTER_LENGTHS, pool.map(compiled, FILTER_LENGTHS), strict=True))
+    return cudrv.load(cubin) if cubin.exists() else None
 
 
 def by_cufftdx(module, x, response):
-    shape = cudrv.empty(3, "i4")
-    module.kernel("shape")(shape, threads=1)
-    threads, rows, shared = shape.to_host().tolist()
-    kernel, out = module.kernel("filter"), cudrv.empty(x.shape, x.dtype)
+    threads, rows, shared = module.variable(f"shape{len(response)}", "u4").to_host().tolist()
+    kernel, out = module.kernel(f"filter{len(response)}"), cudrv.empty(x.shape, x.dtype)
     return lambda: kernel(out, x, response, grid=len(x) // rows, block=(threads, rows), shared=shared) or out
 
 
@@ -78,13 +70,13 @@ def test_inverse(run, torch, length):
     run(f"ifft of 1 GiB in rows of {length}", actions, {"torch": 1.9}, x)
 
 
-@pytest.mark.parametrize("length", FILTER_LENGTHS)
+@pytest.mark.parametrize("length", [256, 1024, 4096, 8192, 16384])
 def test_complex_filter(run, torch, cufftdx, length):
     tensor, x = values(torch, BYTES // 8 // length, length, is_complex=True)
     factor, h = values(torch, length, is_complex=True)
     actions = {"cudrv": lambda: fft.apply_filter(x, h), "torch": lambda: torch.fft.ifft(torch.fft.fft(tensor) * factor)}
-    if length in cufftdx:
-        actions["cuFFTDx"] = by_cufftdx(cufftdx[length], x, h)
+    if cufftdx:
+        actions["cuFFTDx"] = by_cufftdx(cufftdx, x, h)
     speeds = {"torch": 3 if length <= 4096 else 2, "cuFFTDx": 1}
     run(f"apply_filter of 1 GiB in complex rows of {length}", actions, speeds, x)
 

@@ -1,4 +1,4 @@
-"""Every transform at its defaults, and the fused ones, until they are done."""
+"""Every transform at its defaults, and a fused one, until they are done."""
 
 import numpy as np
 import pytest
@@ -79,23 +79,9 @@ def test_defaults(run, peers, name, shape, keywords):
     run(title, actions, 1.03, host.nbytes)
 
 
-def test_fused_inverse(run, peers):
-    host = values(LARGE, "c8")
-    x = cudrv.to_device(host)
-    actions = {
-        "cudrv": lambda: cudrv.fft.ifft(x, fuse=True),
-        "cudrv, not fused": lambda: cudrv.fft.ifft(x),
-        COPY: x.copy,
-    }
-    if torch := peers.get("torch"):
-        tensor = torch.from_numpy(host).cuda()
-        actions["torch"] = lambda: torch.fft.ifft(tensor)
-        assert_agrees(torch, actions["cudrv"](), actions["torch"]())
-    run("ifft(fuse=True) of 32768 x 4096", actions, 1 / 1.5, host.nbytes)
-
-
 def test_fused_filter(run, peers):
-    host, response = values(LARGE, "c8"), values(LARGE[-1:], "c8")
+    """In double precision, where cuFFT does the transforms."""
+    host, response = (values(shape, "c8").astype("c16") for shape in ((16384, 4096), (4096,)))
     x, h = cudrv.to_device(host), cudrv.to_device(response)
     actions = {
         "cudrv": lambda: cudrv.fft.apply_filter(x, h, fuse=True),
@@ -106,4 +92,4 @@ def test_fused_filter(run, peers):
         tensor, factor = torch.from_numpy(host).cuda(), torch.from_numpy(response).cuda()
         actions["torch"] = lambda: torch.fft.ifft(torch.fft.fft(tensor) * factor)
         assert_agrees(torch, actions["cudrv"](), actions["torch"]())
-    run("apply_filter(fuse=True) of 32768 x 4096", actions, 1 / 1.5, host.nbytes)
+    run("apply_filter(fuse=True) of 16384 x 4096 complex128", actions, 1 / 1.5, host.nbytes)

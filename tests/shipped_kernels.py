@@ -11,7 +11,7 @@ import cudrv
 import fields
 from cudrv import mersenne, sim
 from cudrv.cli import demo
-from cudrv.fft.native import columns
+from cudrv.fft.native import columns, rows
 from cudrv.field import BabyBear, KoalaBear4, lde, ntt
 from cudrv.mersenne import trial
 from support import noise, relative_error, widened
@@ -45,6 +45,17 @@ def transforms():
     for fuse in (False, True):
         found = cudrv.fft.apply_filter(host, response, fuse=fuse).to_host()
         assert relative_error(found, np.fft.ifft(np.fft.fft(widened(host)) * response)) < 1e-5
+    rows._LEAST_BYTES = 1
+    for n in (16, 75, 262, 400, 2048):
+        x, window = noise((3, n), "f4"), np.hamming(n).astype("f4")
+        assert relative_error(cudrv.fft.irfft(cudrv.fft.rfft(x, norm="ortho"), n, norm="ortho").to_host(), x) < 1e-5
+        found = cudrv.fft.convolve(x.ravel(), window[:9], "same").to_host()
+        assert relative_error(found, np.convolve(x.ravel(), window[:9], "same")) < 1e-5
+        found = cudrv.fft.spectrogram(x, window, n, power=1).to_host()[:, 0]
+        assert relative_error(found, abs(np.fft.rfft(x * window))) < 1e-5
+    spectra = cudrv.fft.stft(x[..., None], 16, window[:64])
+    assert relative_error(cudrv.fft.istft(spectra, 16, window[:64]).to_host()[..., 0], x) < 1e-5
+    assert cudrv.fft.fftfreq(3, 1 / 3).to_host().tolist() == [0, 1, -1]
     assert demo.analyse(noise((700, 1), "f4"), 333)[1] < 1e-5
 
 

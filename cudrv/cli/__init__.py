@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("info", help="show the devices and libraries, or what is missing")
     demo_parser = commands.add_parser("demo", help="find a signal's strongest frequencies on the GPU")
     demo_parser.add_argument("file", nargs="?", type=Path, metavar="FILE.wav", help="by default, three made-up tones")
+    demo_parser.add_argument("--picture", type=Path, metavar="FILE.png", help="save a spectrogram of the signal")
     compile.add_arguments(
         commands.add_parser("compile", help="compile .cu files into the cache, and list their kernels")
     )
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return cache.run(arguments)
         if arguments.command == "mersenne":
             return mersenne.run(arguments)
-        return info.run() if arguments.command == "info" else demo.run(arguments.file)
+        return info.run() if arguments.command == "info" else demo.run(arguments.file, arguments.picture)
     except (cudrv.Error, OSError, ValueError) as error:
         print(f"cudrv: {error}", file=sys.stderr)
         return 2

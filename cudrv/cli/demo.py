@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import cudrv
 from cudrv import sim
+from cudrv.cli import picture
 from cudrv.cli.wav import read_wav
 from cudrv.compiler.bundled import bundled_source
 
@@ -81,18 +82,21 @@ def peaks(power: NDArray[np.float64], bin_width: float) -> list[tuple[float, flo
     return found
 
 
-def _run_simulated(path: Path | None) -> int:
+def _run_simulated(path: Path | None, picture_path: Path | None) -> int:
     print("No GPU was found, so this runs on cudrv's simulated GPU. `cudrv info` says what is missing.", flush=True)
     # In a new process, because looking for a GPU may have loaded the real driver into this one.
     file = [] if path is None else [str(path.absolute())]
+    file += [] if picture_path is None else [f"--picture={picture_path}"]
     command = [sys.executable, "-m", "cudrv.sim", "-m", "cudrv", "demo", *file]
     # The file may be an inherited pipe, as the shell's <(...) gives.
     return subprocess.run(command, check=False, close_fds=False).returncode
 
 
-def run(path: Path | None) -> int:
+def run(path: Path | None, picture_path: Path | None = None) -> int:
+    if picture_path is not None:
+        picture.check_format(picture_path)
     if not sim.installed() and not cudrv.device_count():
-        return _run_simulated(path)
+        return _run_simulated(path, picture_path)
     samples, rate = synthetic_signal() if path is None else read_wav(path)
     print(f"device: {cudrv.context().device.name}")
     origin = f"tones at {', '.join(f'{tone:g}' for tone in _TONES)} Hz" if path is None else path.name
@@ -105,4 +109,7 @@ def run(path: Path | None) -> int:
         print(f"{frequency:10.1f} Hz {level:7.1f} dB")
     agrees = error < TOLERANCE
     print(f"relative error against NumPy: {error:.1e} ({'within' if agrees else 'NOT within'} {TOLERANCE:g})")
+    if picture_path is not None:
+        picture.save(picture_path, samples)
+        print(f"spectrogram: {picture_path}")
     return 0 if agrees else 1

@@ -4,6 +4,7 @@ import wave
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cudrv
 from cudrv import sim
@@ -112,6 +113,16 @@ def test_demo_runs_anywhere_and_finds_its_tones():
     output = python("-m", "cudrv", "demo", gpu=False).stdout
     assert frequencies(output) == pytest.approx([440, 1250, 6000], abs=0.5)
     assert ("simulated" in output.splitlines()[0]) == sim.installed()
+
+
+def test_demo_saves_a_spectrogram(tmp_path, capsys):
+    tone = 0.5 * np.sin(2 * np.pi * np.arange(4096) / 8) * (np.arange(4096) >= 2048)
+    wav, picture = write_tone(tmp_path / "a.wav", tone[:, None]), tmp_path / "a.png"
+    assert main(["demo", wav, "--picture", str(picture)]) == 0
+    pixels = np.asarray(Image.open(picture))
+    assert (len(pixels), pixels[::-1, -1].argmax(), pixels[:, 0].max()) == (513, 1024 // 8, 0)
+    assert main(["demo", wav, "--picture", wav]) == 2
+    assert "must end in .png" in capsys.readouterr().err
 
 
 def test_demo_hears_channels_that_would_cancel_in_a_mix(tmp_path, capsys):

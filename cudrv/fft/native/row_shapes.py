@@ -37,7 +37,7 @@ class RowShape(NamedTuple):
     @property
     def resident_blocks(self) -> int:
         """What to ask of the compiler. Several blocks overlap their loads with their arithmetic, which one cannot."""
-        return max(1, (1024 if self.points <= 16 else 512) // self.block)
+        return max(1, (768 if self.points <= 16 else 512) // self.block)
 
 
 def row_shape(device: Device, length: int, is_real: bool) -> RowShape | None:

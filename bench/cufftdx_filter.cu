@@ -10,21 +10,23 @@ template <unsigned Length> struct Transforms {
                            ElementsPerThread<Forward::elements_per_thread>());
 };
 
-template <unsigned Length, class Both = Transforms<Length>> __device__ void filter(float2* out, const float2* in, const float2* response) {
+template <unsigned Length> __device__ void filter(float2* out, const float2* in, const float2* response) {
+  using Both = Transforms<Length>;
   using Forward = typename Both::Forward;
+  using Value = typename Forward::value_type;
   extern __shared__ __align__(16) char shared[];
-  typename Forward::value_type v[Forward::storage_size];
+  Value v[Forward::storage_size];
   size_t first = ((size_t)blockIdx.x * Both::ROWS + threadIdx.y) * Length + threadIdx.x;
 #pragma unroll
   for (unsigned j = 0; j < Forward::elements_per_thread; j++) {
     float2 z = in[first + j * Forward::stride];
-    v[j] = {z.x, z.y};
+    v[j] = Value(z.x, z.y);
   }
   Forward().execute(v, shared);
 #pragma unroll
   for (unsigned j = 0; j < Forward::elements_per_thread; j++) {
     float2 w = response[threadIdx.x + j * Forward::stride];
-    v[j] = {v[j].x * w.x - v[j].y * w.y, v[j].x * w.y + v[j].y * w.x};
+    v[j] = Value(v[j].x * w.x - v[j].y * w.y, v[j].x * w.y + v[j].y * w.x);
   }
   typename Both::Inverse().execute(v, shared);
 #pragma unroll

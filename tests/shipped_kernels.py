@@ -81,8 +81,8 @@ def arithmetic():
 def number_theoretic_transforms():
     """Part of a block, and one, two and three passes."""
     cases = [(BabyBear, 3, 3), (KoalaBear4, 3, 9), (BabyBear, 1, 15), (BabyBear, 1, 24)]
-    for field, rows, log_length in cases[: 2 if sim.installed() else None]:
-        host = fields.values(field, (rows, 1 << log_length))
+    for field, count, log_length in cases[: 2 if sim.installed() else None]:
+        host = fields.values(field, (count, 1 << log_length))
         x = field.tensor(host)
         for order in (False, True):
             evaluations = ntt(x, bit_reversed=order, shift=5)

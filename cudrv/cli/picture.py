@@ -34,8 +34,10 @@ def save(path: Path, samples: NDArray[np.float32]) -> None:
     length = min(FRAME, len(samples))
     hop = max(_LEAST_HOP, -(-len(samples) // _MOST_COLUMNS))
     window = np.hanning(length + 2)[1:-1].astype(np.float32)
-    power = np.mean([cudrv.fft.spectrogram(channel, window, hop).to_host() for channel in samples.T], axis=0)
+    # The squares of a float file's samples could overflow or vanish.
+    channels = samples.T / (np.abs(samples).max() or 1)
+    power = np.mean([cudrv.fft.spectrogram(channel, window, hop).to_host() for channel in channels], axis=0)
     level = 10 * np.log10(np.maximum(power / (power.max() or 1), 10 ** (-_RANGE / 10)))
     encoded = io.BytesIO()
-    Image.fromarray(np.uint8(255 * (1 + level / _RANGE)).T[::-1]).save(encoded, check_format(path))
+    Image.fromarray((255 * (1 + level / _RANGE)).astype(np.uint8).T[::-1]).save(encoded, check_format(path))
     replace_contents(path, encoded.getvalue())

@@ -13,17 +13,22 @@ __global__ void overlap_add(void* signals, const void* frames, const void* windo
   auto weight = [&](Index i) -> Real {
     return window ? widen<Real>(Window(*(const Window*)((const char*)window + i * window_step))).x : 1;
   };
-  Complex<Real> sum = {};
-  Real squares = 0;
-  for (Index frame = min(sample / step, frame_count - 1), i = sample - frame * step; frame >= 0 && i < length;
-       frame--, i += step) {
-    Complex<Real> z = widen<Real>(Frame(((const Frame*)frames)[(signal * frame_count + frame) * length + i]));
-    Real w = weight(i);
-    sum.x += w * z.x, sum.y += w * z.y, squares += w * w;
+  Index last = min(sample / step, frame_count - 1), first = sample - last * step;
+  // The weights are divided by the largest, so that their squares neither overflow nor vanish.
+  Real largest = 0, squares = 0;
+  for (Index frame = last, i = first; frame >= 0 && i < length; frame--, i += step) {
+    if (!(abs(weight(i)) <= largest)) largest = abs(weight(i));
   }
   // Where the window is zero but for rounding, the frames say nothing of the signal.
-  Real least = epsilon * weight(length / 2), gain = squares <= least * least ? 0 : scale / squares;
-  narrow(((Target*)signals)[at], Complex<Real>{sum.x * gain, sum.y * gain});
+  if (largest <= epsilon * abs(weight(length / 2))) return narrow(((Target*)signals)[at], Complex<Real>{});
+  Complex<Real> sum = {};
+  for (Index frame = last, i = first; frame >= 0 && i < length; frame--, i += step) {
+    Complex<Real> z = widen<Real>(Frame(((const Frame*)frames)[(signal * frame_count + frame) * length + i]));
+    Real w = weight(i) / largest;
+    sum.x += w * z.x, sum.y += w * z.y, squares += w * w;
+  }
+  Real gain = scale / squares;
+  narrow(((Target*)signals)[at], Complex<Real>{sum.x * gain / largest, sum.y * gain / largest});
 }
 
 // From `first_negative` on, they are those of k - n.

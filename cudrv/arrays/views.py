@@ -67,6 +67,14 @@ def framed(shape: Dims, strides: Dims, length: int, step: int) -> tuple[Dims, Di
     return (*shape[:-1], count, length), (*strides[:-1], strides[-1] * min(step, shape[-1]), strides[-1])
 
 
+def broadcast_shapes(first: Dims, second: Dims) -> Dims:
+    """NumPy's function takes only 32 axes."""
+    pairs = list(itertools.zip_longest(first[::-1], second[::-1], fillvalue=1))[::-1]
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise ValueError(f"the shapes {first} and {second} cannot be broadcast")
+    return tuple(b if a == 1 else a for a, b in pairs)
+
+
 def resolved(wanted: Dims, size: int) -> Dims:
     """Return the shape `wanted` with its -1 filled in. Raise ValueError unless it has `size` elements."""
     known = math.prod(extent for extent in wanted if extent != -1)

@@ -72,7 +72,7 @@ def peaks(power: NDArray[np.float64], bin_width: float) -> list[tuple[float, flo
     """Return the strongest local maxima as (hertz, dB relative to a full-scale sine), refined by a parabolic fit."""
     inner = power[1:-1]
     bins = 1 + np.flatnonzero((inner > power[:-2]) & (inner >= power[2:]) & (inner > _FLOOR * power.max()))
-    level = 10 * np.log10(np.maximum(power, 1e-30))
+    level = 10 * np.log10(np.maximum(power, np.finfo(power.dtype).tiny))
     found = []
     for peak in sorted(bins, key=lambda index: -power[index])[:_PEAKS]:
         left, middle, right = level[peak - 1 : peak + 2]

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cudrv.bindings import toolkit
+from cudrv.bindings import nvrtc, toolkit
 from cudrv.bindings.demangle import demangle
 from cudrv.compiler.source import header_kinds
 from cudrv.errors import CompileError
+
+FIRST_WITH_ANONYMOUS_STRUCTS = (12, 8)
 
 _START = re.compile(r"(?m)^(?=\S)")
 _ERROR = re.compile(r"(?s)([^\n]*?)\((\d+)\): (?:catastrophic )?error(?: #\d+(?:-D)?)?: (.*)")
@@ -88,6 +90,10 @@ def lacks_implicit_names(log: str) -> bool:
     return bool(re.search(_IMPLICIT, log))
 
 
+def drops_anonymous_struct(log: str) -> bool:
+    return "error: declaration does not declare anything" in log and nvrtc.version() < FIRST_WITH_ANONYMOUS_STRUCTS
+
+
 def lacks_a_name(error: Message) -> bool:
     return bool(_UNKNOWN_NAME.search(error.first_line))
 
@@ -125,6 +131,8 @@ def missing_header(name: str) -> str:
         owner = f" (of the package {package})" if package else ""
         return f"{name}{owner} is missing here: it is a header for host code, and kernels cannot use what it declares."
     if package in ("nvidia-cuda-runtime", "nvidia-cuda-cccl", "nvidia-cuda-crt"):
+        if toolkit.choice().toolkit.version[0] == 12:
+            package = f"{package.replace('crt', 'nvcc')}-cu12"
         return f"{name} is missing. It comes with the package {package}. {toolkit.advice()}"
     if package == "nvidia-curand":
         package += "-cu12" * (toolkit.choice().toolkit.version[0] == 12)
@@ -138,6 +146,8 @@ def explained(name: str, log: str, hints: Sequence[str] = (), verb: str = "compi
     """Return the error for a failed compilation or link, with `hints` or those that the log calls for."""
     if own := without_ours(log):
         log = own if errors(log) or not about_names(log) else log
+    if drops_anonymous_struct(log):
+        hints = [f"An anonymous struct needs NVRTC 12.8. Give it a name, or upgrade. {toolkit.advice(newer=True)}"]
     hints = hints or _hints(log)
     return CompileError("\n\n".join([f"{name} did not {verb}:\n{log}", *hints]), log)
 

@@ -44,9 +44,9 @@ def explain(image: bytes, name: str, capability: tuple[int, int]) -> str:
     """Say what to do about an image whose PTX could not be made to load."""
     found = _VERSION.search(image)
     has = f"PTX {int(found[2])}.{int(found[3])}" if found else "PTX"
-    cuda = driver.version()
+    cuda, target = driver.version(), re.search(rb"\.target\s+sm_(\d+)", image)
+    advice = "Compile" if target and divmod(int(target[1]), 10) > capability else "Update the driver, or compile"
     return (
         f"{name} has {has}, which is newer than the {libraries.dotted(newest_isa(cuda))} that a driver for CUDA "
-        f"{libraries.dotted(cuda)} reads. Update the driver, or compile it for sm_{capability[0]}{capability[1]} "
-        f"with CUDA {cuda[0]}"
+        f"{libraries.dotted(cuda)} reads. {advice} it for sm_{capability[0]}{capability[1]} with CUDA {cuda[0]}"
     )

@@ -3,6 +3,7 @@
 A source is compiled as it is written if NVRTC takes it. Otherwise it is a whole program, whose host code is left out.
 """
 
+import contextlib
 import math
 import os
 import re
@@ -28,6 +29,16 @@ _HELPER, _TRAILER, _IMPLICIT = "__cudrv_signature.cuh", "__cudrv_queries.cuh", "
 _INCLUDE_TRAILER = f'\n\n#if __INCLUDE_LEVEL__ == 0\n#include "{_TRAILER}"\n#endif\n'.encode()
 _LAYOUTS = "__cudrv_layouts.cuh"
 _NOT_WITH_DEBUG = ("gpu-architecture", "dlto", "dlink-time-opt", "gen-opt-lto", "dopt", "Ofc", "Ofast-compile")
+# Before this, -G fails on much of the standard library. As unused device functions, the kernels give no code.
+_FIRST_WITH_SOUND_DEBUG = (12, 8)
+_WITHOUT_KERNELS = "".join(
+    f"#undef {name.partition('(')[0]}\n#define {name} {text}\n"
+    for name, text in {
+        "__global__": "__device__ __inline__",
+        "__grid_constant__": "",
+        **dict.fromkeys(("__launch_bounds__(...)", "__cluster_dims__(...)", "__maxnreg__(...)"), ""),
+    }.items()
+)
 _MOST_ATTEMPTS = 60
 _SECONDS_FOR_DAMAGED_SOURCE = 30
 
@@ -39,9 +50,11 @@ def nvrtc_options(given: Sequence[str], arch: str, headers_in_memory: bool) -> l
     # With this option NVRTC takes NVIDIA's own cuda.h.
     if options.has(given, *options.DEFAULT_DEVICE):
         folders.append(folders.pop(0))
+    # An older NVRTC leaves an anonymous struct out of its parent's layout, with only this warning.
+    strict = ["--diag-error=64"] * (nvrtc.version() < diagnostics.FIRST_WITH_ANONYMOUS_STRUCTS)
     # NVRTC's own cache starts the driver, which would leave a later fork unable to use CUDA.
     own = [f"{kind}={text}" if kind else text for kind, text in pairs]
-    return [f"--gpu-architecture={arch}", "--no-cache", *own, *(f"-I{folder}" for folder in folders)]
+    return [f"--gpu-architecture={arch}", "--no-cache", *own, *strict, *(f"-I{folder}" for folder in folders)]
 
 
 class TranslationUnit:
@@ -176,8 +189,13 @@ class TranslationUnit:
             return ""
         from cudrv.compiler.types import dwarf
 
+        asked, output = (dict.fromkeys(map(dwarf.expression, lacking)), bundled.bundled_source(dwarf.HEADER)), None
+        if nvrtc.version() < _FIRST_WITH_SOUND_DEBUG:
+            # That fails on explicit instantiations, and on kernels that launch kernels.
+            with contextlib.suppress(CompileError):
+                output = self._run(*asked, without_kernels=True)
         try:
-            output = self._run(dict.fromkeys(map(dwarf.expression, lacking)), bundled.bundled_source(dwarf.HEADER))
+            output = output or self._run(*asked)
         except CompileError as error:
             return f"{self.name}: warning: only the sizes of its structs are checked, as it fails with -G:\n{error.log}"
         layouts = dwarf.Layouts(output.ptx, self.program.flat.code if self.program else "")
@@ -188,7 +206,9 @@ class TranslationUnit:
     def _parameters(self, pointer: str) -> tuple[CType, ...]:
         return self._with_layouts.get(pointer) or signature.parse(self.output.lowered[signature.expression(pointer)])
 
-    def _run(self, for_layouts: Iterable[str] = (), layouts_header: bytes = b"") -> nvrtc.Output:
+    def _run(
+        self, for_layouts: Iterable[str] = (), layouts_header: bytes = b"", without_kernels: bool = False
+    ) -> nvrtc.Output:
         """With the name expressions and the header of `read_layouts`, compile to PTX with debug information."""
         request, whole = self._request, self.whole
         if whole:
@@ -210,6 +230,8 @@ class TranslationUnit:
             flags = [flag for flag in flags if not options.has([flag], *_NOT_WITH_DEBUG, *options.DEBUG)]
             flags += [f"--gpu-architecture={self._arch.replace('sm_', 'compute_')}", "-G"]
             helpers, headers[_LAYOUTS] = f'{helpers}#include "{_LAYOUTS}"\n', layouts_header
+            if without_kernels:
+                helpers, expressions = helpers + _WITHOUT_KERNELS, list(for_layouts)
         precompiles = prelude.is_heavy(start) and self._may_precompile()
         source = f"{start}{precompiled.STOP * precompiles}{helpers}".encode("latin-1") + source
 

@@ -133,7 +133,8 @@ class WholeProgram:
     def _may_drop(self, declaration: Declaration, error: Message) -> bool:
         """Whether leaving it out can at worst make a kernel fail to compile, and never change what it means."""
         role = self.program.roles[declaration]
-        if role is Role.FIELD and declaration.owner:
+        is_field = role is Role.FIELD or diagnostics.drops_anonymous_struct(f"error: {error.text}")
+        if is_field and declaration.owner:
             return self._is_only_a_scope(declaration.owner)
         if role is Role.DEVICE_VARIABLE or "static assertion failed" in error.text:
             return False

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cudrv.arrays.device_array import DeviceArray
+from cudrv.arrays.views import broadcast_shapes
 from cudrv.fft.dtypes import DType, is_complex, working_precision
 from cudrv.fft.native import rows
 from cudrv.fft.operands import After, stage
@@ -88,7 +89,7 @@ def _describe(x: DeviceArray, taps: DeviceArray, mode: str) -> _Convolution:
     if not (x.ndim and taps.ndim and x.shape[-1] and taps.shape[-1]):
         raise ValueError(f"a convolution needs a last axis with samples, got shapes {x.shape} and {taps.shape}")
     try:
-        others = np.broadcast_shapes(x.shape[:-1], taps.shape[:-1])
+        others = broadcast_shapes(x.shape[:-1], taps.shape[:-1])
     except ValueError:
         raise ValueError(f"taps of shape {taps.shape} do not broadcast with signals of shape {x.shape}") from None
     n, k = x.shape[-1], taps.shape[-1]

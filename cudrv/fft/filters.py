@@ -1,8 +1,7 @@
 """Filtering in the frequency domain."""
 
-import numpy as np
-
 from cudrv.arrays.device_array import DeviceArray
+from cudrv.arrays.views import broadcast_shapes
 from cudrv.fft.dtypes import is_complex, working_precision
 from cudrv.fft.operands import After, stage
 from cudrv.fft.planning._route import Route
@@ -51,7 +50,7 @@ def _build(planner: Planner) -> Route:
         kind = "complex" if is_complex(x.dtype) else "real"
         raise ValueError(f"{length} {kind} points need a response of {spectra[-1]} bins, got shape {response.shape}")
     try:
-        rows = np.broadcast_shapes(x.shape[:-1], response.shape[:-1])
+        rows = broadcast_shapes(x.shape[:-1], response.shape[:-1])
     except ValueError:
         raise ValueError(f"a response of shape {response.shape} does not broadcast with spectra of {spectra}") from None
     back = stage("c2c" if is_complex(x.dtype) else "c2r", True, [len(rows)], (*rows, length), real)

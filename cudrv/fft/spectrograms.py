@@ -55,7 +55,7 @@ def spectrogram(
         TypeError: An input has an unsupported dtype, or `out` has the wrong dtype.
         ValueError: `hop` or `power` is not positive, the signal is too short for the window, or a shape is wrong.
     """
-    if not 0 < power < math.inf:
+    if power is None or not 0 < power < math.inf:
         raise ValueError(f"power must be a positive number, got {power!r}")
     request = _build_spectrogram, False, index(hop), float(power)
 
@@ -122,7 +122,8 @@ def istft(
 
     Returns:
         A new device array with `(frames - 1) * frame_step + frame_length` samples, which are real if `onesided`. For
-            floats it has their dtype, and a last axis of 1 or 2. A sample that no frame's window reaches is zero.
+            floats it has their dtype, and a last axis of 1 or 2. A sample is zero where no frame's window is
+            above rounding error.
 
     Raises:
         TypeError: An input has an unsupported dtype.

@@ -111,6 +111,7 @@ class Module:
         """
         variable = find_variable(self.name, self._program.first, name)
         pointer, stream = self._types.pointer_to(variable), resolve_stream(None, None)
+        self._program.check_variable(variable.name, stream.context.device)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)
         return variable_array(image, variable, symbol, pointer, dtype, stream)
 

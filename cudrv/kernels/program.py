@@ -101,12 +101,42 @@ class Program:
                 binary = self._binary_for(context.device)
                 image, exact = LoadedModule(context, binary, self.request.name), _by_stable_symbol(binary)
                 for symbol, change in self.starting_values.items():
+                    self.check_variable(symbols.from_symbol(symbol) or symbol, context.device)
                     image.apply(exact.get(symbols.stable(symbol), symbol), change)
                 self._images[context] = image, exact
             return self._images[context]
 
+    def pointing_to(self, target: str) -> "Program":
+        """Compile a kernel whose one parameter points to the type `target`."""
+        return self.with_only(Wanted(f"__cudrv_pointer_to<{target} >"))
+
+    def typed_like(self, variable: str) -> "Program | None":
+        """Return `pointing_to` a variable's type, or None if C++ cannot name it in the main source."""
+        if self.fixed_arch == LOADED or not variable.replace("::", "").isidentifier():
+            return None
+        try:
+            return self.pointing_to(f"decltype(::{variable})")
+        except (CompileError, UnavailableError):
+            # A pickled module runs without NVRTC.
+            return None
+
+    def check_variable(self, name: str, device: Device) -> None:
+        """Refuse a variable to which `__CUDA_ARCH__` gives another type on this device than on the first."""
+        arch = self._arch_for(device)
+        if arch != next(iter(self.binaries)) and (typed := self.typed_like(name)):
+            try:
+                typed._binary_for(device)
+            except CompileError:
+                raise CompileError(
+                    f"the variable {name} of {self.request.name} has another type for device {device.index} ({arch}). "
+                    "Compile it again with that device selected."
+                ) from None
+
+    def _arch_for(self, device: Device) -> str:
+        return self.fixed_arch or target.for_capability(*device.compute_capability)
+
     def _binary_for(self, device: Device) -> Binary:
-        arch = self.fixed_arch or target.for_capability(*device.compute_capability)
+        arch = self._arch_for(device)
         if arch not in self.binaries:
             binary = compile_cached(self.request, arch).binary
             if not _has_same_kernels(self.first, binary):

@@ -1,10 +1,9 @@
 """Finding the C++ type behind a name: one of a module's types, or that of one of its variables."""
 
 from cudrv.compiler.binaries.binary import Variable
-from cudrv.compiler.request import Wanted
 from cudrv.compiler.types import library_types, symbols
 from cudrv.compiler.types.ctype import CType, Kind, pointee
-from cudrv.errors import CompileError, UnavailableError
+from cudrv.errors import CompileError
 from cudrv.kernels.program import LOADED, Program
 
 
@@ -27,7 +26,7 @@ class TypeLookup:
         if self._program.fixed_arch == LOADED:
             raise ValueError(f"{module} was loaded from a binary, which does not describe its types")
         try:
-            box = self._parameter(f"__cudrv_box<{name} >").element
+            box = _parameter(self._program.pointing_to(f"__cudrv_box<{name} >")).element
         except CompileError as error:
             raise ValueError(f"{module} has no complete type {name!r}:\n{error.log}") from None
         if not box.fields:
@@ -37,16 +36,12 @@ class TypeLookup:
     def pointer_to(self, variable: Variable) -> CType | None:
         """Return the type of a pointer to a variable's elements, or None if C++ cannot name it in the main source."""
         if variable.name not in self._of_variables:
-            found = None
-            if self._program.fixed_arch != LOADED and variable.name.replace("::", "").isidentifier():
-                try:
-                    found = self._parameter(f"decltype(::{variable.name})")
-                except (CompileError, UnavailableError):
-                    # A pickled module runs without NVRTC.
-                    found = None
+            typed = self._program.typed_like(variable.name)
+            found = typed and _parameter(typed)
             self._of_variables[variable.name] = found if found and found.element.kind is not Kind.OPAQUE else None
         return self._of_variables[variable.name]
 
-    def _parameter(self, target: str) -> CType:
-        (entry,) = self._program.with_only(Wanted(f"__cudrv_pointer_to<{target} >")).first.entries
-        return (entry.parameters or ())[0]
+
+def _parameter(program: Program) -> CType:
+    (entry,) = program.first.entries
+    return (entry.parameters or ())[0]

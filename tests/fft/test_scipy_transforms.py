@@ -1,5 +1,7 @@
 """The cosine, sine and Hermitian transforms, and the shifts, against SciPy in double precision."""
 
+import types
+
 import numpy as np
 import pytest
 import scipy.fft
@@ -127,3 +129,14 @@ def test_graphs(call):
     cudrv.memcpy(x, host)
     graph.launch(cudrv.Stream())
     np.testing.assert_array_equal(result.to_host(), expected)
+
+
+def test_an_out_whose_rows_are_the_same_memory_is_refused():
+    row = cudrv.zeros(32, "f4")
+    interface = row.__cuda_array_interface__ | {"shape": (4, 32), "strides": (0, 4)}
+    with pytest.raises(ValueError, match="same memory"):
+        fft.dct(noise((4, 32), "f4"), out=types.SimpleNamespace(__cuda_array_interface__=interface))
+
+
+def test_a_complex_cosine_transform_with_the_most_axes():
+    check("dct", noise((1,) * 31 + (4,), "c8"))

@@ -120,3 +120,9 @@ def test_istft_of_any_spectrum_is_the_least_squares_signal():
     assert fft.istft(spectrum, 10).to_host()[8:10].tolist() == [0, 0]
     with pytest.raises(ValueError, match="frames of 12 samples have 7 bins, got 5"):
         fft.istft(spectrum, step, frame_length=12)
+
+
+@pytest.mark.parametrize(("dtype", "height"), [("f4", 1e-23), ("f4", 1e20), ("f8", 1e-170)])
+def test_istft_with_a_window_whose_squares_are_out_of_range(dtype, height):
+    x, window = noise((1, 16, 1), dtype), (np.hamming(8) * height).astype(dtype)
+    assert relative_error(fft.istft(fft.stft(x, 4, window), 4, window).to_host(), x) < 20 * np.finfo(dtype).eps

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cudrv
+from cudrv.bindings import nvrtc
 from support import needs_nvrtc
 
 SOURCE = """
@@ -52,7 +53,6 @@ SHOW(each, const Pos*, 2.)
 
 @pytest.fixture(scope="module")
 def module():
-    needs_nvrtc((12, 8), "-G for std::tuple")
     return cudrv.compile(SOURCE)
 
 
@@ -111,3 +111,21 @@ def test_records_choose_among_overloads(module, shown):
     for expected, name in enumerate(["Ints", "Pos"], 1):
         records = np.zeros(1, module.dtype(name))
         assert shown("either", records[0]) == shown("each", cudrv.to_device(records)) == [expected]
+
+
+@pytest.mark.parametrize("start", ["", "#include <iostream>\nint main() {}\n"], ids=["kernels alone", "whole program"])
+def test_an_anonymous_struct_is_never_left_out_of_a_layout(start):
+    source = start + "struct S { int c; struct { int x, y; }; int d; };\n__global__ void k(int* n) { *n = sizeof(S); }"
+    if nvrtc.version() < (12, 8):
+        with pytest.raises(cudrv.CompileError, match=r"anonymous struct needs NVRTC 12\.8"):
+            cudrv.compile(source, options=["-w"])
+    else:
+        cudrv.compile(source).kernel("k")(size := cudrv.zeros(1, "i4"), threads=1)
+        assert size.to_host()[0] == 16
+
+
+def test_bit_fields_are_the_same_for_blackwell():
+    needs_nvrtc((12, 8), "Blackwell")
+    source = "struct S { char a; unsigned f : 3, g : 20; long long h : 40; }; __global__ void k(S) {}"
+    (entry,) = cudrv.compile(source, arch="sm_100")._program.first.entries
+    assert [8 * field.offset + field.shift for field in entry.parameters[0].fields] == [0, 8, 11, 64]

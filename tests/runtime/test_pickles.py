@@ -190,3 +190,25 @@ def test_flipped_bit_is_refused_and_the_intact_pickle_still_works(kind):
         with pytest.raises(pickle.UnpicklingError, match="checksum is wrong"):
             pickle.loads(whole.replace(b"seven", b"sevel"))
         assert step(pickle.loads(whole)) == 7
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_a_variable_that_has_another_type_on_another_card_is_refused(is_pickled):
+    module = cudrv.compile(
+        """#if __CUDA_ARCH__ == 750
+__device__ float g;
+#else
+__device__ int g;
+#endif
+__global__ void k(float* out) { *out = g; }""",
+        arch="compute_75",
+    )
+    if cudrv.context().device.compute_capability <= (7, 5):
+        pytest.skip("needs a later card")
+    if is_pickled:
+        module.variable("g").fill(5.0)
+        module = pickle.loads(pickle.dumps(module))
+    # As if it had been compiled with no arch, on a card that is not this one.
+    module._program.fixed_arch = None
+    with pytest.raises(cudrv.CompileError, match=r"variable g .* another type"):
+        module.kernel("k")(cudrv.zeros(1, "f4"), threads=1) if is_pickled else module.variable("g")

@@ -24,7 +24,11 @@ class Secret : public Base {
 };
 struct Bits { unsigned low : 3; int middle : 5; int : 2; bool flag : 1; unsigned long long wide : 40; };
 union Either { int i; float f; };
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
 struct Tagged { int tag; union { double real; struct { int first, second; }; }; };
+#else
+struct Tagged { int tag; union { double real; int first; }; };
+#endif
 struct Halves { __half h; __nv_bfloat16 b; __half2 pair; };
 struct Hiding : Base { short id; };
 struct Virtual { int value; __device__ virtual int twice() { return 2 * value; } };

@@ -87,6 +87,15 @@ def _offset(member: _Entry) -> int | None:
     return None if others else int(first.args[0])
 
 
+def _first_bit(member: _Entry, offset: int, bits: int) -> int:
+    """Return where a bit field starts in its struct. Only code for Blackwell says that outright."""
+    if (given := _value(member, "data_bit_offset")) is not None:
+        return int(given)
+    # It is counted from the top of its storage, and is below zero where a packed field sticks out.
+    from_top = (_value(member, "bit_offset") + 2**63) % 2**64 - 2**63
+    return int(8 * (offset + _value(member, "byte_size")) - from_top - bits)
+
+
 def _may_be_reordered(struct: _Entry) -> bool:
     """Bases are listed in the order of memory, in which the first one with virtual functions goes before the others."""
     bases = [_type_of(entry)[0] for entry in _bases(struct)]
@@ -134,6 +143,11 @@ class Layouts:
         while self._unresolved:
             pointer, entry = self._unresolved.pop()
             pointer.target = self._read(entry)
+        # CUDA 12.4 lists a struct with a copy constructor as a pointer to it.
+        found = [
+            read.element if read.kind is Kind.POINTER and given.kind is Kind.STRUCT else read
+            for given, read in zip(parameters, found, strict=True)
+        ]
         for given, read in zip(map(pointee, parameters), map(pointee, found), strict=True):
             if lacks_layout(given) and given.size == read.size:
                 # DWARF has no alignments, and names without their namespaces.
@@ -190,9 +204,7 @@ class Layouts:
                     return None
                 fields += [each._replace(offset=offset + each.offset) for each in inherited]
             elif bits and name:
-                # It is counted from the top of its storage, and is below zero where a packed field sticks out.
-                from_top = (_value(entry, "bit_offset") + 2**63) % 2**64 - 2**63
-                start, shift = divmod(8 * (offset + _value(entry, "byte_size")) - from_top - bits, 8)
+                start, shift = divmod(_first_bit(entry, offset, bits), 8)
                 fields.append(Field(name, start, ctype, bits, shift))
             elif (name or ctype.fields) and not name.startswith("__vptr") and not _value(entry, "declaration"):
                 fields.append(Field(name, offset, ctype))

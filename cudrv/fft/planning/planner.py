@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cudrv.arrays._array import ArrayCore, may_overlap
-from cudrv.arrays.views import Dims
+from cudrv.arrays.views import Dims, broadcast_shapes
 from cudrv.devices.device import Device
 from cudrv.fft.cufft import fusion, known_faults
 from cudrv.fft.cufft.layouts import CufftLayout, cufft_layout, packed_key
@@ -104,6 +104,12 @@ class Planner:
             raise TypeError(f"out must have the result's dtype, {dtype}, got {out.dtype}")
         if out is not None and out.shape != shape:
             raise ValueError(f"out must have the result's shape, {shape}, got {out.shape}")
+        if (
+            out is not None
+            and out.nbytes
+            and any(n > 1 and not step for n, step in zip(shape, out.strides, strict=True))
+        ):
+            raise ValueError(f"out has the strides {out.strides}, so several of its elements are the same memory")
         self._target, self._real, self._scale = out or Operand.packed(OUTPUT, shape, dtype), real, scale
         if self._target.nbytes >= 1 << 62:
             raise ValueError(f"shape {shape} is too large for any array")
@@ -116,7 +122,7 @@ class Planner:
         """Multiply the data by `factor` before the next transform. The two are broadcast."""
         if not self._target.nbytes:
             return
-        shape = np.broadcast_shapes(self.current.shape, factor.shape)
+        shape = broadcast_shapes(self.current.shape, factor.shape)
         self.current, self._factor = self.current.broadcast(shape), factor.broadcast(shape)
 
     def conjugate(self) -> None:

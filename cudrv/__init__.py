@@ -30,6 +30,7 @@ from cudrv.interop.libraries.torch_source import TorchSource
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.module import Module, compile, compile_file, load
+from cudrv.kernels.scalar import Scalar
 from cudrv.memory.allocator import Allocator, MemoryStats
 from cudrv.runtime import wiring as _wiring
 from cudrv.settings import Settings, configure
@@ -93,6 +94,7 @@ __all__ = [
     "OutOfMemoryError",
     "Plan",
     "Profile",
+    "Scalar",
     "Settings",
     "Stream",
     "TensorMap",

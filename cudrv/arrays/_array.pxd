@@ -43,8 +43,7 @@ cdef class DescriptorCore:
 
 
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream)
-cdef ArrayCore allocate_result(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream)
 cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, AccessLog accesses, owner)
-cdef ArrayCore element_view_at(ArrayCore array, Py_ssize_t offset)
+cpdef ArrayCore element_view_at(ArrayCore array, Py_ssize_t offset)
 cpdef ArrayCore first_element_view(ArrayCore array)
 cpdef bint may_overlap(ArrayCore first, ArrayCore second) noexcept

@@ -7,12 +7,12 @@ from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
 import numpy
 
 from cudrv.arrays._dtype cimport dtype_info_of
-from cudrv.bindings._driver_table cimport OwnedHandle
+from cudrv.bindings._cpython cimport unlikely
 from cudrv.memory._free_lists cimport Allocation
 from cudrv.ordering._access_log cimport UntrackedAccessLog
 from cudrv.streams._selection cimport resolve_stream
 
-from cudrv.memory._free_lists import CaptureFreeList
+from cudrv.memory._capture_memory import SharedLog
 
 cdef extern from *:
     """
@@ -99,13 +99,18 @@ cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, 
     return array
 
 
-cdef ArrayCore element_view_at(ArrayCore array, Py_ssize_t offset):
+cpdef ArrayCore element_view_at(ArrayCore array, Py_ssize_t offset):
     cdef ArrayCore first = new_array(NULL, 0, array.element, array.context)
     first.ptr = array.ptr + offset
     first.readonly = array.readonly
     first._accesses = array._accesses
-    first._owner = array._owner
+    first._owner = array
     return first
+
+
+def whole_of(ArrayCore array not None):
+    """Return the array that one from `element_view_at` stands for, and any other as it is."""
+    return whole_of(array._owner) if isinstance(array._owner, ArrayCore) and not array.ndim else array
 
 
 cpdef ArrayCore first_element_view(ArrayCore array):
@@ -202,29 +207,6 @@ cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, DTypeInfo element, St
     return array
 
 
-cdef ArrayCore allocate_result(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream):
-    """Allocate an array that the next operation on `stream` overwrites.
-
-    During a capture, it may reuse the memory of an earlier such array of the same graph that has been dropped.
-    """
-    capture = stream._timeline.capture() if stream._timeline.watched else None
-    if capture is None:
-        return allocate(shape, ndim, element, stream)
-    cdef ArrayCore array = new_array(shape, ndim, element, stream.context)
-    if array.size == 0:
-        return allocate(shape, ndim, element, stream)
-    cdef Py_ssize_t nbytes = array.size * element.size
-    if capture.spares is None:
-        capture.spares = CaptureFreeList()
-    cdef Allocation allocation = capture.spares.take(nbytes)
-    if allocation is None:
-        allocation = stream.context._free_lists.allocate(nbytes, stream._timeline)
-    array.ptr = allocation.block.ptr
-    array._accesses = allocation.block
-    array._owner = OwnedHandle(0, capture.spares, allocation)
-    return array
-
-
 def empty(shape, dtype, *, stream=None):
     """Allocate a C-contiguous device array, without initialising its elements.
 
@@ -241,6 +223,16 @@ def empty(shape, dtype, *, stream=None):
         ValueError: The shape is negative or too large.
         OutOfMemoryError: The device is full, or the allocation would pass `memory_limit`.
     """
+    cdef Py_ssize_t extents[MAX_DIMS]
+    cdef int ndim = parse_shape(shape, extents)
+    cdef ArrayCore array = allocate(extents, ndim, dtype_info_of(dtype), resolve_stream(stream, None))
+    if unlikely(array.size and (<Allocation>array._owner).is_reused):
+        array._accesses = SharedLog(array._owner)
+    return array
+
+
+def empty_result(shape, dtype, stream):
+    """Do `empty` for an array that the caller is about to overwrite."""
     cdef Py_ssize_t extents[MAX_DIMS]
     cdef int ndim = parse_shape(shape, extents)
     return allocate(extents, ndim, dtype_info_of(dtype), resolve_stream(stream, None))

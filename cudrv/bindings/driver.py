@@ -143,10 +143,10 @@ def query(name: str, *args: Any) -> int:
     return int(_results(name, *args)[0])
 
 
-def function_address(name: str) -> int:
+def function_address(name: str, version: int = _ABI_VERSION) -> int:
     """Return the address of a driver function, for compiled code. It takes stream 0 as the legacy stream."""
     try:
-        status, address, _ = _cuda().cuGetProcAddress(name.encode(), _ABI_VERSION, 0)
+        status, address, _ = _cuda().cuGetProcAddress(name.encode(), version, 0)
     except RuntimeError as error:
         raise _missing(name) from error
     if status or not address:
@@ -154,16 +154,16 @@ def function_address(name: str) -> int:
     return int(address)
 
 
-def _call_as_in_cuda_12(name: str, *args: Any) -> None:
+def call_as_in_cuda_12(name: str, *args: Any, version: int = _ABI_VERSION) -> None:
     """Make a checked call with ctypes arguments. cuda.bindings 13 asks for a later form, which old drivers lack."""
     _cuda()
-    if status := _function(name)(*args):
+    if status := _function(name, version)(*args):
         raise_status(name, status)
 
 
 @functools.cache
-def _function(name: str) -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int)(function_address(name))
+def _function(name: str, version: int) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int)(function_address(name, version))
 
 
 def pointer_type() -> type:
@@ -283,7 +283,7 @@ def module_variable(module: int, symbol: str) -> tuple[int, int]:
 
 def elapsed_ms(start: int, end: int) -> float:
     elapsed = ctypes.c_float()
-    _call_as_in_cuda_12("cuEventElapsedTime", ctypes.byref(elapsed), ctypes.c_void_p(start), ctypes.c_void_p(end))
+    call_as_in_cuda_12("cuEventElapsedTime", ctypes.byref(elapsed), ctypes.c_void_p(start), ctypes.c_void_p(end))
     return elapsed.value
 
 
@@ -357,7 +357,7 @@ def capture_info(stream: int) -> tuple[int, int] | None:
     """Return the id and graph of a stream's capture: (0, 0) if it is invalidated, and None if there is no capture."""
     status, number, graph = ctypes.c_int(), ctypes.c_uint64(), ctypes.c_uint64()
     results = map(ctypes.byref, (status, number, graph))
-    _call_as_in_cuda_12("cuStreamGetCaptureInfo", ctypes.c_void_p(stream), *results, None, None)
+    call_as_in_cuda_12("cuStreamGetCaptureInfo", ctypes.c_void_p(stream), *results, None, None)
     if status.value == _CAPTURE_ACTIVE:
         return number.value, graph.value
     return (0, 0) if status else None

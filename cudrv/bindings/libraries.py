@@ -43,6 +43,11 @@ def loaded_path(*sonames: str) -> str:
     return ""
 
 
+def address_in_loaded(soname: str, symbol: str) -> int:
+    """Return the address of a function in a loaded library. Raise OSError or AttributeError if either is absent."""
+    return ctypes.cast(getattr(ctypes.CDLL(soname, os.RTLD_NOLOAD), symbol), ctypes.c_void_p).value or 0
+
+
 @functools.cache
 def _system() -> ctypes.CDLL:
     system = ctypes.CDLL(None)

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from cudrv.arrays._array import empty
+from cudrv.arrays._array import empty, empty_result
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.arrays.views import ShapeLike
 from cudrv.copies import strided
@@ -28,7 +28,7 @@ def zeros(shape: ShapeLike, dtype: DTypeLike, *, stream: AnyStream = None) -> De
     Raises:
         OutOfMemoryError: The device is full, or the allocation would pass `memory_limit`.
     """
-    array = empty(shape, dtype, stream=stream)
+    array = empty_result(shape, dtype, stream)
     strided.fill(array, bytes(array.itemsize), stream_in(array.context, stream))
     return array
 
@@ -49,7 +49,7 @@ def full(shape: ShapeLike, value: Any, dtype: DTypeLike, *, stream: AnyStream = 
         ValueError: The value is outside the range of an integer dtype.
         OutOfMemoryError: The device is full, or the allocation would pass `memory_limit`.
     """
-    array = empty(shape, dtype, stream=stream)
+    array = empty_result(shape, dtype, stream)
     array.fill(value, stream=stream)
     return array
 

@@ -4,11 +4,12 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from cudrv.arrays._array import ArrayCore, empty, first_element_view, may_overlap
+from cudrv.arrays._array import ArrayCore, element_view_at, empty_result, first_element_view, may_overlap
 from cudrv.arrays.views import Dims
 from cudrv.compiler.types.ctype_table import WORD_TYPES
 from cudrv.copies import _memcpy
 from cudrv.copies.elementwise import Axis, StridedLaunch, simplified
+from cudrv.ordering.capture_state import is_graph_input
 from cudrv.streams._selection import StreamCore
 
 Move = Callable[[ArrayCore, ArrayCore, StreamCore], None]
@@ -26,7 +27,7 @@ def copy(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
         return
     if may_overlap(target, source):
         source = packed(source, stream)
-    if target.contiguous and source.contiguous:
+    if target.contiguous and source.contiguous and not _needs_kernel(target, source, stream):
         _copy_flat(target.nbytes, target, source, stream)
         return
     alignment = math.gcd(WIDEST, target.ptr, source.ptr)
@@ -36,7 +37,7 @@ def copy(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
 
 def packed(source: ArrayCore, stream: StreamCore) -> ArrayCore:
     """Queue a copy of `source` into a new C-contiguous array, and return that."""
-    target = empty(source.shape, source.dtype, stream=stream)
+    target = empty_result(source.shape, source.dtype, stream)
     copy(target, source, stream)
     return target
 
@@ -51,14 +52,18 @@ def mover(shape: Dims, target_strides: Dims, source_strides: Dims, itemsize: int
     width = itemsize
     if axes[0].extent == 1 or axes[0].target == axes[0].source == itemsize:
         width *= axes.pop(0).extent
-    if not axes:
-        return functools.partial(_copy_flat, width)
     word = math.gcd(alignment, width, *(stride for axis in axes for stride in (axis.target, axis.source)))
 
     @functools.cache
     def kernel() -> StridedLaunch:
         return StridedLaunch("strided.cu", f"Move<{WORD_TYPES[word]}>", b"\0", [Axis(width // word, word, word), *axes])
 
+    def flat(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
+        (kernel() if _needs_kernel(target, source, stream) else flat_copy)(target, source, stream)
+
+    if not axes:
+        flat_copy = functools.partial(_copy_flat, width)
+        return flat
     target_pitches = _pitches(width, axes, [axis.target for axis in axes])
     source_pitches = _pitches(width, axes, [axis.source for axis in axes])
     rows = math.prod(axis.extent for axis in axes)
@@ -67,10 +72,17 @@ def mover(shape: Dims, target_strides: Dims, source_strides: Dims, itemsize: int
     extents = width, axes[0].extent, rows // axes[0].extent
 
     def pitched(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
-        if not _memcpy.copy_pitched(stream._timeline, target, source, extents, target_pitches, source_pitches):
+        if _needs_kernel(target, source, stream) or not _memcpy.copy_pitched(
+            stream._timeline, target, source, extents, target_pitches, source_pitches
+        ):
             kernel()(target, source, stream)
 
     return pitched
+
+
+def _needs_kernel(target: ArrayCore, source: ArrayCore, stream: StreamCore) -> bool:
+    """A graph can replace its inputs only in kernels."""
+    return is_graph_input(stream._timeline, target._accesses, source._accesses)
 
 
 def _copy_flat(nbytes: int, target: ArrayCore, source: ArrayCore, stream: StreamCore) -> None:
@@ -89,7 +101,7 @@ def fill(target: ArrayCore, element: bytes, stream: StreamCore) -> None:
     """Queue a write of the bytes `element` to every element of `target`."""
     if not target.size:
         return
-    for width in (4, 2, 1) if target.contiguous else ():
+    for width in (4, 2, 1) if target.contiguous and not is_graph_input(stream._timeline, target._accesses) else ():
         # A memset serves if the bytes repeat every `width`. Four copies test that for elements narrower than a word
         # too.
         pattern = element * 4
@@ -101,4 +113,4 @@ def fill(target: ArrayCore, element: bytes, stream: StreamCore) -> None:
     axes = list(map(Axis, target.shape, target.strides))
     for offset in range(0, len(element), width):
         launch = StridedLaunch("strided.cu", f"Fill<{WORD_TYPES[width]}>", element[offset : offset + width], axes)
-        launch(target._view(offset, (), (), "u1"), None, stream)
+        launch(element_view_at(target, offset), None, stream)

@@ -6,6 +6,7 @@ from libc.stdint cimport uintptr_t
 
 from cudrv.bindings._cpython cimport unlikely
 from cudrv.bindings._driver_table cimport OwnedHandle, check, driver, enter_context, leave_context
+from cudrv.graphs._inputs cimport Inputs
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, end
 from cudrv.ordering._capturing cimport close_capture, open_capture
 from cudrv.ordering._launch_log cimport note_launch
@@ -14,14 +15,14 @@ from cudrv.streams._lease cimport push_shared
 from cudrv.streams._selection cimport ContextCore, Scope, StreamCore, launch_stream, pop, stream_in
 
 from cudrv.bindings._guards import complete
-from cudrv.errors import CaptureError
+from cudrv.errors import ArgumentError, CaptureError
 
 
 cdef class GraphCore:
     """The compiled base of `Graph`.
 
     The subclass provides `_prepare()`, which returns the private stream, `_begin()`, `_join()`, `_unguard()`,
-    `_finish(graph, status, keep)` and `_launch_guarded(stream)`.
+    `_finish(graph, status, keep)`, `_update()` and `_launch_slowly(values, stream)`.
     """
 
     cdef readonly ContextCore context
@@ -32,9 +33,10 @@ cdef class GraphCore:
     cdef bint entered
     cdef readonly OwnedHandle _executable
     cdef str display_name
-    cdef bint guarded
+    cdef public bint _guarded
+    cdef readonly Inputs _inputs
     cdef list logs
-    # What a replay reads and writes.
+    # What every replay reads and writes, and room for the inputs.
     cdef Use* uses
     cdef Py_ssize_t count
     cdef object __weakref__
@@ -93,46 +95,66 @@ cdef class GraphCore:
         self._finish(<uintptr_t>graph, status, keep)
         return 0
 
-    def _ready(self, str display_name, OwnedHandle executable not None, dict written not None, bint guarded):
-        """Make the graph launchable. `written` maps each access log that a replay uses to whether the replay writes."""
+    def _ready(self, str display_name, OwnedHandle executable not None, dict written not None, Inputs inputs):
+        """Make the graph launchable. `written` maps each log that every replay uses to whether the replay writes."""
         cdef Py_ssize_t i
         cdef AccessLog accesses
         self.logs = list(written)
-        self.uses = <Use*>PyMem_Malloc(len(self.logs) * sizeof(Use))
+        self.uses = <Use*>PyMem_Malloc((len(self.logs) + (0 if inputs is None else len(inputs.captured))) * sizeof(Use))
         if self.uses == NULL:
             raise MemoryError()
         for i, accesses in enumerate(self.logs):
             self.uses[i] = Use(<PyObject*>accesses, written[accesses])
-        self.count, self.display_name, self.guarded = len(self.logs), display_name, guarded
+        self.count, self.display_name, self._inputs, self._guarded = len(self.logs), display_name, inputs, True
         self._executable = executable
 
     def launch(self, stream=None):
-        """Queue a replay, which is ordered as one operation against other work on the graph's arrays.
+        """Queue a replay with the captured inputs. It is ordered as one operation on the graph's arrays.
 
         Args:
             stream: The stream to replay on. Defaults to the current one.
 
         Raises:
-            CaptureError: The graph's capture has not ended or has failed, or the stream is capturing.
+            CaptureError: The graph's capture has not ended or has failed, or the stream's capture cannot take it.
         """
-        if unlikely(self._executable is None):
-            raise CaptureError("this graph cannot be launched: its capture has not ended, or has failed")
-        cdef StreamCore chosen = launch_stream(NULL if stream is None else <PyObject*>stream, <PyObject*>self.context)
-        if unlikely(chosen.context is not self.context):
-            chosen = stream_in(self.context, stream)
-        if unlikely(chosen._timeline.watched and chosen._timeline.capture() is not None):
-            raise CaptureError("a graph cannot be launched inside a capture; make its calls there instead")
-        if unlikely(self.guarded):
-            self._launch_guarded(chosen)
-        else:
-            enqueue(self, chosen._timeline)
+        replay(self, () if self._inputs is None else self._inputs.captured, stream)
 
-    def _enqueue(self, StreamCore stream not None):
-        enqueue(self, stream._timeline)
+    def __call__(self, *inputs, stream=None):
+        replay(self, inputs, stream)
+
+    def _enqueue(self, tuple values not None, StreamCore stream not None):
+        enqueue_with(self, values, stream._timeline)
 
 
-cdef inline int enqueue(GraphCore graph, Timeline timeline) except -1:
-    cdef int status, pushed = begin(timeline, graph.uses, graph.count)
+cdef inline int replay(GraphCore graph, tuple values, object stream) except -1:
+    if unlikely(graph._executable is None):
+        raise CaptureError("this graph cannot be launched: its capture has not ended, or has failed")
+    if graph._inputs is not None and not graph._inputs.are_plain(values):
+        return graph._launch_slowly(values, stream) or 0
+    if unlikely(graph._inputs is None and len(values)):
+        raise ArgumentError(f"graph: expected no inputs, got {len(values)}. They are named by capture(inputs=...)")
+    cdef StreamCore chosen = launch_stream(NULL if stream is None else <PyObject*>stream, <PyObject*>graph.context)
+    if unlikely(chosen.context is not graph.context):
+        chosen = stream_in(graph.context, stream)
+    if unlikely(graph._guarded or (chosen._timeline.watched and chosen._timeline.capture() is not None)):
+        return graph._launch_slowly(values, chosen) or 0
+    return enqueue_with(graph, values, chosen._timeline)
+
+
+cdef inline int enqueue_with(GraphCore graph, tuple values, Timeline timeline) except -1:
+    cdef Inputs inputs = graph._inputs
+    if inputs is None:
+        return enqueue(graph, graph.count, timeline)
+    with inputs.lock:
+        inputs.bind(values)
+        if inputs.is_stale:
+            graph._update()
+            inputs.is_stale = False
+        return enqueue(graph, graph.count + inputs.list_uses(values, graph.uses + graph.count), timeline)
+
+
+cdef inline int enqueue(GraphCore graph, Py_ssize_t count, Timeline timeline) except -1:
+    cdef int status, pushed = begin(timeline, graph.uses, count)
     with nogil:
         status = driver.cuGraphLaunch(graph._executable.pointer, timeline.stream)
     end(timeline, pushed)

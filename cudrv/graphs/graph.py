@@ -2,50 +2,98 @@
 
 import functools
 import threading
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
 
-from cudrv.bindings import driver
+from cudrv.arrays._array import ArrayCore
+from cudrv.bindings import driver, graphs
 from cudrv.bindings._driver_table import CurrentContext
 from cudrv.bindings._guards import Guards
 from cudrv.copies.mirrored import Mirrored
 from cudrv.devices.device import Device
-from cudrv.errors import CaptureError, DriverError
+from cudrv.errors import ArgumentError, CaptureError, DriverError
+from cudrv.graphs import nesting
 from cudrv.graphs._graph import GraphCore
+from cudrv.graphs.conditions import Body
+from cudrv.graphs.recorder import Recorder, checked_inputs
+from cudrv.interop.imports import ImportRefusedError
 from cudrv.interop.libraries.capture_guards import CaptureGuard
-from cudrv.interop.operands import MirrorUse, locks, on_device
-from cudrv.ordering._access_log import AccessLog
-from cudrv.ordering.capture_state import Capture, join, open_captures
+from cudrv.interop.operands import MirrorUse, Operands, locks, on_device
+from cudrv.ordering._access_log import AccessLog, mark_work
+from cudrv.ordering.capture_state import Capture, open_captures
 from cudrv.streams._selection import StreamCore, stream_in
 from cudrv.streams.context import Context, context
-from cudrv.streams.stream import Stream
+from cudrv.streams.stream import AnyStream, Stream
 
 _CAPTURE_STATUSES = range(900, 909)
 _MOST_NAMES = 6
 
 
 class Graph(GraphCore):
-    """A CUDA graph, from `cudrv.capture`. It keeps alive every array, module and plan that it uses.
+    """A CUDA graph, from `cudrv.capture`. It keeps alive every array, module and plan that was captured.
 
-    Its `with` block captures the work, once, and `launch` replays it.
+    Its `with` block captures the work, once, and `launch` replays it. `graph(*inputs, stream=None)` replays it with
+    other arrays and numbers in the places of its inputs, and raises `ArgumentError` for any that do not fit.
     """
 
     context: Context
     """The context that it replays in."""
 
-    def __init__(self, owner: Context) -> None:
+    def __init__(self, owner: Context, recorder: Recorder | None = None) -> None:
         super().__init__(owner)
         self._stream: Stream | None = None
         self._capture: Capture | None = None
-        self._guard = CaptureGuard(owner)
+        self._guard, self._recorder = CaptureGuard(owner), recorder
+        self._graph = 0
+        """The `CUgraph`, which other captures copy."""
+        self._has_conditions = self._is_flat = False
         self._kept: list[object] = []
+        self._fixed: dict[AccessLog, bool] = {}
+        self._neighbours: list[tuple[ArrayCore, bool]] = []
+        self._display_names: dict[str, None] = {}
         self._locks: list[threading.Lock] = []
         self._mirrors: dict[Mirrored, MirrorUse] = {}
+        self._unreplayed: list[Callable[[], object]] = []
 
     @property
     def handle(self) -> int:
-        """The raw `CUgraphExec`. It lives as long as this object."""
+        """The raw `CUgraphExec`, with the inputs of the last call. It lives as long as this object."""
         if self._executable is None:
             raise CaptureError("this graph has no handle: its capture has not ended, or has failed")
+        self._unreplayed.clear()
         return self._executable.handle
+
+    def when(self, flag: Any) -> AbstractContextManager[None]:
+        """Inside the capture, make a `with` block whose work runs only if `flag` is not zero at that point of a replay.
+
+        Args:
+            flag: A device array of one integer or bool.
+
+        Raises:
+            CaptureError: The graph is not being captured.
+            UnavailableError: The driver is older than 550.
+        """
+        return self._body(flag, False)
+
+    def repeat_while(self, flag: Any) -> AbstractContextManager[None]:
+        """Inside the capture, make a `with` block whose work repeats as long as `flag` is not zero.
+
+        Args:
+            flag: A device array of one integer or bool. The GPU tests it before each round, the first too.
+
+        Raises:
+            CaptureError: The graph is not being captured, or nothing in the block writes `flag`.
+            UnavailableError: The driver is older than 550.
+        """
+        return self._body(flag, True)
+
+    def _body(self, flag: Any, is_loop: bool) -> AbstractContextManager[None]:
+        if self._capture is None or self._stream is None:
+            raise CaptureError("when and repeat_while belong inside the `with` block of their graph's capture")
+        body = Body(self._capture, self._stream, flag, is_loop)
+        return Guards([], body.open, body.close)
 
     def _prepare(self) -> Stream:
         if stream_in(self.context, None)._timeline.capture() is not None:
@@ -59,15 +107,18 @@ class Graph(GraphCore):
         self.context._release_queue.begin_capture(self._stream._timeline)
         with CurrentContext(self.context._raw):
             driver.begin_capture(self._stream.handle)
-            number, _ = driver.capture_info(self._stream.handle) or (0, 0)
-        self._capture = open_captures[number] = Capture(number)
+            number, self._graph = driver.capture_info(self._stream.handle) or (0, 0)
+        capture = self._capture = open_captures[number] = Capture(number)
+        if self._recorder is not None:
+            capture.recorder = self._recorder
+            capture.inputs = [array._accesses for array in self._recorder.arrays.values()]
         self._guard.open()
 
     def _join(self) -> None:
-        """Join the streams that were forked from the capture, since CUDA refuses to end it otherwise."""
+        if self._capture and self._capture.unfinished_bodies:
+            raise CaptureError("the capture has failed, because the block of a when or repeat_while did not finish")
         if self._stream and self._capture and self._stream._timeline.capture() is self._capture:
-            for fork in self._capture.forks:
-                join(self._stream._timeline, fork.handle)
+            self._capture.join_forks(self._stream._timeline)
 
     def _unguard(self) -> None:
         """Undo what `_begin` did beside the capture itself."""
@@ -76,41 +127,111 @@ class Graph(GraphCore):
         self._guard.close()
 
     def _finish(self, graph: int, status: int, keep: bool) -> None:
-        capture, self._capture, self._stream = self._capture, None, None
+        capture, self._capture, self._stream, self._recorder = self._capture, None, None, None
         if status and keep:
             _refuse(status)
         if not graph:
             return
-        with self.context._release_queue.relaxed_capture():
+        # After an error inside a condition, `graph` is only that one's body.
+        self._graph, queue = self._graph or graph, self.context._release_queue
+        with queue.relaxed_capture():
+            executable = 0
             try:
                 if keep and capture is not None:
                     self._guard.raise_if_caught()
-                    self._instantiate(graph, capture)
+                    executable = driver.query("cuGraphInstantiate", self._graph, 0)
             finally:
-                driver.call("cuGraphDestroy", graph)
+                if not executable:
+                    driver.call("cuGraphDestroy", self._graph)
+        if capture is not None and executable:
+            self._adopt(capture, executable)
 
-    def _instantiate(self, graph: int, capture: Capture) -> None:
-        accesses, destroy = AccessLog(), functools.partial(driver.call, "cuGraphExecDestroy")
-        executable = self.context._release_queue.own(driver.query("cuGraphInstantiate", graph, 0), destroy, accesses)
+    def _adopt(self, capture: Capture, executable: int) -> None:
+        accesses, queue, recorder = AccessLog(), self.context._release_queue, capture.recorder
+        owned = queue.own(executable, functools.partial(driver.call, "cuGraphExecDestroy"), accesses)
+        source = queue.own(self._graph, functools.partial(driver.call, "cuGraphDestroy"), AccessLog())
         # The locks are taken in one order by all threads.
-        self._kept, self._locks, self._mirrors = capture.kept, sorted(capture.locks, key=id), capture.mirrors
-        display_names = list(capture.display_names) or ["copies and native calls"]
-        display_name = (
-            f"a graph of {'; '.join(display_names[:_MOST_NAMES])}{'; ...' if len(display_names) > _MOST_NAMES else ''}"
-        )
-        self._ready(display_name, executable, {**capture.written, accesses: True}, bool(self._locks or self._mirrors))
+        self._kept, self._locks, self._mirrors = [*capture.kept, source], sorted(capture.locks, key=id), capture.mirrors
+        self._fixed, self._display_names = capture.written, capture.display_names
+        self._has_conditions, self._unreplayed = capture.has_conditions, capture.spares.unreplayed
+        self._unreplayed.append(weakref.ref(self))
+        written = {**capture.written, accesses: True}
+        if recorder is not None:
+            self._neighbours = recorder.neighbours
+            self._is_flat = not capture.has_conditions and all(len(node.path) == 1 for node in recorder.nodes)
+        for array, writes in self._neighbours:
+            written[array._accesses] = writes or written.get(array._accesses, False)
+        names = list(capture.display_names) or ["copies and native calls"]
+        display_name = f"a graph of {'; '.join(names[:_MOST_NAMES])}{'; ...' if len(names) > _MOST_NAMES else ''}"
+        self._ready(display_name, owned, written, recorder and recorder.finish(capture.written))
 
-    def _launch_guarded(self, stream: StreamCore) -> None:
-        uses = self._mirrors.items()
-        read, written = [mirror for mirror, use in uses if use.read], [mirror for mirror, use in uses if use.written]
-        with Guards(locks(self._mirrors)):
+    def _update(self) -> None:
+        """Give the executable its nodes' new arguments."""
+        assert self._inputs is not None
+        assert self._executable is not None
+        with CurrentContext(self.context._raw):
+            if self._is_flat:
+                return self._inputs.set_in_executable(self._executable.handle)
+            # CUDA promises to change a node inside a body or a child only in this way.
+            for node in self._inputs.nodes:
+                if node.is_stale:
+                    node.set_in_graph()
+                    node.is_stale = False
+            graphs.update(self._executable.handle, self._graph)
+
+    def _launch_slowly(self, given: tuple[Any, ...], stream: AnyStream) -> None:
+        """Replay for the first time, or with mirrors, locks or other libraries' arrays, or inside a capture."""
+        try:
+            operands = Operands(given, stream)
+        except ImportRefusedError as error:
+            raise ArgumentError(f"graph, input {error.position + 1}: got {error.reason}") from None
+        chosen, values = stream_in(self.context, operands.named_stream), operands.arrays
+        capture, uses = chosen._timeline.capture(), self._mirrors.items()
+        read = [*values, *(mirror for mirror, use in uses if use.read)]
+        written = [mirror for mirror, use in uses if use.written]
+        written += [
+            value for value, writes in zip(values, self._inputs.written if self._inputs else (), strict=True) if writes
+        ]
+        with Guards(locks([*values, *self._mirrors])):
             for mirror, use in uses:
-                mirror._move_to(use.array, stream)
-            with on_device(read, written, stream), Guards(self._locks):
-                self._enqueue(stream)
+                if capture is None:
+                    mirror._move_to(use.array, chosen)
+                elif not capture.foreign:
+                    nesting.add_mirror(capture, mirror, use)
+            with on_device(read, written, chosen) as (arrays, _):
+                if capture is not None:
+                    self._add_to(capture, tuple(arrays[: len(values)]), chosen)
+                else:
+                    with Guards(self._locks):
+                        self._enqueue(tuple(arrays[: len(values)]), chosen)
+        self._unreplayed.clear()
+        self._guarded = bool(self._locks or self._mirrors)
+
+    def _add_to(self, capture: Capture, values: tuple[Any, ...], stream: StreamCore) -> None:
+        if self._has_conditions:
+            raise CaptureError(
+                "CUDA cannot copy a graph with when or repeat_while into a capture; make its calls there"
+            )
+        timeline = stream._timeline
+
+        def add(uses: nesting.Uses) -> int:
+            for accesses, writes in (*self._fixed.items(), *uses):
+                mark_work(timeline, accesses, writes)
+            for array, writes in self._neighbours:
+                mark_work(timeline, array._accesses, writes)
+            capture.kept += self._kept
+            capture.locks.update(self._locks)
+            capture.display_names.update(self._display_names)
+            return graphs.add_child(timeline.handle, self._graph)
+
+        with self.context._release_queue.relaxed_capture():
+            if self._inputs is None:
+                add([])
+            else:
+                nesting.add_with_inputs(capture, timeline, self._inputs, values, add)
 
     def __repr__(self) -> str:
-        state = "not ready" if self._executable is None else f"{self.handle:#x}"
+        state = "not ready" if self._executable is None else f"{self._executable.handle:#x}"
         return f"<cudrv.Graph {state} on device {self.context.device.index}>"
 
 
@@ -126,7 +247,7 @@ def _refuse(status: int) -> None:
         ) from error
 
 
-def capture(device: int | Device | None = None) -> Graph:
+def capture(device: int | Device | None = None, *, inputs: Iterable[Any] = ()) -> Graph:
     """Make a graph that captures the work of a `with` block.
 
     `with cudrv.capture() as graph:` selects a private stream, whose work is captured and not run. Afterwards,
@@ -134,12 +255,17 @@ def capture(device: int | Device | None = None) -> Graph:
 
     Args:
         device: The device, as for `cudrv.context`.
+        inputs: The device arrays, cudrv's or another library's, and the `Scalar`s that each call of the graph replaces.
+            Views of an input follow it.
 
     Returns:
         The graph, to be used as a context manager.
 
     Raises:
+        TypeError: An input is neither a device array nor a `Scalar`.
         CaptureError: On entering the block, if a capture is open already; inside it, for work that it
             cannot record; on leaving it, if the capture has failed.
     """
-    return Graph(context(device))
+    owner = context(device)
+    checked = checked_inputs(inputs, owner)
+    return Graph(owner, Recorder(checked) if checked else None)

@@ -7,6 +7,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uintptr_t
 
 import atexit
+import functools
 import importlib
 import os
 import time
@@ -58,14 +59,17 @@ cdef DTypeInfo dtype_info_for(DataType dtype):
     return element
 
 
-def bfloat16_dtype():
-    """Return the dtype that other libraries' bfloat16 arrays get."""
-    cdef DataType bfloat16
-    bfloat16.code, bfloat16.bits = CODES["bfloat16"]
-    bfloat16.lanes = 1
-    return dtype_info_for(bfloat16).dtype
+def dtype_named(str name):
+    """Return the dtype that other libraries' arrays of a type such as "bfloat16" get."""
+    cdef DataType dtype
+    if name not in CODES:
+        raise TypeError(f"cudrv has no dtype for {name}")
+    dtype.code, dtype.bits = CODES[name]
+    dtype.lanes = 1
+    return dtype_info_for(dtype).dtype
 
 
+@functools.lru_cache(64)
 def code_of(dtype):
     """Return DLPack's (code, bits) for a dtype, or None if it has none."""
     code = CODES.get(dtype.names[0] if dtype.names and len(dtype.names) == 1 else dtype.name)

@@ -55,6 +55,10 @@ cdef class ArrayLibrary:
     cdef object find_pooled
     cdef dict pooled
     cdef StreamCore last_pooled
+    # See `watch_tracers`.
+    cdef object is_tracing
+    cdef unsigned char (*has_key)(int) noexcept
+    cdef int tracer_keys[3]
 
     cdef bint read_metadata(self, object value, ArrayInfo* info) except -1
     cdef bint is_readonly(self, object value) except -1
@@ -129,6 +133,14 @@ cdef inline int note_change(ArrayLibrary library, PyObject* value) except -1:
     elif library.note_changes is not None:
         library.note_changes((<object>value,))
     return 0
+
+
+cdef inline bint is_traced(ArrayLibrary library) except -1:
+    """Return True if the library is recording this thread's operations, of which cudrv's calls are none."""
+    cdef int* keys = library.tracer_keys
+    if library.has_key != NULL and not (library.has_key(keys[0]) or library.has_key(keys[1]) or library.has_key(keys[2])):
+        return False
+    return library.is_tracing is not None and library.is_tracing()
 
 
 cdef inline unsigned dtype_slot(Tensor* tensor) noexcept:

@@ -99,6 +99,16 @@ cdef class ArrayLibrary:
     def has_streams(self):
         return self.exchange != NULL or self.current_stream is not None
 
+    def watch_tracers(self, is_tracing, quick_test):
+        """`is_tracing()` is asked unless `quick_test`, the address of a C function and three keys, says no for each."""
+        self.is_tracing = is_tracing
+        if quick_test is not None:
+            self.tracer_keys = quick_test[1]
+            (<void**>&self.has_key)[0] = <void*><uintptr_t>quick_test[0]
+
+    def is_traced(self):
+        return is_traced(self)
+
     def share_captures(self):
         """Make calls that name no stream join this library's graph captures."""
         global watched_library

@@ -63,6 +63,12 @@ cdef class ImportedMemory(ForwardingLog):
         if self.base is not None:
             keep_alive((self.owner, self.storage), self.root(), self.context._raw, self.own_stream, self.nbytes)
 
+    def for_foreign_graph(self, Timeline timeline):
+        is_its_own = self.foreign is not None and self.foreign.timeline().stream == timeline.stream
+        if is_its_own and self.storage is not None and self.storage.has_graph_pools and not self.must_wait:
+            return self.root()
+        return self
+
     cdef int prepare(self) except -1:
         if self.storage is not None:
             self.storage.check()

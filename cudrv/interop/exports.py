@@ -12,6 +12,7 @@ from cudrv.arrays.views import packed_strides
 from cudrv.bindings import driver
 from cudrv.devices.handles import checked_stream_handle, is_stream_object
 from cudrv.interop._dlpack import code_of, make_capsule
+from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop._lifetimes import ExportedMemory, release_ended_exports
 from cudrv.interop.libraries.classify import library_streams, started_libraries, stream_keeper
 from cudrv.ordering._access_log import ForeignStream, mark_access
@@ -28,22 +29,42 @@ _barrier = functools.cache(whole_context)
 
 
 def capsule(array: DeviceArray, stream: Any, max_version: tuple[int, int] | None, copy: bool | None) -> object:
+    consumer = _consumer(array, stream)
+    handle = driver.LEGACY_STREAM if consumer is None else consumer._timeline.handle
+    is_versioned = max_version is not None and max_version[0] >= 1
+    return _capsule(array, consumer, library_streams(array.context, handle, True), is_versioned, copy)
+
+
+def capsule_for(array: DeviceArray, library: ArrayLibrary) -> object:
+    """Export to a known library's current stream, which saves finding out whose stream that is."""
+    context = array.context
+    return _capsule(array, library.own_stream(context), [library.foreign(context)], False, None)
+
+
+def _capsule(
+    array: DeviceArray,
+    consumer: StreamCore | None,
+    current_streams: list[ForeignStream],
+    is_versioned: bool,
+    copy: bool | None,
+) -> object:
     if code_of(array.dtype) is None:
         raise BufferError(f"DLPack has no type for {array.dtype}; export a .view() of its bytes")
-    consumer, readonly = _consumer(array, stream), array.readonly and not copy
+    readonly = array.readonly and not copy
     if readonly and copy is not None:
         raise BufferError("a read-only array is exported only as a copy, since consumers ignore DLPack's flag for that")
     copied = bool(copy) or readonly
     array = array.copy() if copied else array
-    if any(stride % array.itemsize for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1):
-        raise BufferError(f"DLPack counts strides in elements, and {array.strides} are not whole; export its .copy()")
-    array = _safe_to_export(array)
+    if not array.contiguous or array.ptr % _WIDEST or min(array.strides, default=1) <= 0:
+        if any(step % array.itemsize for step, extent in zip(array.strides, array.shape, strict=True) if extent > 1):
+            raise BufferError(
+                f"DLPack counts strides in elements, and {array.strides} are not whole; export its .copy()"
+            )
+        array = _safe_to_export(array)
     release_finished_exports(array.context, everything=False)
     if consumer is not None:
         mark_access(consumer._timeline, array._accesses)
-    handle = driver.LEGACY_STREAM if consumer is None else consumer._timeline.handle
-    exported = _export(array, consumer, library_streams(array.context, handle, True))
-    return make_capsule(array, exported, max_version is not None and max_version[0] >= 1, readonly, copied)
+    return make_capsule(array, _export(array, consumer, current_streams), is_versioned, readonly, copied)
 
 
 def _safe_to_export(array: DeviceArray) -> DeviceArray:

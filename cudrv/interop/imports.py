@@ -50,7 +50,9 @@ def refusals(value: object) -> Iterator[None]:
     except Error:
         raise
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        reason = f"a {type(value).__name__} that cannot be used: {error}"
+        # PyTorch appends its C++ stack.
+        cause = str(error).partition("\n")[0]
+        reason = f"a {type(value).__name__} that cannot be used: {cause}"
         raise ImportRefusedError(f"got {reason}", reason) from error
 
 

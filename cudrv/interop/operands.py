@@ -154,4 +154,6 @@ def _add_to_capture(capture: Capture, sources: list[Mirror], targets: list[Mirro
         )
     for mirror in sources + targets:
         use = capture.mirrors.get(mirror) or MirrorUse(mirror._side_for_graph(outside(stream)), False, False)
-        capture.mirrors[mirror] = MirrorUse(use.array, use.read or mirror in sources, use.written or mirror in targets)
+        # A condition's body may not run, which must leave the values as they were.
+        is_read = use.read or mirror in sources or capture.unfinished_bodies > 0
+        capture.mirrors[mirror] = MirrorUse(use.array, is_read, use.written or mirror in targets)

@@ -28,6 +28,7 @@ from cudrv.streams._selection import (
 from cudrv.streams.stream import foreign_stream, outside
 
 _VERSION = (1, 3)
+_TRACING_ADVICE = "make the kernel an operator with cudrv.adapters.torch.op"
 
 
 class Memory(NamedTuple):
@@ -82,6 +83,7 @@ def read_device(value: Any, stream: StreamCore | None) -> ForeignArray | None:
     """Describe a device array, or return None if `value` is not on a GPU. `stream` is the likely stream of its use."""
     library = library_of(value)
     if library is not None and library.can_take:
+        _refuse_traced(value, library)
         managed_tensor = library.take(value)
         if managed_tensor.device[0] not in (CUDA, CUDA_MANAGED):
             return None
@@ -205,6 +207,7 @@ def read_host(value: Any) -> np.ndarray[Any, Any] | None:
     """Return a NumPy view of another library's host array, or None if `value` is not one."""
     library = library_of(value)
     if library is not None and library.can_take:
+        _refuse_traced(value, library)
         managed_tensor = library.take(value)
     elif library is not None and speaks_dlpack(type(value)) and value.__dlpack_device__()[0] in (CPU, CUDA_HOST):
         managed_tensor = _take(value)
@@ -226,6 +229,13 @@ def read_host(value: Any) -> np.ndarray[Any, Any] | None:
         __array_interface__={**interface, "data": (memory.ptr, memory.readonly)}, managed_tensor=managed_tensor
     )
     return np.asarray(holder).view(memory.dtype)
+
+
+def _refuse_traced(value: Any, library: ArrayLibrary) -> None:
+    if library.is_traced():
+        raise TypeError(f"PyTorch is tracing, and would leave this call out; {_TRACING_ADVICE}")
+    if library.lazy and (getattr(value, "is_meta", False) or hasattr(value, "fake_device")):
+        raise TypeError(f"it is a meta or fake tensor, which has no memory; to trace a launch, {_TRACING_ADVICE}")
 
 
 def refuse_lazy(value: Any, library: ArrayLibrary | None) -> None:

@@ -4,6 +4,9 @@
 class Storage:
     """One that never moves, and whose library need not hear of writes. `nbytes` is all that holding the array keeps."""
 
+    has_graph_pools = False
+    """Whether its library sees to the lifetimes of arrays in its own captures, and reuses their memory there."""
+
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
 

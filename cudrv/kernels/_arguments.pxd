@@ -18,7 +18,7 @@ cdef class Packer:
     cdef bint has_nested_arrays
     cdef dict texture_reads
     cdef readonly str display_name
-    cdef tuple rules
+    cdef readonly tuple rules
     cdef readonly object names
     # For the keywords and the count of each call so far, where its arguments and options are among its values.
     cdef dict orders

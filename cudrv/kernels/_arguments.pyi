@@ -3,9 +3,12 @@ from collections.abc import Sequence
 from cudrv.kernels._rules import Rule
 from cudrv.kernels.parameter_names import ParameterNames
 
+def packed_number(rule: Rule, value: object) -> bytes: ...
+
 class Packer:
     display_name: str
     names: ParameterNames
+    rules: tuple[Rule, ...]
     def __init__(
         self,
         display_name: str,

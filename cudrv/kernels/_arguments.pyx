@@ -37,13 +37,14 @@ from cudrv.kernels._rules cimport (
 from cudrv.errors import ArgumentError
 from cudrv.kernels import _rules
 from cudrv.kernels.refusal import RefusalError, describe
+from cudrv.kernels.scalar import Scalar
 
 cdef enum:
     TENSOR_MAP_BYTES = 128
     MOST_NESTED_LISTS = 64
 
 cdef object ABSENT = _rules.ABSENT
-cdef object numpy_void = numpy.void
+cdef object numpy_void = numpy.void, scalar_type = Scalar
 cdef tuple RAW_STRUCTS = (bytes, bytearray, numpy.void, ctypes.Structure, ctypes.Union, ctypes.Array)
 cdef tuple SIZED_SCALARS = (numpy.number, numpy.bool_, ctypes._SimpleCData)
 
@@ -55,6 +56,7 @@ cdef int pack_value(Rule rule, object value, char* target, Packed* packed) excep
         return pack_array(rule, value, target, packed)
     if form == POINTER or form == TABLE:
         return pack_table(rule, value, target, packed)
+    value = number_of(rule, value, target, packed)
     if is_descriptor_for(rule, value):
         return pack_descriptor(<DescriptorCore>value, target, packed)
     if form in (SIGNED, UNSIGNED, HANDLE):
@@ -66,6 +68,26 @@ cdef int pack_value(Rule rule, object value, char* target, Packed* packed) excep
     if form == COMPLEX and pack_complex(rule, value, target):
         return 0
     return pack_struct(rule, value, target, packed)
+
+
+cdef inline object number_of(Rule rule, object value, char* target, Packed* packed):
+    """Return a `Scalar`'s number, and any other value as it is."""
+    if type(value) is not scalar_type or rule.check.form not in (SIGNED, UNSIGNED, HANDLE, REAL, BFLOAT, COMPLEX, RAW):
+        return value
+    if packed.preparation != NULL:
+        (<Preparation>packed.preparation).note(packed, rule, value, target)
+    return value.value
+
+
+def packed_number(Rule rule not None, value):
+    """Return the bytes of a number that takes the place of a `Scalar`, or raise `RefusalError`."""
+    cdef uint64_t number[2]
+    cdef Packed packed
+    if type(value) not in (float, int) and not isinstance(value, (numbers.Number, numpy.generic, ctypes._SimpleCData)):
+        raise RefusalError(describe(value))
+    memset(&packed, 0, sizeof(packed))
+    pack_value(rule, value, <char*>number, &packed)
+    return (<char*>number)[:rule.check.size]
 
 
 cdef inline bint is_descriptor_for(Rule rule, object value) except -1:
@@ -88,7 +110,7 @@ cdef int pack_field(Rule rule, object value, char* target, Packed* packed) excep
     if form not in (SIGNED, UNSIGNED, HANDLE, REAL, BFLOAT):
         return pack_value(rule, value, target, packed)
     if not pack_common(&rule.check, <PyObject*>value, <char*>number, packed):
-        pack_value(rule, value, <char*>number, packed)
+        pack_value(rule, number_of(rule, value, target, packed), <char*>number, packed)
     if rule.bits:
         store_bits(rule, <unsigned char*>number, <unsigned char*>target)
     elif rule.check.size == 4:

@@ -51,8 +51,12 @@ cdef class Preparation:
     cdef object prepared
     cdef object upload
     cdef int depth
+    # For a second pass that is not to queue the launch. Otherwise `places` is None.
+    cdef list places
+    cdef readonly object launch
 
     cdef object take(self, object array, bint writes)
+    cdef int note(self, Packed* packed, Rule rule, object value, char* target) except -1
 
 
 cdef int use_history(Packed* packed, ArrayInfo* info, bint write) except -1

@@ -8,4 +8,7 @@ def check_only(pointer: Rule, array: ArrayCore, allows_addresses: bool) -> None:
 
 class Preparation:
     found: list[tuple[Any, bool]]
-    def replace(self, prepared: list[Any], upload: Callable[[bytes], ArrayCore] | None) -> None: ...
+    launch: Any
+    def replace(
+        self, prepared: list[Any], upload: Callable[[bytes], ArrayCore] | None, queues: bool = True
+    ) -> None: ...

@@ -23,6 +23,7 @@ from cudrv.streams._selection cimport ContextCore
 from cudrv.arrays.masks import is_masked
 from cudrv.arrays.pinned_array import PinnedArray
 from cudrv.bindings.driver import pointer_type
+from cudrv.kernels._rules import Place
 from cudrv.kernels.refusal import RefusalError, bare_address, describe
 
 cdef object ndarray = numpy.ndarray, pinned_array = PinnedArray
@@ -47,13 +48,21 @@ cdef class Preparation:
 
     The first pass lists in `found` each array, however deep in an argument, and whether it is written; None stands for
     a list's table. The second takes the items of `prepared` in their places, and has `upload(bytes)` make the tables.
+    Unless it `queues` the launch, it leaves a `PreparedLaunch` in `launch`, or None if the grid is empty.
     """
 
     def __cinit__(self):
         self.found = []
 
-    def replace(self, list prepared not None, upload):
-        self.prepared, self.upload = iter(prepared), upload
+    def replace(self, list prepared not None, upload, bint queues=True):
+        self.prepared, self.upload, self.places = iter(prepared), upload, None if queues else []
+
+    cdef int note(self, Packed* packed, Rule rule, object value, char* target) except -1:
+        """Note where an array's address or a `Scalar` is about to be packed."""
+        if self.places is not None:
+            offset = None if self.depth or rule.bits else target - packed.values
+            self.places.append(Place(offset, value, rule, packed.use_count if isinstance(value, ArrayCore) else None))
+        return 0
 
     cdef object take(self, object array, bint writes):
         """Return what to pack in place of `array`, or None on the first pass."""
@@ -108,6 +117,8 @@ cdef int pack_array(Rule rule, object value, char* target, Packed* packed) excep
             array.ptr, array.size * array.element.size, array.contiguous, array.readonly, array.ndim, array.dims,
             array.dims + array.ndim, 1,
         )
+        if packed.preparation != NULL:
+            (<Preparation>packed.preparation).note(packed, rule, array, target)
         use_array(packed, <PyObject*>array, rule.check.writes)
         return store(rule, &elements, array.element, target, packed)
     if isinstance(value, ndarray):

@@ -14,11 +14,20 @@ import numpy
 from cudrv.arrays._array cimport ArrayCore, DescriptorCore, MirrorCore
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport as_pointer, check, driver, get_context, is_capturing
-from cudrv.interop._foreign_array cimport ArrayLibrary, current_handle, is_foreign, note_change, stream_or_default
+from cudrv.interop._foreign_array cimport (
+    ArrayLibrary,
+    current_handle,
+    is_foreign,
+    is_traced,
+    note_change,
+    stream_or_default,
+)
 from cudrv.kernels._arguments cimport Packer, pack
 from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, Packed, Preparation, use
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
+from cudrv.kernels._prepared_launch cimport prepared_launch
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, begin_watching, end
+from cudrv.ordering._capturing cimport open_capture_count
 from cudrv.ordering._launch_log cimport note_launch
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport (
@@ -235,6 +244,8 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         return launch_from_heap(kernel, arguments, count, options, None)
     if unlikely(stream is None or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
         return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
+    if unlikely(open_capture_count) and packed.preparation == NULL and has_inputs(stream._timeline):
+        return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
     cdef Function function = kernel.last
     if unlikely(function is None or function.context is not stream.context):
         function = kernel._function(stream.context)
@@ -254,7 +265,10 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     # Logging this access orders the module's variables, and keeps it loaded until the launch is done.
     use(packed, <PyObject*>function.accesses, function.writes_variables)
     cdef Timeline timeline = stream._timeline
-    if unlikely(<uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster):
+    if unlikely(
+        <uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster
+        or (packed.preparation != NULL and (<Preparation>packed.preparation).places is not None)
+    ):
         return launch_extended(function, packer, options, packed, timeline, &grid, &block, shared)
     # `library_stream` has already asked the driver whether the stream is capturing.
     cdef bint watched = timeline.watched and (timeline.borrowed or packed.slow_path_flags != FOREIGN_IN_PLACE)
@@ -278,6 +292,9 @@ cdef int launch_extended(Function function, Packer packer, PyObject** options, P
         &extended, function.occupancy, function.most_blocks, grid, block, shared, options[CLUSTER],
         options[COOPERATIVE], options[THREADS] != NULL,
     )
+    if packed.preparation != NULL and (<Preparation>packed.preparation).places is not None:
+        (<Preparation>packed.preparation).launch = prepared_launch(function, packer, packed, &extended)
+        return 0
     extended.config.stream = timeline.stream
     cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
     with nogil:
@@ -285,6 +302,11 @@ cdef int launch_extended(Function function, Packer packer, PyObject** options, P
     end(timeline, pushed)
     check("cuLaunchKernelEx", status)
     return note_launch(timeline, packer.display_name, pushed)
+
+
+cdef bint has_inputs(Timeline timeline) except -1:
+    capture = timeline.capture()
+    return capture is not None and capture.recorder is not None
 
 
 cdef StreamCore library_stream(Packed* packed, PyObject* named):
@@ -296,6 +318,9 @@ cdef StreamCore library_stream(Packed* packed, PyObject* named):
     cdef void* current
     get_context(&current)
     if unlikely(current != context.pointer and current != NULL and hosts_context() is not None):
+        return None
+    # The import refuses it.
+    if unlikely(is_traced(<ArrayLibrary>packed.library)):
         return None
     cdef uintptr_t handle = current_handle(<ArrayLibrary>packed.library, context)
     cdef bint may_choose = named == NULL and (selects_nothing() or leaves_stream_open(context))

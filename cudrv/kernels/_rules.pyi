@@ -1,12 +1,24 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 ABSENT: object
+
+class Place(NamedTuple):
+    """Where a launch has an array's address or a `Scalar`."""
+
+    offset: int | None
+    """In the packed arguments. It is None inside a list or a bit field."""
+    value: Any
+    rule: Rule
+    use: int | None
+    """An array's position among the launch's uses."""
 
 class Rule:
     expected: str
     form: str
     mask: int
+    writes: bool
+    alignment: int
     def __init__(
         self,
         form: str,

@@ -2,10 +2,13 @@
 
 from libc.limits cimport LLONG_MAX
 
+import collections
 import sys
 
 ABSENT = object()
 """In place of the value of a union's member that is not the one given."""
+
+Place = collections.namedtuple("Place", "offset value rule use")
 
 cdef dict FORMS = {
     "POINTER": POINTER, "TABLE": TABLE, "VIEW": VIEW, "SIGNED": SIGNED, "UNSIGNED": UNSIGNED, "HANDLE": HANDLE,
@@ -46,6 +49,14 @@ cdef class Rule:
     @property
     def form(self):
         return list(FORMS)[self.check.form]
+
+    @property
+    def writes(self):
+        return self.check.writes
+
+    @property
+    def alignment(self):
+        return self.check.alignment
 
     @property
     def mask(self):

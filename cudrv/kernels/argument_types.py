@@ -18,6 +18,7 @@ from cudrv.interop._foreign_array import is_foreign
 from cudrv.interop.imports import ImportRefusedError, import_array
 from cudrv.kernels import layouts
 from cudrv.kernels.parameters import rule_for
+from cudrv.kernels.scalar import Scalar
 
 ARRAY, ARRAYS, SCALAR, ADDRESS = "array", "arrays in a list", "NumPy scalar", "address"
 BYTES, FIELDS, TEXTURE, OTHER = "bytes", "fields", "texture", "other"
@@ -53,6 +54,8 @@ class ArgumentType(NamedTuple):
 
 
 def type_of(value: Any) -> ArgumentType:
+    if isinstance(value, Scalar):
+        return type_of(value.value)
     if isinstance(value, np.generic) and not isinstance(value, np.void | np.bytes_ | np.str_):
         return ArgumentType(SCALAR, value.dtype.name)
     if isinstance(value, numbers.Number):

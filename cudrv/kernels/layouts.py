@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cudrv.arrays._dtype import dtype_info_of, mask_of
 from cudrv.compiler.types.ctype import INTEGER_KINDS, CType, Field, Kind, parts
-from cudrv.interop._dlpack import bfloat16_dtype
+from cudrv.interop._dlpack import dtype_named
 from cudrv.kernels.refusal import RefusalError
 
 DType = np.dtype[Any]
@@ -56,7 +56,7 @@ def dtype_of(ctype: CType) -> DType:
         return np.dtype(f"c{ctype.size}")
     if ctype.fields is None:
         name, *_ = number_dtypes(ctype) or [f"V{ctype.size}"]
-        return bfloat16_dtype() if ctype.kind is Kind.BFLOAT else np.dtype(name)
+        return dtype_named("bfloat16") if ctype.kind is Kind.BFLOAT else np.dtype(name)
     names: list[str] = []
     offsets: list[int] = []
     formats: list[DType] = []

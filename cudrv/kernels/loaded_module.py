@@ -46,6 +46,11 @@ class LoadedModule:
                 if not variable.constant and not variable.symbol.startswith(_MATHS_TABLE):
                     self._remember(variable.symbol)
 
+    def has_variables(self) -> bool:
+        """Return True if it may have variables beside the tables of CUDA's maths functions."""
+        named = any(not variable.symbol.startswith(_MATHS_TABLE) for variable in self.binary.variables)
+        return named or self.binary.image.startswith(FATBIN_MAGIC)
+
     def function(self, symbol: str) -> int:
         # Under lazy loading, this is the call that loads the kernel's code.
         with self.context._release_queue.relaxed_capture():

@@ -1,4 +1,4 @@
-"""The slow path of a launch, for mirrored arrays, arrays that must be imported, and lists of arrays."""
+"""The slow path of a launch, for mirrored arrays, arrays that must be imported, lists of arrays, and graphs' inputs."""
 
 import functools
 from typing import Any
@@ -7,6 +7,8 @@ import numpy as np
 
 from cudrv.arrays._array import ArrayCore, MirrorCore, empty
 from cudrv.arrays.pinned import pinned_empty
+from cudrv.compiler.bundled import MACRO
+from cudrv.compiler.types.ctype_table import WORD_TYPES
 from cudrv.interop.imports import ImportRefusedError
 from cudrv.interop.operands import Operands, on_device
 from cudrv.kernels._array_arguments import Preparation
@@ -31,12 +33,22 @@ def launch_slowly(kernel: KernelCore, args: list[Any], options: dict[str, Any]) 
         if not (first := next(((at, refusal) for at, refusal in refusals if refusal), None)):
             written = [array for array, (_, writes) in zip(operands.arrays, preparation.found, strict=True) if writes]
             with on_device(operands.arrays, written, stream) as (prepared, _):
-                preparation.replace(prepared, functools.partial(_upload, stream))
-                return kernel._launch_prepared(args, options, preparation)
+                capture = stream._timeline.capture()
+                recorder = capture and capture.recorder
+                preparation.replace(prepared, functools.partial(_upload, stream), queues=recorder is None)
+                kernel._launch_prepared(args, options, preparation)
+                if recorder and preparation.launch:
+                    recorder.launch(capture, preparation.launch, stream._timeline, _least_alignment(kernel))
+                return None
         refused = first
     # Packing raises the refusal when it comes to that array, and so adds the path to it.
     preparation.replace([*[None] * refused[0], refused[1]], None)
     return kernel._launch_prepared(args, options, preparation)
+
+
+def _least_alignment(kernel: Any) -> int:
+    """cudrv chooses among its own kernels by the alignment of their arrays, which their types do not show."""
+    return max(WORD_TYPES) if f"-D{MACRO}" in kernel._program.request.options else 1
 
 
 def _refusal(array: object, stream: StreamCore) -> RefusalError | None:

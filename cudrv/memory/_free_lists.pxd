@@ -44,6 +44,7 @@ cdef class FreeLists:
     cpdef Py_ssize_t block_size(self, Py_ssize_t nbytes) noexcept
     cdef Allocation allocate(self, Py_ssize_t nbytes, Timeline timeline)
     cdef Allocation allocate_captured(self, Py_ssize_t nbytes, Timeline timeline, object capture)
+    cdef Allocation allocate_for_graph(self, Py_ssize_t nbytes)
     cpdef Allocation allocate_idle(self, Py_ssize_t nbytes)
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
     cpdef Block take_from_arena(self, Py_ssize_t size)
@@ -61,3 +62,8 @@ cdef class FreeLists:
 cdef class Allocation:
     cdef readonly Block block
     cdef FreeLists free_lists
+    # During a capture: the graph's own allocation of the block, the `Spares` that get it back, and whether it has
+    # come from them.
+    cdef Allocation lender
+    cdef object spares
+    cdef bint is_reused

@@ -1,4 +1,4 @@
-"""An allocator's free blocks, in lists by size or in an arena, with its byte counts; and those of a graph capture."""
+"""An allocator's free blocks, in lists by size or in an arena, with its byte counts."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -34,7 +34,12 @@ cdef class Allocation:
     """Ownership of a block, shared by an array and its views. Dropping it takes no lock and calls no driver."""
 
     def __dealloc__(self):
-        if self.block is not None:
+        if unlikely(self.lender is not None):
+            self.block.keeper = <PyObject*>self.lender
+            spare = self.spares.allocations
+            if spare is not None:
+                spare.append(self.lender)
+        elif self.block is not None:
             self.block.keeper = NULL
             self.free_lists.free(self.block)
 
@@ -112,7 +117,20 @@ cdef class FreeLists:
         return allocation
 
     cdef Allocation allocate_captured(self, Py_ssize_t nbytes, Timeline timeline, object capture):
-        """Allocate during a capture. This avoids `recycle`, whose stream-ordered calls would join the graph."""
+        """Lend one of the graph's blocks, which a later array of the capture gets if this one is dropped."""
+        cdef Allocation loan = Allocation.__new__(Allocation), lender
+        loan.spares = capture.spares
+        lender = loan.spares.take(nbytes)
+        loan.is_reused = lender is not None
+        if lender is None:
+            lender = self.allocate_for_graph(nbytes)
+        capture.note(timeline, lender.block, True)
+        loan.block, loan.lender = lender.block, lender
+        loan.block.keeper = <PyObject*>loan
+        return loan
+
+    cdef Allocation allocate_for_graph(self, Py_ssize_t nbytes):
+        """This avoids `recycle`, whose stream-ordered calls would join the graph."""
         cdef Allocation allocation = Allocation.__new__(Allocation)
         cdef FreeList* free_list = self.free_list(self.block_size(nbytes))
         allocation.free_lists = self
@@ -122,7 +140,6 @@ cdef class FreeLists:
         else:
             allocation.block = <Block?>self.refill(nbytes)
         allocation.block.keeper = <PyObject*>allocation
-        capture.note(timeline, allocation.block, True)
         return allocation
 
     cpdef Allocation allocate_idle(self, Py_ssize_t nbytes):
@@ -357,32 +374,3 @@ cdef class FreeLists:
     def largest_free(self):
         """Return the largest request that the arena could serve, or None if there is no arena."""
         return None if self.heap is None else self.heap.largest()
-
-
-@cython.final
-@cython.no_gc
-cdef class CaptureFreeList:
-    """The allocations of arrays dropped during a capture, for reuse in the same graph. A finalizer calls `append`."""
-
-    cdef list allocations
-
-    def __cinit__(self):
-        self.allocations = []
-
-    def append(self, allocation):
-        if self.allocations is not None:
-            self.allocations.append(allocation)
-
-    def take(self, Py_ssize_t nbytes):
-        """Take the smallest allocation of between `nbytes` and twice that, or return None."""
-        cdef Allocation allocation, best = None
-        for allocation in self.allocations or ():
-            if nbytes <= allocation.block.size <= max(2 * nbytes, 512):
-                if best is None or allocation.block.size < best.block.size:
-                    best = allocation
-        if best is not None:
-            self.allocations.remove(best)
-        return best
-
-    def close(self):
-        self.allocations = None

@@ -72,6 +72,10 @@ cdef class AccessLog:
         """Return the object given to `kept_by`, or None."""
         return None if self.keeper == NULL else <object>self.keeper
 
+    def for_foreign_graph(self, Timeline timeline):
+        """Return the log that another library's capture on `timeline` must keep, to keep this memory."""
+        return self
+
     # `ForwardingLog` and its subclasses override the methods down to `add_tracked`.
 
     cdef AccessLog root(self):

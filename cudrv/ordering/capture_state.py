@@ -6,8 +6,10 @@ from typing import Any
 
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext, Flag
+from cudrv.errors import CaptureError
 from cudrv.ordering._access_log import AccessLog, ForeignStream
 from cudrv.ordering._timeline import Timeline
+from cudrv.ordering.spares import Spares
 
 LibraryStreams = Callable[[int, bool], list[ForeignStream]]
 """Takes a stream's handle and `writes`, and gives the current streams of the libraries that are now on that stream."""
@@ -25,8 +27,15 @@ class Capture:
         self.kept: list[object] = []
         self.display_names: dict[str, None] = {}
         """The names of its kernels and transforms, in order and once each."""
-        self.spares: Any = None
-        """The `CaptureFreeList` of its FFT results, created with the first of them."""
+        self.spares = Spares([])
+        self.inputs: list[AccessLog] = []
+        """The logs of the arrays that a call of the graph can replace."""
+        self.recorder: Any = None
+        """The `Recorder` that takes its launches, if it has inputs."""
+        self.has_conditions = False
+        self.unfinished_bodies = 0
+        self.changed: set[AccessLog] = set()
+        """What the innermost body of a condition has written."""
         self.locks: set[threading.Lock] = set()
         """The locks to hold while a replay is queued."""
         self.mirrors: dict[Any, Any] = {}
@@ -36,10 +45,24 @@ class Capture:
         self._readers: dict[AccessLog, set[int]] = {}
 
     def note(self, timeline: Timeline, accesses: AccessLog, write: bool) -> None:
-        """Note a captured access, and make it depend on conflicting ones on the capture's other streams."""
+        """Note a captured access to memory that is the same in every replay."""
+        if self.is_input(accesses):
+            raise CaptureError(
+                "this call uses an input of the graph in a way that could not be given another array: by its address "
+                "in stream.access, reads= or writes=, through a texture, tensor map or FFT callback, or in a graph of "
+                "which it is no input. Copy the input to another array inside the capture, and use that."
+            )
         if accesses not in self.written:
             self.kept.append(accesses.holder())
         self.written[accesses] = write or self.written.get(accesses, False)
+        self.order(timeline, accesses, write)
+
+    def is_input(self, accesses: AccessLog) -> bool:
+        """Return True if a log is of the same buffer as one of the inputs."""
+        return accesses.history() in map(AccessLog.history, self.inputs)
+
+    def order(self, timeline: Timeline, accesses: AccessLog, write: bool) -> None:
+        """Make a captured access depend on conflicting ones on the capture's other streams."""
         accesses = accesses.history()
         stream, readers = timeline.handle, self._readers.setdefault(accesses, set())
         earlier = {self._writers.get(accesses, stream)}
@@ -47,17 +70,34 @@ class Capture:
             earlier |= readers
             readers.clear()
             self._writers[accesses] = stream
+            self.changed.add(accesses)
         elif stream in readers:
             return
         readers.add(stream)
         for other in earlier - {stream}:
             join(timeline, other)
 
+    def join_forks(self, timeline: Timeline) -> None:
+        """Join the streams that were forked from the capture, since CUDA refuses to end it otherwise."""
+        for fork in self.forks:
+            join(timeline, fork.handle)
+
+    def continue_as(self, number: int) -> None:
+        """Go on under another id, after all the work so far, and on the first stream alone."""
+        open_captures.pop(self.number, None)
+        self.number, self.forks, self._writers, self._readers = number, {}, {}, {}
+        open_captures[number] = self
+
     def close(self) -> None:
         """Stop reusing memory within the graph, and stop counting the capture as open."""
-        if self.spares is not None:
-            self.spares.close()
+        self.spares.allocations = None
         open_captures.pop(self.number, None)
+
+
+def is_graph_input(timeline: Timeline, *logs: AccessLog) -> bool:
+    """Return True if the stream is in a capture that has an input in one of these buffers."""
+    capture = timeline.capture() if open_captures else None
+    return capture is not None and any(map(capture.is_input, logs))
 
 
 def join(timeline: Timeline, other: int) -> None:
@@ -96,6 +136,7 @@ class ForeignCapture(Capture):
                 driver.call_when_destroyed(self._graph, flag.function, flag.address)
             self._watched, _foreign[self] = True, flag
             open_captures.setdefault(self.number, self)
+        accesses = accesses.for_foreign_graph(timeline)
         accesses.wait_outside_captures(write)
         if self._watched and self.written.get(accesses) not in (True, write):
             for foreign in self._library_streams(timeline.handle, write):
@@ -117,7 +158,7 @@ _foreign: dict[Capture, Flag] = {}
 
 def release_destroyed() -> None:
     """Release what was kept for other libraries' graphs that have since been destroyed."""
-    for capture, flag in _foreign.copy().items():
+    for capture, flag in _foreign.copy().items() if _foreign else ():
         if flag.raised:
             capture.close()
             _foreign.pop(capture, None)

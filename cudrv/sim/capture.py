@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NoReturn
 
@@ -32,6 +34,22 @@ class Node:
     work: Callable[[Operation], None]
     stream: Stream
     after: frozenset[Node]
+    handle: int = 0
+    inner: Graph | None = None
+    """A child graph, or the body of `condition`. Such a node has no work of its own."""
+    condition: Condition | None = None
+    is_loop: bool = False
+    original: Node | None = None
+    """The node that this is a copy of."""
+
+
+@dataclass(eq=False)
+class Condition:
+    graph: Graph
+    value: int = 0
+
+    def set(self, value: int) -> None:
+        self.value = value
 
 
 @dataclass(eq=False)
@@ -53,6 +71,21 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     user_objects: list[UserObject] = field(default_factory=list)
     """One item for each reference."""
+    handle: int = 0
+
+    def copied_nodes(self) -> list[Node]:
+        copies: dict[Node, Node] = {}
+        for node in self.nodes:
+            inner = node.inner and Graph(self.context, node.inner.copied_nodes())
+            after = frozenset(copies[earlier] for earlier in node.after)
+            copies[node] = dataclasses.replace(node, after=after, handle=0, inner=inner, original=node)
+        return list(copies.values())
+
+    def all_nodes(self) -> Iterator[Node]:
+        """With those of its children and bodies."""
+        for node in self.nodes:
+            yield node
+            yield from node.inner.all_nodes() if node.inner else ()
 
 
 @dataclass(eq=False)
@@ -66,6 +99,9 @@ class Capture:
     thread: int
     tips: dict[Stream, frozenset[Node]]
     valid: bool = True
+    number: int = field(default_factory=itertools.count(1).__next__)
+    listed: object = None
+    """The array of nodes that the last query of the capture pointed to."""
 
     def add(self, stream: Stream, name: str, work: Callable[[Operation], None]) -> None:
         require(self.valid, Status.STREAM_CAPTURE_INVALIDATED)
@@ -78,7 +114,7 @@ class Capture:
         for node in reversed(self.graph.nodes):
             if node in reached:
                 reached |= node.after
-        return len(reached) == len(self.graph.nodes)
+        return all(tips <= reached for tips in self.tips.values())
 
 
 def invalidate(captures: Iterable[Capture], status: Status, reason: str) -> NoReturn:

@@ -162,7 +162,7 @@ def test_headers_are_those_of_the_loaded_nvrtc(tmp_path):
     (tmp_path / "lib" / f"libnvrtc.so.{major}").touch()
     for version in (major, major + 1):
         (tmp_path / "include" / "cuda_runtime_api.h").write_text(f"#define CUDART_VERSION  {version}010\n")
-        (found,) = installations.in_folder("a test", str(tmp_path / "lib"))
+        (found,) = (each for each in installations.in_folder("a test", str(tmp_path / "lib")) if each.major == major)
         assert (str(tmp_path / "include") in found.parts.values()) == (version == major)
     assert bundled.STANDARD_HEADERS not in toolchain.loaded().header_folders
 

@@ -108,8 +108,8 @@ def test_dropped_results_of_transforms_share_their_blocks(allocator):
 def test_array_made_inside_can_be_filled_before_a_replay(common):
     cudrv.fft.fft(cudrv.zeros(N // 2, "c8"))
     with cudrv.capture() as graph:
-        cudrv.fft.fft(cudrv.zeros(N // 2, "c8"))
         given, out = cudrv.empty(N, "f4"), cudrv.zeros(N, "f4")
+        cudrv.fft.fft(cudrv.zeros(N // 2, "c8"))
         common.kernel("axpy")(1.0, given, out, N, threads=N)
     cudrv.memcpy(given, VALUES)
     graph.launch()
@@ -251,8 +251,9 @@ def test_graph_is_launched_only_once_it_is_whole():
     empty.launch()
     with pytest.raises(cudrv.CaptureError, match="captured once"), empty:
         pass
-    with cudrv.capture(), pytest.raises(cudrv.CaptureError, match="inside a capture"):
+    with cudrv.capture() as outer:
         empty.launch()
+    outer.launch()
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
@@ -314,7 +315,7 @@ def forked(common):
 
 def test_streams_drawn_into_a_capture_keep_program_order_and_are_joined(common, monkeypatch):
     np.testing.assert_array_equal(forked(common), VALUES)
-    monkeypatch.setattr(captures, "join", lambda timeline, other: None)
+    monkeypatch.setattr(captures.Capture, "order", lambda *arguments: None)
     values = forked(common)
     assert sim.take_reports() if sim.installed() else not np.array_equal(values, VALUES)
 

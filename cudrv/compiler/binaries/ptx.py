@@ -20,7 +20,7 @@ _PARAMETER_LOAD = re.compile(rb"\bld\.param\S*\.[ub]64\s+([%\w]+), \[([\w$]+_par
 _DEBUG_SECTION = re.compile(rb"(?m)^\s*\.section\s+\.(debug_\w+)\s*\{([^}]*)\}")
 _WIDE_DATA = re.compile(rb"\.b(16|32|64) (.*)")
 # The driver defines these.
-_SYSTEM_CALLS = ("vprintf", "malloc", "free", "__assertfail")
+_SYSTEM_CALLS = ("vprintf", "malloc", "free", "__assertfail", "cudaGraphSetConditional")
 
 
 class _Use(enum.Enum):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from cudrv.arrays._array import ArrayCore
+from cudrv.arrays._array import ArrayCore, element_view_at
 from cudrv.copies.elementwise import Axis, StridedLaunch, layout, simplified
 from cudrv.copies.strided import WIDEST, mover
 from cudrv.fft.dtypes import DType, c_type, part_of, working_precision
@@ -33,7 +33,7 @@ def conversion(
         return launch
 
     def launch_with_rest(to: ArrayCore, of: ArrayCore, stream: StreamCore, *factors: ArrayCore) -> None:
-        launch(to, of._view(source.offset, (), (), of.dtype), stream, *([table.array(stream)] if table else factors))
+        launch(to, element_view_at(of, source.offset), stream, *([table.array(stream)] if table else factors))
 
     return launch_with_rest
 

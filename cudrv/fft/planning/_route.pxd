@@ -19,3 +19,7 @@ cdef class Route:
     cpdef Py_ssize_t scratch_bytes(self, list plans) except -1
     cpdef ArrayCore run(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
                         StreamCore stream)
+    cdef bint runs_on_copies(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
+                             StreamCore stream) except -1
+    cdef ArrayCore run_steps(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
+                             StreamCore stream)

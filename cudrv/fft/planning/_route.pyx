@@ -8,11 +8,17 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.string cimport memcmp, memcpy
 
-from cudrv.arrays._array cimport MAX_DIMS, ArrayCore, allocate_result, element_view_at, first_element_view, may_overlap
+from cudrv.arrays._array cimport MAX_DIMS, ArrayCore, allocate, element_view_at, first_element_view, may_overlap
 from cudrv.arrays._dtype cimport dtype_info_of
+from cudrv.bindings._cpython cimport unlikely
 from cudrv.fft.cufft._plan cimport PLAN_USES, Call, Entry, PlanCore, PlanTable
+from cudrv.interop._borrowing cimport borrowed
 from cudrv.ordering._access_log cimport Use
+from cudrv.ordering._capturing cimport open_capture_count
 from cudrv.streams._selection cimport StreamCore, stream_in
+
+from cudrv.fft.planning.graph_inputs import run_on_copies
+from cudrv.ordering.capture_state import is_graph_input
 
 cdef enum:
     INPUT_SLOT, OUTPUT_SLOT, FACTOR_SLOT, TEMPORARY_SLOT
@@ -114,15 +120,37 @@ cdef class Route:
     cpdef ArrayCore run(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
                         StreamCore stream):
         """Queue the steps, and return `out`. Allocate `out` and `scratch` first if they are None."""
-        cdef Py_ssize_t nbytes, executed = 0
-        cdef Pass step
-        cdef Execution execution
+        cdef Py_ssize_t nbytes
         if out is None:
-            out = allocate_result(self.shape, self.ndim, self.element, stream)
+            out = allocate(self.shape, self.ndim, self.element, stream)
         if scratch is None:
             nbytes = self.scratch_bytes(plans)
             if nbytes:
-                scratch = allocate_result(&nbytes, 1, BYTE, stream)
+                scratch = allocate(&nbytes, 1, BYTE, stream)
+        if unlikely(open_capture_count) and self.runs_on_copies(plans, x, out, factor, scratch, stream):
+            return out
+        return self.run_steps(plans, x, out, factor, scratch, stream)
+
+    cdef bint runs_on_copies(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
+                             StreamCore stream) except -1:
+        """Do `run_steps` if cuFFT would touch an input of the stream's capture, and return whether it would."""
+        cdef Execution execution
+        touched = {slot for execution in self.executions for slot in (execution.source, execution.target)}
+        copies_x = INPUT in touched and is_graph_input(stream._timeline, x._accesses)
+        copies_out = OUTPUT in touched and is_graph_input(stream._timeline, out._accesses)
+        if copies_x or copies_out:
+            def run(source, target):
+                self.run_steps(plans, source, target, factor, scratch, stream)
+
+            keeps_some = any([execution.key.store is not None for execution in self.executions])
+            run_on_copies(run, x, out, copies_x, copies_out, keeps_some, stream)
+        return copies_x or copies_out
+
+    cdef ArrayCore run_steps(self, list plans, ArrayCore x, ArrayCore out, ArrayCore factor, ArrayCore scratch,
+                             StreamCore stream):
+        cdef Py_ssize_t executed = 0
+        cdef Pass step
+        cdef Execution execution
         if self.alone is not None:
             (<Execution>self.alone).run(plans[0], out, x, scratch, self.temporary_bytes, stream)
             return out
@@ -232,6 +260,8 @@ cdef class RouteCache:
 
     def transform(self, tuple request, x, out, factor, stream):
         """Queue the route of `request`, and return its result."""
+        if not isinstance(x, ArrayCore) and out is None and factor is None and stream is None:
+            x, stream = borrowed(x) or (x, None)
         if not (isinstance(x, ArrayCore) and is_none_or_same_context(out, <ArrayCore>x)
                 and is_none_or_same_context(factor, <ArrayCore>x)):
             return self.on_miss(request, x, out, factor, stream)

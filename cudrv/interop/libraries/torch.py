@@ -10,6 +10,7 @@ from cudrv.bindings import driver
 from cudrv.bindings._driver_table import OwnedHandle
 from cudrv.interop._dlpack import set_dtype
 from cudrv.interop._foreign_array import ArrayLibrary
+from cudrv.interop.libraries import torch_tracers
 from cudrv.interop.libraries.torch_fields import find_fields
 from cudrv.interop.storage import Storage
 from cudrv.ordering._timeline import Timeline
@@ -17,9 +18,13 @@ from cudrv.ordering.release_queue import add_capture_probe
 from cudrv.streams import _torch_watch
 from cudrv.streams._selection import ContextCore, StreamCore
 
+_pooled: set[tuple[ContextCore, int]] = set()
+
 
 class TensorStorage(Storage):
     """Holds a tensor's storage, which `set_` could drop, and notices that `resize_` has moved its memory."""
+
+    has_graph_pools = True
 
     def __init__(self, tensor: Any) -> None:
         self._tensor, self._storage = tensor, tensor.untyped_storage()
@@ -60,10 +65,12 @@ def _library(table: object, has_storage: bool) -> ArrayLibrary:
     hooks: dict[str, Any] = {"lazy": True, "find_fields": find_fields, "find_pooled": _pooled_stream}
     if has_storage:
         hooks |= {"storage_of": TensorStorage, "note_changes": _version_raiser()}
-    if type(table).__name__ == "PyCapsule" and (found := ArrayLibrary(table, **hooks)).has_table:
-        return found
-    # Before 2.10 there is no exchange table.
-    return ArrayLibrary(None, _stream_getter(sys.modules["torch"]), export=_export, **hooks)
+    if type(table).__name__ != "PyCapsule" or not (found := ArrayLibrary(table, **hooks)).has_table:
+        # Before 2.10 there is no exchange table.
+        found = ArrayLibrary(None, _stream_getter(sys.modules["torch"]), export=_export, **hooks)
+    if hasattr(sys.modules.get("torch"), "jit"):
+        found.watch_tracers(torch_tracers.is_tracing, torch_tracers.quick_test())
+    return found
 
 
 def _export(tensor: Any) -> object:
@@ -93,13 +100,17 @@ def started_library() -> ArrayLibrary | None:
 
 
 def is_pooled(context: ContextCore, handle: int) -> bool:
-    """Return True if `handle` is PyTorch's current stream and is from its pool, which is never destroyed."""
+    """Return True if `handle` is or was PyTorch's current stream and is from its pool, which is never destroyed."""
+    if (context, handle) in _pooled:
+        return True
     torch = sys.modules.get("torch")
     if torch is None or not context._primary or not torch.cuda.is_initialized():
         return False
     current = torch.cuda.current_stream(context.device.index)
     # The id of a `torch.cuda.ExternalStream` is its handle.
-    return bool(current.cuda_stream == handle != current.stream_id)
+    if current.cuda_stream == handle != current.stream_id:
+        _pooled.add((context, handle))
+    return (context, handle) in _pooled
 
 
 def _pooled_stream(context: ContextCore, handle: int) -> StreamCore | None:

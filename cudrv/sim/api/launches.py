@@ -1,6 +1,8 @@
 """Kernel launches and occupancy."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from cuda.bindings import driver
@@ -136,11 +138,17 @@ def _launch(
     extra: int,
     cooperative: bool = False,
 ) -> None:
-    """`shape` is the grid, the block and the bytes of dynamic shared memory."""
-    machine, context = thread.machine, thread.context()
-    function, stream = function_of(thread, handle), thread.stream(stream_handle)
-    require(function.context is context, Status.INVALID_HANDLE, "the kernel's context is not current")
+    context, stream = thread.context(), thread.stream(stream_handle)
     require(stream.context is context, Status.INVALID_HANDLE, "the stream's context is not current")
+    thread.machine.submit(stream, *kernel_work(thread, handle, shape, pointers, extra, cooperative))
+
+
+def kernel_work(
+    thread: Thread, handle: int, shape: tuple[int, ...], pointers: int, extra: int, cooperative: bool
+) -> tuple[str, Callable[[Operation], None]]:
+    """Check a launch, and give its name and work. `shape` is the grid, the block and the dynamic shared bytes."""
+    machine, context, function = thread.machine, thread.context(), function_of(thread, handle)
+    require(function.context is context, Status.INVALID_HANDLE, "the kernel's context is not current")
     grid, block, shared = (shape[0], shape[1], shape[2]), (shape[3], shape[4], shape[5]), shape[6]
     _check_shape(function, grid, block, shared, cooperative)
     kernel = function.kernel
@@ -148,12 +156,12 @@ def _launch(
     # A kernel that cannot be run is refused before it is queued.
     kernel.decoded()
 
-    def work(operation: Operation) -> None:
+    def work(operation: Operation, cooperative: bool) -> None:
         if handle not in machine.handles:
             raise FaultError(Status.INVALID_PC, "its module has been unloaded")
         run_grid(machine, operation, function.module, kernel, grid, block, parameters, shared, cooperative)
 
-    machine.submit(stream, f"kernel {kernel.function.name}", work)
+    return f"kernel {kernel.function.name}", functools.partial(work, cooperative=cooperative)
 
 
 @serves("cuLaunchKernel", "cuLaunchCooperativeKernel")

@@ -1,4 +1,4 @@
-"""The functions that the driver provides to kernels: printf and the failure of an assert."""
+"""The functions that the driver provides to kernels: printf, the failure of an assert, and a graph's conditions."""
 
 import contextlib
 import ctypes
@@ -101,7 +101,16 @@ def _fail_assertion(group: Group, arguments: list[Variable], results: list[Varia
     raise group.batch.fault(Status.ASSERT, group.lanes[0], f"fails the assertion {where.decode(errors='replace')}")
 
 
+def _set_condition(group: Group, arguments: list[Variable], results: list[Variable]) -> None:
+    handle, value = map(_ThreadView(group, 0).argument, arguments)
+    condition = group.batch.launch.handles.get(handle)
+    if condition is None or not hasattr(condition, "set"):
+        raise group.batch.fault(Status.ILLEGAL_ADDRESS, group.lanes[0], f"sets {handle:#x}, which is no condition")
+    condition.set(value)
+
+
 SYSTEM_CALLS: dict[str, Callable[[Group, list[Variable], list[Variable]], None]] = {
     "vprintf": _printf,
     "__assertfail": _fail_assertion,
+    "cudaGraphSetConditional": _set_condition,
 }

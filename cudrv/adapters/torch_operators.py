@@ -1,0 +1,122 @@
+"""A kernel's `torch.library` operator."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from cudrv.adapters import identity
+from cudrv.adapters._direct_call import DirectCall
+from cudrv.adapters.torch_forms import Plan, flatten
+from cudrv.kernels.kernel import Kernel
+from cudrv.kernels.kernel_family import KernelFamily
+
+# Inductor must hand a kernel the strides that it had in eager mode. The first tag came with PyTorch 2.8.
+_STRIDES = getattr(torch.Tag, "needs_exact_strides", None) or torch.Tag.needs_fixed_stride_order
+_SCHEMA_TYPES = {"POINTER": "Tensor", "VIEW": "Tensor", "REAL": "float", "BFLOAT": "float"}
+_SCHEMA_TYPES |= dict.fromkeys(("SIGNED", "UNSIGNED"), "SymInt")
+_ANY_CALL = "str form, Tensor[] read, Tensor(a!)[] written, SymInt[] integers, float[] reals"
+
+_library = torch.library.Library("cudrv", "FRAGMENT")
+_kernels: dict[str, Kernel] = {}
+_functions: dict[str, Callable[..., None]] = {}
+
+
+def op(kernel: Kernel) -> Callable[..., None]:
+    """Make a kernel a PyTorch operator, for `torch.compile`, `torch.export` and other tracers.
+
+    The result is called like the kernel, with tensors for its arrays and no `stream`, `reads` or `writes`. It changes
+    in place the tensors whose pointers are not `const`. It has no gradient: use it in a `torch.autograd.Function`.
+    Call `op` outside compiled code, and before loading an exported program that has the operator.
+
+    Args:
+        kernel: A kernel, a template or a set of overloads.
+
+    Returns:
+        A function that calls the operator. Its attribute `operator` is that operator, in `torch.ops.cudrv`.
+    """
+    digest = identity.digest(kernel)
+    name = f"{_identifier(kernel.name, 'kernel')}_{digest.hex()}"
+    if name not in _functions:
+        _kernels[name] = kernel
+        _functions[name] = _define(name, kernel)
+    return _functions[name]
+
+
+def _identifier(text: str, default: str) -> str:
+    return "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", text)) or default
+
+
+def _add_overload(name: str, parameters: str, body: Callable[..., None]) -> Any:
+    _library.define(f"{name}({parameters}) -> ()", tags=(_STRIDES,))
+    # For every device, so that a host tensor gets the launch's own error.
+    _library.impl(name, body, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"cudrv::{name}", lambda *arguments: None, lib=_library)
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.cudrv, packet), overload or "default")
+
+
+def _plain_parameters(kernel: Kernel) -> list[str] | None:
+    """Return the schema of a kernel that takes only arrays and numbers, and writes an array."""
+    rules = () if isinstance(kernel, KernelFamily) else kernel._packer.rules
+    if not any(rule.writes for rule in rules) or not all(rule.form in _SCHEMA_TYPES for rule in rules):
+        return None
+    parameters = []
+    for index, (rule, name) in enumerate(zip(rules, kernel._packer.names.in_cpp, strict=True)):
+        kind = _SCHEMA_TYPES[rule.form]
+        parameters.append(
+            f"{kind}{f'(a{index}!)' * rule.writes}{'?' * (kind == 'Tensor')} {_identifier(name, 'a')}_{index}"
+        )
+    return parameters
+
+
+@functools.cache
+def _plan(name: str, form: str) -> Plan:
+    return Plan(_kernels[name], form)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _writes(name: str, form: str) -> tuple[bool, ...]:
+    return _plan(name, form).writes
+
+
+def _define(name: str, kernel: Kernel) -> Callable[..., None]:
+    """Each argument costs the dispatcher time, so the usual calls of a plain kernel have overloads of their own."""
+    any_call = _add_overload(f"{name}.any", _ANY_CALL, lambda form, *values: _plan(name, form).launch(*values))
+
+    def call_any(*args: Any, **named: Any) -> None:
+        tensors: list[Any] = []
+        integers: list[Any] = []
+        reals: list[Any] = []
+        form = flatten((args, named), tensors, integers, reals)
+        writes = _writes(name, form)
+        read = [tensor for tensor, is_written in zip(tensors, writes, strict=True) if not is_written]
+        written = [tensor for tensor, is_written in zip(tensors, writes, strict=True) if is_written]
+        any_call(form, read, written, integers, reals)
+
+    call = call_any
+    if parameters := _plain_parameters(kernel):
+        by_threads = _add_overload(name, ", ".join([*parameters, "SymInt threads"]), DirectCall(kernel, "threads"))
+        listed = ", ".join([*parameters, "SymInt grid", "SymInt block"])
+        by_grid = _add_overload(f"{name}.grid", listed, DirectCall(kernel, "grid", "block"))
+        call = _with_shortcuts(call_any, by_threads, by_grid, len(parameters))
+    call.__doc__ = kernel.__doc__
+    call.operator = getattr(torch.ops.cudrv, name)  # type: ignore[attr-defined]
+    return call
+
+
+def _with_shortcuts(call_any: Callable[..., None], by_threads: Any, by_grid: Any, count: int) -> Callable[..., None]:
+    integer = int, torch.SymInt
+
+    def call(*args: Any, threads: Any = None, **named: Any) -> None:
+        if len(args) == count:
+            if not named and isinstance(threads, integer):
+                return by_threads(*args, threads)  # type: ignore[no-any-return]
+            grid, block = named.get("grid"), named.get("block")
+            if threads is None and len(named) == 2 and isinstance(grid, integer) and isinstance(block, integer):
+                return by_grid(*args, grid, block)  # type: ignore[no-any-return]
+        return call_any(*args, threads=threads, **named)
+
+    return call

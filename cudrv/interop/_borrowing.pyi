@@ -1,0 +1,1 @@
+"""It has only functions for compiled code."""

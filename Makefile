@@ -8,9 +8,11 @@ ONLY ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(CUDA)
 TOOLS := $(VENV)/.tools
+# PyTorch and JAX are kept apart, so that the other tests run without them.
+FRAMEWORKS := $(VENV)/frameworks
 CYTHON := $(shell find cudrv -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: setup demo test soak bench lint docs installs wheel
+.PHONY: setup demo test frameworks soak bench lint docs installs wheel
 
 setup: $(INSTALLED) $(TOOLS)
 
@@ -19,6 +21,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	@$(BIN)/python -m pytest
+
+frameworks: $(INSTALLED) $(FRAMEWORKS)/.installed
+	@PYTHONPATH=$(FRAMEWORKS) $(BIN)/python -m pytest -m frameworks tests/adapters
 
 soak: $(INSTALLED)
 	@$(BIN)/python tests/soak.py
@@ -54,4 +59,8 @@ $(INSTALLED): pyproject.toml setup.py $(CYTHON) $(wildcard cudrv/sim/native/*) |
 
 $(TOOLS): Makefile | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile ruff mypy cython-lint build auditwheel patchelf uv "mkdocs<2" "mkdocstrings[python]"
+	@touch $@
+
+$(FRAMEWORKS)/.installed: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --upgrade --target $(FRAMEWORKS) torch==2.13.0 jax
 	@touch $@

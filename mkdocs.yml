@@ -23,6 +23,7 @@ nav:
       - allocator.md
       - graphs.md
       - embedding.md
+      - frameworks.md
       - fft.md
       - fields.md
       - mersenne.md

@@ -15,7 +15,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 BEGIN, END = "<!-- From here to the next such line, bench/report.py writes. -->\n", "<!-- End of its part. -->\n"
 # The table's parts, and the benchmark files of each.
 PARTS = {
-    "Calls": ["launch", "arguments", "resources", "waits", "import"],
+    "Calls": ["launch", "arguments", "frameworks", "resources", "waits", "import"],
     "Compiling": ["compile"],
     "Copies": ["copies"],
     "Allocation": ["trace"],
@@ -25,7 +25,7 @@ PARTS = {
 }
 # Its many cases have a grid of their own.
 GRID = "test_defaults"
-PEER = re.compile(r"torch|cupy|cufftdx|cuda\.core|numpy|sppark|mfaktc|BabyBear", re.IGNORECASE)
+PEER = re.compile(r"torch|cupy|triton|cufftdx|cuda\.core|numpy|sppark|mfaktc|BabyBear", re.IGNORECASE)
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 

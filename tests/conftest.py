@@ -65,6 +65,9 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(f"needs {missing}: {mark.args[0]}"))
         if item.get_closest_marker("slow") and sim.installed() and not config.getoption("slow"):
             item.add_marker(pytest.mark.skip("slow on the simulator; run it on a GPU or with --slow"))
+        # The other tests have stand-ins for these libraries, and cannot share a process with the real ones.
+        if item.get_closest_marker("frameworks") and sim.installed() and config.getoption("markexpr") != "frameworks":
+            item.add_marker(pytest.mark.skip("on the simulator, `make frameworks` runs it"))
         if item.get_closest_marker("alone") and not sim.installed() and "PYTEST_XDIST_WORKER" in os.environ:
             item.add_marker(pytest.mark.skip("other workers use the card; run `pytest -m alone` without -n"))
 

@@ -11,7 +11,14 @@ import griffe
 
 import cudrv
 
-MODULES = ["cudrv", "cudrv.fft", "cudrv.field", "cudrv.mersenne", "cudrv.sim", "cudrv.adapters.scipy"]
+MODULES = [
+    "cudrv",
+    "cudrv.fft",
+    "cudrv.field",
+    "cudrv.mersenne",
+    "cudrv.sim",
+    *(f"cudrv.adapters.{name}" for name in ("jax", "scipy", "torch")),
+]
 _UNLISTED = {"__init__", "__repr__", "__str__", "__slots__", "__hash__", "__reduce__", "__module__"}
 # Their constructors take internal objects.
 _MADE_BY_CUDRV = {

@@ -21,10 +21,10 @@ SELF_CONTAINED = {"README.md", "docs/index.md", "docs/tutorial.md"}
 
 
 def can_run(code):
-    """PyTorch and CuPy need a GPU, and the copy engine one of compute capability 9.0."""
+    """PyTorch, CuPy and JAX need a GPU, and the copy engine one of compute capability 9.0."""
     if "TensorMap(" in code and (sim.installed() or cudrv.Device(0).compute_capability < (9, 0)):
         return False
-    needed = set(re.findall(r"import (torch|cupy)", code))
+    needed = set(re.findall(r"import (torch|cupy|jax)", code))
     return not needed or (not sim.installed() and all(map(importlib.util.find_spec, needed)))
 
 

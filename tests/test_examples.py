@@ -27,29 +27,6 @@ def test_overlap_save_serves_many_threads(capsys):
     assert smooth([]).shape == (0,)
 
 
-def test_snake_kernels_match_the_formula():
-    module = cudrv.compile_file(EXAMPLES / "snake.cu", instances=["snake<float>", "snake_backward<float>"])
-    x, y, gradient = noise(9, "f4"), cudrv.empty(9, "f4"), cudrv.empty(9, "f4")
-    module.kernel("snake<float>")(cudrv.to_device(x), y, 9, threads=9)
-    module.kernel("snake_backward<float>")(cudrv.to_device(x), cudrv.full(9, 2, "f4"), gradient, 9, threads=9)
-    np.testing.assert_allclose(y.to_host(), x + np.sin(x) ** 2, atol=1e-6)
-    np.testing.assert_allclose(gradient.to_host(), 2 + 4 * np.sin(x) * np.cos(x), atol=1e-5)
-
-
-@pytest.mark.hardware("PyTorch does not run on the simulator")
-def test_autograd_function_agrees_with_pytorch():
-    torch = pytest.importorskip("torch")
-    snake = run("autograd.py")["Snake"].apply
-    x = torch.randn(5, 7, device="cuda", dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(snake, x)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        y = torch.randn(5, 7, device="cuda", requires_grad=True)
-        torch.cuda._sleep(10**8)
-        (found,) = torch.autograd.grad(snake(y.T * 2).sum(), y)
-        (expected,) = torch.autograd.grad((y * 2 + (y * 2).sin() ** 2).sum(), y)
-        torch.testing.assert_close(found, expected)
-
-
 @pytest.mark.hardware("cuBLAS does not run on the simulator")
 def test_cublas_is_in_order_with_cudrvs_work_and_can_be_captured(common):
     pathfinder = pytest.importorskip("cuda.pathfinder")

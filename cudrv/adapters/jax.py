@@ -118,19 +118,20 @@ def _bind(key: int, launch: PreparedLaunch, found: list[tuple[Any, bool]]) -> tu
     """Make the call, with the description that `_xla.pyx` reads."""
     operands: list[Any] = []
     results: list[Any] = []
-    pointers, aliases = [], {}
+    pointers: list[int | None] = []
+    aliases = {}
     places = [place for place in launch.places if isinstance(place.value, ArrayCore)]
     for place, (value, writes) in zip(places, found, strict=True):
         if place.value.size:
-            pointers.append((place.offset, writes, len(results if writes else operands), place.rule.alignment))
+            pointers += [place.offset, writes, len(results if writes else operands), place.rule.alignment]
         if not isinstance(value, jax.ShapeDtypeStruct):
             if writes:
                 aliases[len(operands)] = len(results)
             operands.append(value)
         if writes:
             results.append(jax.ShapeDtypeStruct(place.value.shape, place.value.dtype))
-    counts = len(launch.offsets), len(pointers), launch.attribute_count, len(launch.values)
-    words = [key, *launch.grid, *launch.block, launch.shared, *counts, *launch.offsets, *np.ravel(pointers).tolist()]
+    counts = len(launch.offsets), len(pointers) // 4, launch.attribute_count, len(launch.values)
+    words = [key, *launch.grid, *launch.block, launch.shared, *counts, *launch.offsets, *pointers]
     described = np.concatenate(
         [np.array(words, np.uint64), np.frombuffer(launch.attributes + launch.values, np.uint64)]
     )

@@ -50,7 +50,7 @@ def flatten(value: Any, tensors: list[Any], integers: list[Any], reals: list[Any
     if isinstance(value, list | tuple):
         items = "".join([flatten(item, tensors, integers, reals) + ", " for item in value])
         if type(value) not in (list, tuple) and hasattr(value, "_fields"):
-            return f"('named', '{' '.join(type(value)._fields)}', {items})"  # type: ignore[union-attr]
+            return f"('named', '{' '.join(type(value)._fields)}', {items})"
         return f"('{'list' if isinstance(value, list) else 'tuple'}', {items})"
     fields = fields_of(value)
     if fields is None:

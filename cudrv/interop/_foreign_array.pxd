@@ -138,8 +138,9 @@ cdef inline int note_change(ArrayLibrary library, PyObject* value) except -1:
 cdef inline bint is_traced(ArrayLibrary library) except -1:
     """Return True if the library is recording this thread's operations, of which cudrv's calls are none."""
     cdef int* keys = library.tracer_keys
-    if library.has_key != NULL and not (library.has_key(keys[0]) or library.has_key(keys[1]) or library.has_key(keys[2])):
-        return False
+    if library.has_key != NULL:
+        if not (library.has_key(keys[0]) or library.has_key(keys[1]) or library.has_key(keys[2])):
+            return False
     return library.is_tracing is not None and library.is_tracing()
 
 

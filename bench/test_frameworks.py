@@ -82,7 +82,9 @@ def test_memory_of_a_pytorch_graph(report, torch):
         return y
 
     def reserved(add_one):
-        add_one(x), gc.collect(), torch.cuda.empty_cache()
+        add_one(x)
+        gc.collect()
+        torch.cuda.empty_cache()
         graph, before, y = torch.cuda.CUDAGraph(), torch.cuda.memory_reserved(), x
         with torch.cuda.graph(graph):
             for _ in range(50):

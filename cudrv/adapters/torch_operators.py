@@ -53,6 +53,8 @@ def _add_overload(name: str, parameters: str, body: Callable[..., None]) -> Any:
     _library.define(f"{name}({parameters}) -> ()", tags=(_STRIDES,))
     # For every device, so that a host tensor gets the launch's own error.
     _library.impl(name, body, "CompositeExplicitAutograd")
+    # It has no result, so autograd has nothing to record.
+    _library.impl(name, torch.library.fallthrough_kernel, "Autograd")
     torch.library.register_fake(f"cudrv::{name}", lambda *arguments: None, lib=_library)
     packet, _, overload = name.partition(".")
     return getattr(getattr(torch.ops.cudrv, packet), overload or "default")
@@ -108,12 +110,14 @@ def _define(name: str, kernel: Kernel) -> Callable[..., None]:
 
 
 def _with_shortcuts(call_any: Callable[..., None], by_threads: Any, by_grid: Any, count: int) -> Callable[..., None]:
-    integer = int, torch.SymInt
+    integer, is_compiling = (int, torch.SymInt), torch.compiler.is_dynamo_compiling
+    # This saves the overload's own Python frame, but Dynamo knows only the overload.
+    eager = getattr(by_threads, "_op", by_threads)
 
     def call(*args: Any, threads: Any = None, **named: Any) -> None:
         if len(args) == count:
             if not named and isinstance(threads, integer):
-                return by_threads(*args, threads)  # type: ignore[no-any-return]
+                return (by_threads if is_compiling() else eager)(*args, threads)  # type: ignore[no-any-return]
             grid, block = named.get("grid"), named.get("block")
             if threads is None and len(named) == 2 and isinstance(grid, integer) and isinstance(block, integer):
                 return by_grid(*args, grid, block)  # type: ignore[no-any-return]

@@ -137,8 +137,10 @@ def test_an_exported_program_is_saved_and_loaded(torch, program, strict):
 
 
 def test_opcheck(torch, ops):
+    from cudrv.adapters.torch_forms import flatten
+
     x, y = torch.randn(9), torch.randn(9)
-    form = "('tuple', ('tuple', ('tensor', 'torch.float32', 1, True), ('float',), ('int',)), ('dict', ('threads', ('int',))))"
+    form = flatten(((y, 2.0, 9), {"threads": 9}), [], [], [])
     for overload, arguments in [
         (ops.axpy.operator.default, (2.0, x, y, 9, 9)),
         (ops.axpy.operator.grid, (2.0, x, y, 9, 1, 32)),

@@ -28,7 +28,8 @@ _HELPER, _TRAILER, _IMPLICIT = "__cudrv_signature.cuh", "__cudrv_queries.cuh", "
 # A source may include itself.
 _INCLUDE_TRAILER = f'\n\n#if __INCLUDE_LEVEL__ == 0\n#include "{_TRAILER}"\n#endif\n'.encode()
 _LAYOUTS = "__cudrv_layouts.cuh"
-_NOT_WITH_DEBUG = ("gpu-architecture", "dlto", "dlink-time-opt", "gen-opt-lto", "dopt", "Ofc", "Ofast-compile")
+_HASTY = ("Ofc", "Ofast-compile")
+_NOT_WITH_DEBUG = ("gpu-architecture", "dlto", "dlink-time-opt", "gen-opt-lto", "dopt", *_HASTY)
 # Before this, -G fails on much of the standard library. As unused device functions, the kernels give no code.
 _FIRST_WITH_SOUND_DEBUG = (12, 8)
 _WITHOUT_KERNELS = "".join(
@@ -39,6 +40,9 @@ _WITHOUT_KERNELS = "".join(
         **dict.fromkeys(("__launch_bounds__(...)", "__cluster_dims__(...)", "__maxnreg__(...)"), ""),
     }.items()
 )
+# In these releases one compilation with -G or -Ofc turns an optimisation off for the rest of the process. Every later
+# kernel, another library's too, would copy its struct parameters to local memory, and could take twice as long.
+_FORGETFUL, _KEEP_STRUCTS_IN_PLACE = ((12, 5), (13, 5)), ["-Xnvvm=-Xopt", "-Xnvvm=-lsa-opt=1"]
 _MOST_ATTEMPTS = 60
 _SECONDS_FOR_DAMAGED_SOURCE = 30
 
@@ -51,10 +55,12 @@ def nvrtc_options(given: Sequence[str], arch: str, headers_in_memory: bool) -> l
     if options.has(given, *options.DEFAULT_DEVICE):
         folders.append(folders.pop(0))
     # An older NVRTC leaves an anonymous struct out of its parent's layout, with only this warning.
-    strict = ["--diag-error=64"] * (nvrtc.version() < diagnostics.FIRST_WITH_ANONYMOUS_STRUCTS)
+    ours = ["--diag-error=64"] * (nvrtc.version() < diagnostics.FIRST_WITH_ANONYMOUS_STRUCTS)
+    keeps = _FORGETFUL[0] <= nvrtc.version() <= _FORGETFUL[1] and not options.has(given, *options.DEBUG, *_HASTY)
+    ours += _KEEP_STRUCTS_IN_PLACE * keeps
     # NVRTC's own cache starts the driver, which would leave a later fork unable to use CUDA.
     own = [f"{kind}={text}" if kind else text for kind, text in pairs]
-    return [f"--gpu-architecture={arch}", "--no-cache", *own, *strict, *(f"-I{folder}" for folder in folders)]
+    return [f"--gpu-architecture={arch}", "--no-cache", *own, *ours, *(f"-I{folder}" for folder in folders)]
 
 
 class TranslationUnit:

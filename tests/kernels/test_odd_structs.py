@@ -8,7 +8,7 @@ import pytest
 
 import cudrv
 from cudrv.bindings import nvrtc
-from support import needs_nvrtc
+from support import needs_nvrtc, python
 
 SOURCE = """
 #include <cuda/std/tuple>
@@ -129,3 +129,17 @@ def test_bit_fields_are_the_same_for_blackwell():
     source = "struct S { char a; unsigned f : 3, g : 20; long long h : 40; }; __global__ void k(S) {}"
     (entry,) = cudrv.compile(source, arch="sm_100")._program.first.entries
     assert [8 * field.offset + field.shift for field in entry.parameters[0].fields] == [0, 8, 11, 64]
+
+
+def test_reading_a_layout_does_not_change_the_code_of_later_kernels(empty_cache):
+    script = """import cudrv
+from cudrv.bindings import nvrtc
+source = "struct S { int n, a[40]; }; __global__ void k(S s, int* x) { for (int i = 0; i < s.n; i++) x[i] = s.a[i]; }"
+def bare(*options):
+    return nvrtc.compile(source.encode(), "k.cu", ["-arch=compute_80", "--no-cache", *options], {}, ()).ptx
+before = bare()
+first = cudrv.compile(source, arch="compute_80").image
+print(bare() == before)
+bare("-G")
+print(cudrv.compile(source + " ", arch="compute_80").image.count(b".local") == first.count(b".local"))"""
+    assert python("-c", script, gpu=False).stdout.split() == ["True", "True"]

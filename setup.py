@@ -17,7 +17,8 @@ DIRECTIVES = {
 }
 
 # Their own code is a measurable part of a call. The rest mostly call Python or the driver, and build faster at -O1.
-HOT = {"_launch", "_family", "_arguments", "_array_arguments", "_array", "_free_lists", "_arena", "_lease", "_staging"}
+HOT = {"_launch", "_family", "_arguments", "_array_arguments", "_reach"}
+HOT |= {"_array", "_free_lists", "_arena", "_lease", "_staging"}
 
 
 def extension(source: Path) -> Extension:

@@ -23,6 +23,8 @@ cdef class ArrayCore:
     """The context that its memory belongs to."""
     cdef readonly AccessLog _accesses
     cdef object _owner
+    # The bytes of the whole array that it was cut from. Both are 0 if that is not known.
+    cdef address_t whole_start, whole_end
     # The export made by `__cuda_array_interface__`. It lasts as long as the array, which is what consumers hold.
     cdef public object _export
     cdef DTypeInfo element

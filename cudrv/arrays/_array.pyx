@@ -72,7 +72,12 @@ cdef class ArrayCore:
             self._owner if owner is None else owner,
         )
         view.readonly = self.readonly or readonly
+        view.whole_start, view.whole_end = self.whole_start, self.whole_end
         return view
+
+    def _set_whole(self, address_t start, address_t end):
+        """Say which bytes the whole array has that this one is part of. Kernels may reach all of those."""
+        self.whole_start, self.whole_end = start, end
 
     def _read_only(self, *, owner=None):
         return self._view(0, self.shape, self.strides, self.dtype, readonly=True, owner=owner)
@@ -105,6 +110,7 @@ cdef ArrayCore element_view_at(ArrayCore array, Py_ssize_t offset):
     first.readonly = array.readonly
     first._accesses = array._accesses
     first._owner = array._owner
+    first.whole_start, first.whole_end = array.whole_start, array.whole_end
     return first
 
 
@@ -189,6 +195,12 @@ cdef ArrayCore new_array(const Py_ssize_t* shape, int ndim, DTypeInfo element, C
     return array
 
 
+cdef inline void place(ArrayCore array, Allocation allocation) noexcept:
+    array.ptr = array.whole_start = allocation.block.ptr
+    array.whole_end = array.ptr + array.size * array.element.size
+    array._accesses = allocation.block
+
+
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream):
     cdef ArrayCore array = new_array(shape, ndim, element, stream.context)
     cdef Allocation allocation
@@ -196,8 +208,7 @@ cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, DTypeInfo element, St
         array._accesses = AccessLog.__new__(AccessLog)
         return array
     allocation = stream.context._free_lists.allocate(array.size * element.size, stream._timeline)
-    array.ptr = allocation.block.ptr
-    array._accesses = allocation.block
+    place(array, allocation)
     array._owner = allocation
     return array
 
@@ -219,8 +230,7 @@ cdef ArrayCore allocate_result(const Py_ssize_t* shape, int ndim, DTypeInfo elem
     cdef Allocation allocation = capture.spares.take(nbytes)
     if allocation is None:
         allocation = stream.context._free_lists.allocate(nbytes, stream._timeline)
-    array.ptr = allocation.block.ptr
-    array._accesses = allocation.block
+    place(array, allocation)
     array._owner = OwnedHandle(0, capture.spares, allocation)
     return array
 

@@ -1,13 +1,15 @@
 """Compiling and linking a request, with the signature of each kernel in it."""
 
 import collections
+import contextlib
 import re
 from collections.abc import Sequence
 
 from cudrv.bindings import nvrtc
-from cudrv.compiler import diagnostics, options
+from cudrv.compiler import bundled, diagnostics, options
 from cudrv.compiler.binaries import formats, ptx
 from cudrv.compiler.binaries.binary import Binary, Entry, Variable
+from cudrv.compiler.reach.analysis import reach_of
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.scan.program import Role
 from cudrv.compiler.source.link_inputs import LinkInput
@@ -43,7 +45,8 @@ def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binar
         log = "\n".join(filter(None, [log, units[0].read_layouts()]))
         wanted = [entry for entry in units[0].entries() if entry.symbol in contents.kernels]
         variables = _changeable(units, wanted, contents.variables)
-        return Binary(image, log, tuple(wanted), (), variables, texture_reads=_texture_reads(units))
+        binary = Binary(image, log, tuple(wanted), (), variables, texture_reads=_texture_reads(units))
+        return _with_checks(binary, request, arch, units)
 
     # Kernels that were not read off the source take another compilation.
     described = {entry.symbol for unit in units for entry in unit.entries()}
@@ -69,7 +72,21 @@ def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binar
     # Linked code may write a variable from another source.
     is_whole = image in (units[0].output.cubin, units[0].output.ptx)
     readers = ptx.readers(units[0].output.ptx if is_whole else b"", contents.kernels, changeable)
-    return Binary(image, log, tuple(entries), templates, contents.variables, readers, _texture_reads(units))
+    binary = Binary(image, log, tuple(entries), templates, contents.variables, readers, _texture_reads(units))
+    return _with_checks(binary, request, arch, units)
+
+
+def _with_checks(binary: Binary, request: CompileRequest, arch: str, units: Sequence[TranslationUnit]) -> Binary:
+    """Add what the checks of a launch's accesses need. cudrv's own kernels have none."""
+    if f"-D{bundled.MACRO}" in request.options:
+        return binary
+    is_cubin, has_lines = arch.startswith("sm_"), options.has(request.options, *options.DEBUG, *options.LINE_INFO)
+    code = units[0].output.ptx if binary.image == units[0].output.cubin else b"" if is_cubin else binary.image
+    if has_lines and not code:
+        # Only some inputs can be linked into PTX.
+        with contextlib.suppress(CompileError):
+            code = _image(request, arch.replace("sm_", "compute_"), units)[0]
+    return binary._replace(reach=reach_of(code, binary.entries), debug_ptx=code if has_lines else b"")
 
 
 def _texture_reads(units: Sequence[TranslationUnit]) -> dict[str, tuple[str, ...]]:

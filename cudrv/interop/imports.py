@@ -65,6 +65,8 @@ def _array(
     own = None if own_stream is None else own_stream._timeline
     imported = ImportedMemory(context, *memory.span(), memory.owner, memory.storage, foreign, own, host_may_touch)
     array = wrap(memory.ptr, memory.shape, memory.strides, memory.dtype, context, imported, imported)
+    if memory.storage is not None and (bounds := memory.storage.bounds(memory.ptr)):
+        array._set_whole(*bounds)
     return array._read_only() if memory.readonly else array
 
 

@@ -2,10 +2,18 @@
 
 
 class Storage:
-    """One that never moves, and whose library need not hear of writes. `nbytes` is all that holding the array keeps."""
+    """One that never moves, and whose library need not hear of writes. `nbytes` is all that holding the array keeps.
 
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes = nbytes
+    `address` is 0 unless the library has allocated it. Memory that it has only wrapped may be part of a larger array.
+    """
+
+    def __init__(self, nbytes: int, address: int = 0) -> None:
+        self.nbytes, self._address = nbytes, address
+
+    def bounds(self, ptr: int) -> tuple[int, int] | None:
+        """Return the addresses at which the whole allocation round `ptr` starts and ends, if those are known."""
+        start, end = self._address, self._address + self.nbytes
+        return (start, end) if 0 < start <= ptr < end else None
 
     def check(self) -> None:
         """Raise ValueError if the memory is no longer where it was."""

@@ -3,7 +3,7 @@ from cpython.object cimport PyObject
 from cudrv.arrays._array cimport ArrayCore
 from cudrv.bindings._cpython cimport float_value, is_child, is_float, likely, small_int, unlikely
 from cudrv.bindings._driver_table cimport address_t
-from cudrv.kernels._array_arguments cimport Packed, array_fault, pack_tensor, use_array
+from cudrv.kernels._array_arguments cimport Packed, array_fault, note_own_array, pack_tensor, use_array
 from cudrv.kernels._numbers cimport store_integer
 from cudrv.kernels._rules cimport POINTER, REAL, Check
 
@@ -39,6 +39,7 @@ cdef inline bint pack_common(Check* check, PyObject* value, char* target, Packed
         ):
             return False
         (<address_t*>target)[0] = (<ArrayCore>value).ptr
+        note_own_array(packed, value, target)
         use_array(packed, value, check.writes)
         return True
     if check.form == REAL and is_float(value):

@@ -6,6 +6,8 @@ from cudrv.kernels.parameter_names import ParameterNames
 class Packer:
     display_name: str
     names: ParameterNames
+    @property
+    def offsets(self) -> list[int]: ...
     def __init__(
         self,
         display_name: str,

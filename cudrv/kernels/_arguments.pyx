@@ -206,6 +206,7 @@ cdef int pack_table(Rule rule, object value, char* target, Packed* packed) excep
         return 0
     cdef ArrayCore table = preparation.upload(bytes(data))
     (<list>packed.held).append(table)
+    note_own_array(packed, <PyObject*>table, target)
     use_array(packed, <PyObject*>table, rule.check.writes)
     memcpy(target, &table.ptr, sizeof(address_t))
     return 0
@@ -252,6 +253,11 @@ cdef class Packer:
 
     def __dealloc__(self):
         PyMem_Free(self.checks)
+
+    @property
+    def offsets(self):
+        """Where each parameter starts in the packed arguments."""
+        return [self.checks[i].offset for i in range(self.count)]
 
     cdef int refuse_count(self, Py_ssize_t count) except -1:
         raise ArgumentError(f"{self.display_name}: expected {self.count} arguments{self.names.listed()}, got {count}")

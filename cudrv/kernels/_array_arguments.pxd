@@ -23,6 +23,16 @@ cdef enum:
     TO_HOLD = 4
 
 
+# An array among a launch's arguments. `target` is where its address was packed, or NULL.
+cdef struct GivenArray:
+    PyObject* array
+    char* target
+    address_t ptr
+    Py_ssize_t nbytes
+    # Whether it is of `Packed.library`.
+    bint is_foreign
+
+
 # A launch's arguments, as far as they have been packed.
 cdef struct Packed:
     char* values
@@ -44,6 +54,8 @@ cdef struct Packed:
     PyObject* preparation
     # `Packer.texture_reads`.
     PyObject* texture_reads
+    GivenArray* arrays
+    Py_ssize_t array_count
 
 
 cdef class Preparation:
@@ -81,6 +93,17 @@ cdef inline void use(Packed* packed, PyObject* accesses, bint write) noexcept:
     packed.use_count += 1
 
 
+cdef inline void note_array(Packed* packed, PyObject* array, char* target, address_t ptr, Py_ssize_t nbytes,
+                            bint is_foreign) noexcept:
+    packed.arrays[packed.array_count] = GivenArray(array, target, ptr, nbytes, is_foreign)
+    packed.array_count += 1
+
+
+cdef inline void note_own_array(Packed* packed, PyObject* array, char* target) noexcept:
+    cdef Py_ssize_t nbytes = (<ArrayCore>array).size * (<ArrayCore>array).element.size
+    note_array(packed, array, target, (<ArrayCore>array).ptr, nbytes, False)
+
+
 cdef inline void use_context(Packed* packed, PyObject* context) noexcept:
     if packed.context == NULL:
         packed.context = context
@@ -116,5 +139,6 @@ cdef inline bint pack_tensor(Check* check, PyObject* value, char* target, Packed
     ):
         return False
     (<address_t*>target)[0] = info.ptr
+    note_array(packed, value, target, info.ptr, info.nbytes, True)
     use_foreign(packed, library, value, &info, check.writes)
     return True

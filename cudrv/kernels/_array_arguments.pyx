@@ -108,6 +108,7 @@ cdef int pack_array(Rule rule, object value, char* target, Packed* packed) excep
             array.ptr, array.size * array.element.size, array.contiguous, array.readonly, array.ndim, array.dims,
             array.dims + array.ndim, 1,
         )
+        note_own_array(packed, <PyObject*>array, target)
         use_array(packed, <PyObject*>array, rule.check.writes)
         return store(rule, &elements, array.element, target, packed)
     if isinstance(value, ndarray):
@@ -126,9 +127,10 @@ def check_only(Rule pointer not None, ArrayCore array not None, bint allows_addr
     """Raise `RefusalError` unless a launch would take the array."""
     cdef Packed packed
     cdef Use use
+    cdef GivenArray given
     cdef address_t address
     memset(&packed, 0, sizeof(packed))
-    packed.uses, packed.declares = &use, allows_addresses
+    packed.uses, packed.arrays, packed.declares = &use, &given, allows_addresses
     pack_array(pointer, array, <char*>&address, &packed)
 
 
@@ -175,6 +177,7 @@ cdef int pack_pinned(Rule rule, object value, char* target, Packed* packed) exce
             <uintptr_t>view.buf, view.len, PyBuffer_IsContiguous(&view, b"C"), view.readonly, view.ndim, view.shape,
             view.strides, 1,
         )
+        note_array(packed, <PyObject*>value, target, elements.ptr, elements.nbytes, False)
         use_held(packed, memory.log_for(value), rule.check.writes)
         return store(rule, &elements, dtype_info_of(value.dtype), target, packed)
     finally:
@@ -194,6 +197,7 @@ cdef int pack_foreign(Rule rule, ArrayLibrary library, object value, char* targe
         element.size,
     )
     store(rule, &elements, element, target, packed)
+    note_array(packed, <PyObject*>value, target, info.ptr, info.nbytes, True)
     return use_foreign(packed, <PyObject*>library, <PyObject*>value, &info, rule.check.writes)
 
 
@@ -356,6 +360,7 @@ cdef int declare(object value, bint write, Packed* packed) except -1:
         if value is None:
             return 0
     if isinstance(value, ArrayCore):
+        note_own_array(packed, <PyObject*>value, NULL)
         use_array(packed, <PyObject*>value, write)
         readonly = (<ArrayCore>value).readonly
     else:
@@ -363,6 +368,7 @@ cdef int declare(object value, bint write, Packed* packed) except -1:
         if memory is None:
             packed.slow_path_flags |= TO_PREPARE
             return 0
+        note_array(packed, <PyObject*>value, NULL, memory.start, memory.end - memory.start, False)
         use_held(packed, memory.log_for(value), write)
         readonly = not value.flags.writeable
     if write and readonly:

@@ -3,6 +3,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
 from cudrv.kernels._arguments cimport Packer
+from cudrv.kernels._reach cimport ReachCheck
 from cudrv.ordering._access_log cimport AccessLog
 from cudrv.streams._selection cimport ContextCore
 
@@ -33,6 +34,9 @@ cdef class Function:
     cdef dict most_blocks
     cdef Py_ssize_t last_shared
     cdef long long last_block_size
+    cdef public ReachCheck reach
+    # An `AccessChecks`, if the module was loaded in debug mode.
+    cdef public object access_checks
 
     cdef int use_shared(self, Py_ssize_t shared) except -1
 

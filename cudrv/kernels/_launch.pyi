@@ -3,6 +3,8 @@ from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from cudrv.kernels._arguments import Packer
 from cudrv.kernels._array_arguments import Preparation
+from cudrv.kernels._reach import ReachCheck
+from cudrv.kernels.access_checks import AccessChecks
 from cudrv.streams._selection import ContextCore
 from cudrv.streams.stream import AnyStream
 
@@ -12,6 +14,8 @@ _K = TypeVar("_K", bound=KernelCore)
 class Function:
     handle: int
     occupancy: Any
+    reach: ReachCheck | None
+    access_checks: AccessChecks | None
     def __init__(self, context: ContextCore, occupancy: object, writes_variables: bool) -> None: ...
 
 class KernelCore:
@@ -50,7 +54,8 @@ class KernelCore:
             **named: More of the kernel's arguments, by their C++ names.
 
         Raises:
-            ArgumentError: The arguments do not match the signature, or an array is on another device.
+            ArgumentError: The arguments do not match the signature, an array is on another device, or the kernel would
+                run past an array or its shared memory.
             TypeError: An option has the wrong type, or the grid is not given in one of the two ways.
             ValueError: The options pass a limit of the kernel or the device.
         """

@@ -13,13 +13,14 @@ import numpy
 
 from cudrv.arrays._array cimport ArrayCore, DescriptorCore, MirrorCore
 from cudrv.bindings._cpython cimport likely, unlikely
-from cudrv.bindings._driver_table cimport as_pointer, check, driver, get_context, is_capturing
+from cudrv.bindings._driver_table cimport address_t, as_pointer, check, driver, get_context, is_capturing
 from cudrv.interop._foreign_array cimport ArrayLibrary, current_handle, is_foreign, note_change, stream_or_default
 from cudrv.kernels._arguments cimport Packer, pack
-from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, Packed, Preparation, use
+from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, GivenArray, Packed, Preparation, use
+from cudrv.kernels._bounds cimport given_arrays
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, begin_watching, end
-from cudrv.ordering._launch_log cimport note_launch
+from cudrv.ordering._launch_log cimport launch_log, note_launch
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport (
     ContextCore,
@@ -137,17 +138,19 @@ cdef Py_ssize_t parse_shared(object given) except -1:
 
 
 cdef inline size_t scratch_size(Packer packer, Py_ssize_t most_uses) noexcept:
-    # One more use than the arguments can have: the module's.
-    return packer.nbytes + (packer.count + most_uses) * sizeof(void*) + (most_uses + 1) * sizeof(Use)
+    # Two more uses than the arguments can have: the module's, and that of the debug checks' table.
+    cdef size_t lists = most_uses * (sizeof(void*) + sizeof(GivenArray)) + (most_uses + 2) * sizeof(Use)
+    return packer.nbytes + packer.count * sizeof(void*) + lists
 
 
 cdef inline void start_packing(Packed* packed, Packer packer, char* scratch, Py_ssize_t most_uses,
                                PyObject* held) noexcept:
     cdef void** pointers = <void**>(scratch + packer.nbytes)
     cdef PyObject** written = <PyObject**>(pointers + packer.count)
+    cdef GivenArray* arrays = <GivenArray*>(written + most_uses)
     packed[0] = Packed(
-        scratch, pointers, <Use*>(written + most_uses), 0, NULL, 0, False, NULL, written, 0, held, NULL,
-        <PyObject*>packer.texture_reads,
+        scratch, pointers, <Use*>(arrays + most_uses), 0, NULL, 0, False, NULL, written, 0, held, NULL,
+        <PyObject*>packer.texture_reads, arrays, 0,
     )
 
 
@@ -217,7 +220,6 @@ cdef int launch_from_heap(KernelCore kernel, PyObject** arguments, Py_ssize_t co
 cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObject** options, Packed* packed,
                 tuple reads, tuple writes) except -1:
     cdef Packer packer = kernel._packer
-    cdef Py_ssize_t i
     pack(packer, arguments, count, packed)
     if unlikely(reads is not None):
         packer.declare_all("reads", reads, False, packed)
@@ -249,13 +251,11 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     ):
         return 0
 
-    for i in range(packed.written_count):
-        note_change(<ArrayLibrary>packed.library, packed.written[i])
-    # Logging this access orders the module's variables, and keeps it loaded until the launch is done.
-    use(packed, <PyObject*>function.accesses, function.writes_variables)
+    cdef uintptr_t is_extended = <uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster
+    if unlikely(is_extended or function.access_checks is not None):
+        return launch_extended(function, packer, options, packed, stream, &grid, &block, shared)
+    accept(function, packed, &grid, &block, shared)
     cdef Timeline timeline = stream._timeline
-    if unlikely(<uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster):
-        return launch_extended(function, packer, options, packed, timeline, &grid, &block, shared)
     # `library_stream` has already asked the driver whether the stream is capturing.
     cdef bint watched = timeline.watched and (timeline.borrowed or packed.slow_path_flags != FOREIGN_IN_PLACE)
     cdef int status, pushed = begin_watching(timeline, packed.uses, packed.use_count, watched)
@@ -271,20 +271,63 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     return note_launch(timeline, packer.display_name, pushed)
 
 
-cdef int launch_extended(Function function, Packer packer, PyObject** options, Packed* packed, Timeline timeline,
+cdef inline int accept(Function function, Packed* packed, Dims* grid, Dims* block, Py_ssize_t shared) except -1:
+    """Refuse a launch that would run past an array, or else note what it changes."""
+    cdef Py_ssize_t i
+    if function.reach is not None:
+        function.reach.check(packed, grid, block, shared)
+    for i in range(packed.written_count):
+        note_change(<ArrayLibrary>packed.library, packed.written[i])
+    # Logging this access orders the module's variables, and keeps it loaded until the launch is done.
+    use(packed, <PyObject*>function.accesses, function.writes_variables)
+    return 0
+
+
+cdef int launch_extended(Function function, Packer packer, PyObject** options, Packed* packed, StreamCore stream,
                          Dims* grid, Dims* block, Py_ssize_t shared) except -1:
+    cdef Timeline timeline = stream._timeline
     cdef ExtendedLaunch extended
     configure_extended(
         &extended, function.occupancy, function.most_blocks, grid, block, shared, options[CLUSTER],
         options[COOPERATIVE], options[THREADS] != NULL,
     )
     extended.config.stream = timeline.stream
+    accept(function, packed, grid, block, shared)
+    if function.access_checks is not None and launch_log.debug and timeline.capture() is None:
+        return launch_checked(function, packer, packed, stream, &extended)
     cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
     with nogil:
         status = driver.cuLaunchKernelEx(&extended.config, function.pointer, packed.pointers, NULL)
     end(timeline, pushed)
     check("cuLaunchKernelEx", status)
     return note_launch(timeline, packer.display_name, pushed)
+
+
+cdef int launch_checked(Function function, Packer packer, Packed* packed, StreamCore stream,
+                        ExtendedLaunch* extended) except -1:
+    """Launch with the module's checks switched on, wait, and raise for the first bad access."""
+    checks = function.access_checks
+    table = checks.table_for(packed.values[:packer.nbytes], given_arrays(packed), packed.declares, stream)
+    cdef ArrayCore copy = table.array
+    cdef address_t variable = checks.address
+    cdef size_t nbytes = checks.nbytes
+    cdef Timeline timeline = stream._timeline
+    # As a write of the module's variables, this runs beside no other launch, which the checks would apply to too.
+    packed.uses[packed.use_count - 1].write = True
+    use(packed, <PyObject*>copy._accesses, True)
+    cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
+    with nogil:
+        status = (
+            driver.cuMemcpyAsync(variable, copy.ptr, nbytes, timeline.stream)
+            or driver.cuLaunchKernelEx(&extended.config, function.pointer, packed.pointers, NULL)
+            or driver.cuMemcpyAsync(copy.ptr, variable, nbytes, timeline.stream)
+        )
+        status = driver.cuMemsetD8Async(variable, 0, nbytes, timeline.stream) or status
+    end(timeline, pushed)
+    check("cuLaunchKernelEx", status)
+    note_launch(timeline, packer.display_name, pushed)
+    checks.raise_first(table, (*extended.config.block, *extended.config.grid), stream)
+    return 0
 
 
 cdef StreamCore library_stream(Packed* packed, PyObject* named):

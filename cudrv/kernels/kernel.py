@@ -13,6 +13,7 @@ from cudrv.errors import CompileError
 from cudrv.kernels._arguments import Packer
 from cudrv.kernels._launch import Function, KernelCore, use_vectorcall
 from cudrv.kernels.occupancy import Attributes, KernelOccupancy
+from cudrv.kernels.packed_parameters import PackedParameters
 from cudrv.kernels.parameter_names import ParameterNames, SignatureOfInstance
 from cudrv.kernels.parameters import rule_for
 from cudrv.kernels.program import Program
@@ -39,8 +40,8 @@ class Kernel(KernelCore):
     | `cooperative` | True for a cooperative launch, whose grid `resident_blocks` limits. |
     | `reads`, `writes` | Arrays that the kernel reaches by bare addresses, for cudrv to order. |
 
-    A call raises `ArgumentError` if the arguments do not match the signature, and `ValueError` if the options pass a
-    limit of the kernel or the device.
+    A call raises `ArgumentError` if the arguments do not match the signature or the kernel is certain to run past an
+    array, and `ValueError` if the options pass a limit of the kernel or the device.
     """
 
     name: str
@@ -66,7 +67,8 @@ class Kernel(KernelCore):
             raise CompileError(f"{display_name} cannot be launched: it takes a reference. Use a pointer or a value.")
         rules, known = [rule_for(parameter) for parameter in parameters], ParameterNames(names, len(parameters))
         packer = Packer(display_name, rules, known, _texture_reads(program.first, entry.symbol))
-        super().__init__(packer, functools.partial(_load, entry.symbol, display_name, program))
+        self._parameters = PackedParameters(self.name, parameters, known, packer.offsets)
+        super().__init__(packer, functools.partial(_load, entry.symbol, display_name, program, self._parameters))
         listed = ", ".join(f"{ctype} {name}".strip() for ctype, name in zip(self._types, known.in_cpp, strict=True))
         self.__doc__ = f"{self.name}({listed})\n\nCall it with these arguments, and the options of cudrv.Kernel."
 
@@ -89,9 +91,11 @@ class Kernel(KernelCore):
 
     @property
     def attributes(self) -> Attributes:
-        """The kernel's use of registers and memory, and its occupancy, in `cudrv.context()`."""
+        """The kernel's use of registers and memory, its occupancy and its known reach, in `cudrv.context()`."""
+        from cudrv.kernels.overruns import known_pointers
+
         occupancy: KernelOccupancy = self._function(resolve_context(None)).occupancy
-        return occupancy.attributes()
+        return occupancy.attributes(known_pointers(occupancy.image.binary, occupancy.symbol, self._parameters))
 
     def resident_blocks(self, block: int | Sequence[int], shared: int = 0) -> int:
         """Count the blocks that the device can run at once, which is the largest grid of a cooperative launch.
@@ -124,9 +128,19 @@ class Kernel(KernelCore):
         return f"<cudrv.Kernel {self.name}({self.signature})>"
 
 
-def _load(symbol: str, display_name: str, program: Program, context: ContextCore) -> Function:
+def _load(
+    symbol: str, display_name: str, program: Program, parameters: PackedParameters, context: ContextCore
+) -> Function:
+    from cudrv.kernels.overruns import reach_check
+
     image, symbol = program.image_in(context), program.symbol_in(context, symbol)
-    return Function(context, KernelOccupancy(image, symbol, display_name), image.binary.may_write_variables(symbol))
+    function = Function(context, KernelOccupancy(image, symbol, display_name), image.binary.may_write_variables(symbol))
+    function.reach = reach_check(program, image.binary, symbol, parameters)
+    if image.checks is not None:
+        from cudrv.kernels.access_checks import AccessChecks
+
+        function.access_checks = AccessChecks(image, image.checks, parameters)
+    return function
 
 
 def _texture_reads(binary: Binary, symbol: str) -> dict[tuple[int, int] | None, tuple[str, ...]]:

@@ -1,9 +1,12 @@
 """A binary as loaded into one context."""
 
 import functools
+import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cudrv import settings
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext
 from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary
@@ -16,6 +19,9 @@ from cudrv.ordering._access_log import AccessLog
 from cudrv.ordering._capturing import refuse_beside_capture
 from cudrv.streams._selection import ContextCore
 
+if TYPE_CHECKING:
+    from cudrv.compiler.binaries.checked_ptx import CheckedPtx
+
 _NO_BINARY_FOR_GPU, _INVALID_PTX, _UNSUPPORTED_PTX_VERSION = 209, 218, 222
 _LARGE_VARIABLE = 1 << 20
 _MATHS_TABLE = "__cudart_"
@@ -23,6 +29,9 @@ _MATHS_TABLE = "__cudart_"
 
 class LoadedModule:
     """A `CUmodule`. Launches are logged in `accesses`, so it is unloaded only after they are done."""
+
+    checks: "CheckedPtx | None"
+    """What debug mode has added to its code."""
 
     def __init__(self, context: ContextCore, binary: Binary, name: str) -> None:
         self.accesses = AccessLog()
@@ -37,7 +46,10 @@ class LoadedModule:
         context._release_queue.drain()
         context._raw.prints |= b"vprintf" in binary.image or binary.image.startswith(FATBIN_MAGIC)
         with context._release_queue.relaxed_capture():
-            handle = _load(binary.image, name, context.device.compute_capability)
+            with_checks = settings.configure().debug and _load_with_checks(
+                binary, name, context.device.compute_capability
+            )
+            handle, self.checks = with_checks or (_load(binary.image, name, context.device.compute_capability), None)
             self._owned = context._release_queue.own(
                 handle, functools.partial(driver.call, "cuModuleUnload"), self.accesses
             )
@@ -81,7 +93,7 @@ class LoadedModule:
     def variable(self, symbol: str) -> tuple[int, int]:
         """Return the address and the size in bytes of a variable that the caller may write."""
         self._remember(symbol)
-        address, nbytes = self._locate(symbol)
+        address, nbytes = self.locate(symbol)
         if symbol not in self._regions:
             self._regions[symbol] = publish(self.accesses, self.context._raw, address, nbytes)
         return address, nbytes
@@ -93,7 +105,7 @@ class LoadedModule:
             self.accesses.wait(False)
         found = {
             symbol: change_of(
-                symbols.from_symbol(symbol) or symbol, self._locate(symbol)[0], initial, self._read(symbol)
+                symbols.from_symbol(symbol) or symbol, self.locate(symbol)[0], initial, self._read(symbol)
             )
             for symbol, initial in self._initial.copy().items()
         }
@@ -109,7 +121,8 @@ class LoadedModule:
         values = np.frombuffer(applied(change, self._initial[symbol]), np.uint8)
         self._copy(address, values.ctypes.data, nbytes)
 
-    def _locate(self, symbol: str) -> tuple[int, int]:
+    def locate(self, symbol: str) -> tuple[int, int]:
+        """Return the address and the size in bytes of a variable."""
         with self.context._release_queue.relaxed_capture():
             return driver.module_variable(self._owned.handle, symbol)
 
@@ -117,11 +130,11 @@ class LoadedModule:
         with self.lock:
             if symbol not in self._initial:
                 # A variable that is far larger than the image has next to nothing in it but zeros.
-                is_large = self._locate(symbol)[1] > max(len(self.binary.image), _LARGE_VARIABLE)
+                is_large = self.locate(symbol)[1] > max(len(self.binary.image), _LARGE_VARIABLE)
                 self._initial[symbol] = None if is_large else self._read(symbol)
 
     def _read(self, symbol: str) -> bytes:
-        address, nbytes = self._locate(symbol)
+        address, nbytes = self.locate(symbol)
         values = np.empty(nbytes, np.uint8)
         self._copy(values.ctypes.data, address, nbytes)
         return values.tobytes()
@@ -132,6 +145,22 @@ class LoadedModule:
         with self.context._release_queue.relaxed_capture():
             driver.call("cuMemcpyAsync", target, source, nbytes, stream.handle)
             driver.call("cuStreamSynchronize", stream.handle)
+
+
+def _load_with_checks(binary: Binary, name: str, capability: tuple[int, int]) -> "tuple[int, CheckedPtx] | None":
+    """Load a binary's PTX with debug mode's checks. Return None if it has no such PTX."""
+    from cudrv.compiler.binaries import checked_ptx, statements
+
+    if not binary.debug_ptx:
+        return None
+    try:
+        checked = checked_ptx.with_checks(binary.debug_ptx)
+        return _load(checked.image, name, capability), checked._replace(image=b"")
+    except (statements.UnreadableError, DriverError) as error:
+        if isinstance(error, DriverError) and error.code not in (_INVALID_PTX, _UNSUPPORTED_PTX_VERSION):
+            raise
+        warnings.warn(f"debug mode cannot check the accesses of {name}: {error}", RuntimeWarning, stacklevel=2)
+    return None
 
 
 def _load(image: bytes, name: str, capability: tuple[int, int]) -> int:

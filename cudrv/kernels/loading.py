@@ -42,4 +42,9 @@ def program_of(given: StrPath | bytes) -> Program:
     if contents and not changeable:
         readers = frozenset(kernels)
     entries = tuple(untyped_entries(kernels))
-    return Program.loaded(name, Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code)))
+    binary = Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code))
+    if code:
+        from cudrv.compiler.reach.analysis import reach_of
+
+        binary = binary._replace(reach=reach_of(code, entries), debug_ptx=code)
+    return Program.loaded(name, binary)

@@ -30,6 +30,8 @@ class Attributes(TypedDict):
     """The share of a multiprocessor's warps that are resident."""
     cluster: _Dims | None
     """The cluster shape that the source fixes, if any."""
+    known_reach: tuple[str, ...]
+    """The pointers through which cudrv knows of some access, and so can refuse a launch that runs past the array."""
 
 
 class KernelOccupancy:
@@ -37,7 +39,7 @@ class KernelOccupancy:
 
     def __init__(self, image: LoadedModule, symbol: str, display_name: str) -> None:
         self.image, self.display_name = image, display_name
-        self._symbol = symbol
+        self.symbol = symbol
         self.handle = image.function(symbol)
         self._context = image.context._raw
         self._device: Device = image.context.device
@@ -51,9 +53,9 @@ class KernelOccupancy:
             return driver.function_attribute(self.handle, name)
 
     def parameter_sizes(self) -> list[int]:
-        return self.image.parameter_sizes(self._symbol)
+        return self.image.parameter_sizes(self.symbol)
 
-    def attributes(self) -> Attributes:
+    def attributes(self, known_reach: tuple[str, ...]) -> Attributes:
         size, static = self.fit(0), self._get("shared_size_bytes")
         blocks = self._blocks_per_multiprocessor(size, 0)
         return Attributes(
@@ -66,6 +68,7 @@ class KernelOccupancy:
             blocks_per_multiprocessor=blocks,
             occupancy=blocks * -(-size // _WARP) * _WARP / self._device.attribute("max_threads_per_multiprocessor"),
             cluster=self.cluster,
+            known_reach=known_reach,
         )
 
     def fit(self, shared: int) -> int:

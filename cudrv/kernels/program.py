@@ -72,6 +72,15 @@ class Program:
             self.request, self.binaries, self.first = request, {arch: binary}, binary
             return True
 
+    def with_line_information(self, binary: Binary, symbol: str) -> tuple[Binary, str] | None:
+        """Compile one of its binaries again with line information. Return that, and a symbol's form in it."""
+        arch = next((arch for arch, each in self.binaries.copy().items() if each is binary), LOADED)
+        if arch == LOADED or not self.request.source:
+            return None
+        request = self.request._replace(options=(*self.request.options, "--generate-line-info"))
+        binary = compile_cached(request, arch).binary
+        return binary, _by_stable_symbol(binary).get(symbols.stable(symbol), symbol)
+
     def has_variables(self) -> bool:
         """Return True if two users of this program could see each other's values."""
         return bool(self.first.variables) or self.first.image.startswith(FATBIN_MAGIC)

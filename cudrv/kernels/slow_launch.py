@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cudrv.arrays._array import ArrayCore, MirrorCore, empty
-from cudrv.arrays.pinned import pinned_empty
+from cudrv.arrays._array import ArrayCore, MirrorCore
 from cudrv.interop.imports import ImportRefusedError
 from cudrv.interop.operands import Operands, on_device
 from cudrv.kernels._array_arguments import Preparation
 from cudrv.kernels._launch import KernelCore
 from cudrv.kernels.refusal import RefusalError
+from cudrv.kernels.uploads import upload
 from cudrv.memory._host_memory import pinned_memory_of
 from cudrv.streams._selection import StreamCore
 
@@ -31,7 +31,7 @@ def launch_slowly(kernel: KernelCore, args: list[Any], options: dict[str, Any]) 
         if not (first := next(((at, refusal) for at, refusal in refusals if refusal), None)):
             written = [array for array, (_, writes) in zip(operands.arrays, preparation.found, strict=True) if writes]
             with on_device(operands.arrays, written, stream) as (prepared, _):
-                preparation.replace(prepared, functools.partial(_upload, stream))
+                preparation.replace(prepared, functools.partial(upload, stream))
                 return kernel._launch_prepared(args, options, preparation)
         refused = first
     # Packing raises the refusal when it comes to that array, and so adds the path to it.
@@ -47,11 +47,3 @@ def _refusal(array: object, stream: StreamCore) -> RefusalError | None:
         return None
     name = "NumPy array" if isinstance(array, np.ndarray) else type(array).__name__
     return RefusalError(f"a {name} in pageable memory; use cudrv.to_device or cudrv.pinned_empty")
-
-
-def _upload(stream: StreamCore, data: bytes) -> ArrayCore:
-    """A copy from pinned memory does not wait for the stream, and a graph can have it."""
-    staged, table = pinned_empty(len(data), "u1"), empty(len(data), "u1", stream=stream)
-    staged[:] = np.frombuffer(data, np.uint8)
-    stream.context._services.memcpy_async(table, staged, stream=stream)
-    return table

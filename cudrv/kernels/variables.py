@@ -49,6 +49,7 @@ def variable_array(
     if rest:
         raise ValueError(f"variable {variable.name} has {nbytes} bytes, which is no whole number of {checked}")
     array = wrap(ptr, (count,), (checked.itemsize,), checked, stream.context, image.accesses, image)
+    array._set_whole(ptr, ptr + nbytes)
     if pointer is not None and checked != np.uint8:
         # The array is flat, but a struct of numbers is checked with those on a last axis.
         per_item = max(pointer.element.size // checked.itemsize, 1)

@@ -64,6 +64,10 @@ class Binary(NamedTuple):
     """The symbols of the kernels that are known to write no variable."""
     texture_reads: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     """How its kernels read textures, as `ptx.texture_reads` gives that."""
+    reach: Mapping[str, bytes] = MappingProxyType({})
+    """How far its kernels reach through their pointers, by symbol, in the form of `reach/stored.py`."""
+    debug_ptx: bytes = b""
+    """What debug mode adds its checks to: PTX that was loaded, or that was compiled with line information."""
 
     def may_write_variables(self, symbol: str) -> bool:
         """Return True unless a kernel is known to write none. A compressed fatbin does not show its variables."""
@@ -88,6 +92,8 @@ def to_state(binary: Binary) -> dict[str, Any]:
         "variables": [tuple(variable) for variable in binary.variables],
         "readers": sorted(binary.readers),
         "texture_reads": dict(binary.texture_reads),
+        "reach": dict(binary.reach),
+        "debug_ptx": binary.debug_ptx,
     }
 
 
@@ -102,7 +108,8 @@ def from_state(state: dict[str, Any]) -> Binary:
     # Older pickles list overloads by name alone. They are compiled on demand, like a template's instances.
     templates += [Template(name, name, 1, 0) for name in state.get("overloaded", ())]
     readers, texture_reads = frozenset(state.get("readers", ())), state.get("texture_reads", {})
-    return Binary(state["image"], state["log"], entries, tuple(templates), variables, readers, texture_reads)
+    binary = Binary(state["image"], state["log"], entries, tuple(templates), variables, readers, texture_reads)
+    return binary._replace(reach=state.get("reach", {}), debug_ptx=state.get("debug_ptx", b""))
 
 
 def to_bytes(binary: Binary) -> bytes:

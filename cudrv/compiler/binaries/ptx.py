@@ -4,7 +4,7 @@ import collections
 import enum
 import re
 
-_FUNCTION = re.compile(rb"(?ms)^(?:\.(?:visible|weak) )?\.(?:entry|func)\s*(?:\([^)]*\)\s*)?([\w$]+)([^;{]*\{.*?^\})$")
+_HEAD = re.compile(rb"(?m)^(?:\.(?:visible|weak) )?\.(?:entry|func)\s*(?:\([^)]*\)\s*)?([\w$]+)(?=[^;{]*\{)")
 _INITIALISED = re.compile(rb"(?m)^(?:\.\w+ )?\.(?:global|const) [^=\n]*?([\w$]+)(?:\[\d*\])? = (.*)")
 _UNDEFINED = re.compile(rb"(?m)^\.extern \.(?:func\s*(?:\([^)]*\)\s*)?|(?:global|const) [^;\n]*? )([\w$]+)\s*[\[(;]")
 _SYMBOL = re.compile(rb"(?<![\w$%.])[A-Za-z_$][\w$]*")
@@ -31,6 +31,26 @@ class _Use(enum.Enum):
     GIVES_AWAY = enum.auto()
 
 
+def function_spans(ptx: bytes) -> dict[bytes, tuple[int, int]]:
+    """Return where each function's text is, from the end of its name to its closing brace."""
+    found, end = {}, 0
+    while head := _HEAD.search(ptx, end):
+        end, depth = head.end(), 0
+        # Inline assembly can have a closing brace at the start of a line too.
+        while (brace := ptx.find(b"\n}", end)) >= 0:
+            depth += ptx.count(b"{", end, brace) - ptx.count(b"}", end, brace + 2)
+            end = brace + 2
+            if depth <= 0:
+                found[head[1]] = head.end(), end
+                break
+    return found
+
+
+def functions(ptx: bytes) -> dict[bytes, bytes]:
+    """Return each function's parameters and body, by its symbol."""
+    return {name: ptx[start:end] for name, (start, end) in function_spans(ptx).items()}
+
+
 def undefined(ptx: bytes) -> list[str]:
     """Return the symbols of the functions and variables that are used and not defined."""
     symbols = map(bytes.decode, _UNDEFINED.findall(ptx)) if b".extern" in ptx else ()
@@ -39,7 +59,7 @@ def undefined(ptx: bytes) -> list[str]:
 
 def used_by(ptx: bytes, kernels: list[str]) -> set[str]:
     """Return every symbol that the kernels refer to, themselves or through the functions that they call."""
-    return set(map(bytes.decode, _reached(dict(_FUNCTION.findall(ptx) + _INITIALISED.findall(ptx)), kernels)))
+    return set(map(bytes.decode, _reached(functions(ptx) | dict(_INITIALISED.findall(ptx)), kernels)))
 
 
 def _reached(bodies: dict[bytes, bytes], kernels: list[str]) -> set[bytes]:
@@ -56,16 +76,16 @@ def readers(ptx: bytes, kernels: list[str], variables: list[str]) -> frozenset[s
     names = {variable.encode() for variable in variables}
     if not names or not ptx:
         return frozenset()
-    functions, initialised = dict(_FUNCTION.findall(ptx)), dict(_INITIALISED.findall(ptx))
-    uses = {name: _use_of(body, names) for name, body in functions.items()}
+    code, initialised = functions(ptx), dict(_INITIALISED.findall(ptx))
+    uses = {name: _use_of(body, names) for name, body in code.items()}
     # Once an address is in memory or passed on, any kernel may come by it.
     if _Use.GIVES_AWAY in uses.values() or names.intersection(_SYMBOL.findall(b" ".join(initialised.values()))):
         return frozenset()
     writers = {name for name, use in uses.items() if use is _Use.WRITES}
     if writers - {kernel.encode() for kernel in kernels}:
-        writers |= {name for name, body in functions.items() if b".callprototype" in body}
-    bodies = functions | initialised
-    return frozenset(name for name in kernels if name.encode() in functions and not writers & _reached(bodies, [name]))
+        writers |= {name for name, body in code.items() if b".callprototype" in body}
+    bodies = code | initialised
+    return frozenset(name for name in kernels if name.encode() in code and not writers & _reached(bodies, [name]))
 
 
 def _use_of(body: bytes, variables: set[bytes]) -> _Use:
@@ -99,19 +119,19 @@ def texture_reads(ptx: bytes) -> dict[str, tuple[str, ...]]:
     A key is a kernel's parameter and an offset in it, such as "blur_param_0+8". Under a kernel's own symbol are the
     other reads that it can come to, whose textures are not known.
     """
-    functions = dict(_FUNCTION.findall(ptx)) if b"tex." in ptx or b"tld4." in ptx else {}
-    kernels = set(re.findall(rb"\.entry ([\w$]+)", ptx)) if functions else set()
+    code = functions(ptx) if b"tex." in ptx or b"tld4." in ptx else {}
+    kernels = set(re.findall(rb"\.entry ([\w$]+)", ptx)) if code else set()
     found: dict[bytes, set[str]] = collections.defaultdict(set)
     unknown: dict[bytes, set[str]] = collections.defaultdict(set)
-    for name, body in functions.items():
+    for name, body in code.items():
         places = {register: b"%s+%s" % (at, offset or b"0") for register, at, offset in _PARAMETER_LOAD.findall(body)}
         for geometry, result, coordinate, register in _TEXTURE_READ.findall(body):
             way = f"{'fetch' if coordinate == b's' else geometry.decode()} {'float' if result == b'f' else 'int'}"
             (found[places[register]] if name in kernels and register in places else unknown[name]).add(way)
-    bodies = functions | dict(_INITIALISED.findall(ptx)) if unknown else {}
+    bodies = code | dict(_INITIALISED.findall(ptx)) if unknown else {}
     for kernel in kernels if unknown else ():
         reached = _reached(bodies, [kernel.decode()])
-        calls_by_pointer = any(b".callprototype" in functions.get(name, b"") for name in reached)
+        calls_by_pointer = any(b".callprototype" in code.get(name, b"") for name in reached)
         found[kernel].update(*(ways for name, ways in unknown.items() if calls_by_pointer or name in reached))
     return {place.decode(): tuple(sorted(ways)) for place, ways in found.items() if ways}
 

@@ -142,6 +142,16 @@ def parts(ctype: CType) -> Iterator[CType]:
         yield from parts(inner)
 
 
+def pointer_offsets(ctype: CType) -> Iterator[int]:
+    """Yield the offset of each pointer that a type contains by value."""
+    if ctype.kind is Kind.POINTER:
+        yield 0
+    elif ctype.kind is Kind.ARRAY and (inner := list(pointer_offsets(ctype.element))):
+        yield from (start + offset for start in range(0, ctype.size, ctype.element.size) for offset in inner)
+    for field in ctype.fields or ():
+        yield from (field.offset + offset for offset in pointer_offsets(field.type))
+
+
 def format_signature(parameters: Iterable[CType]) -> str:
     return ", ".join(map(str, parameters))
 

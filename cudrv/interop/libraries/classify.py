@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cudrv.interop.storage import Storage
 from cudrv.ordering._access_log import ForeignStream
 from cudrv.streams._selection import ContextCore
 
+_CUPY_ALLOCATIONS = ("PooledMemory", "Memory", "MemoryAsync", "ManagedMemory")
 _PLAIN = ArrayLibrary()
 _JAX = ArrayLibrary(immutable=True)
 _by_table = functools.cache(functools.partial(ArrayLibrary, may_be_readonly=True))
@@ -44,7 +46,12 @@ def speaks_dlpack(kind: type) -> bool:
 @functools.cache
 def _cupy() -> ArrayLibrary:
     current = sys.modules["cupy"].cuda.get_current_stream
-    return ArrayLibrary(None, current, rounds_strides=True, storage_of=lambda array: Storage(array.data.mem.size))
+    return ArrayLibrary(None, current, rounds_strides=True, storage_of=_cupy_storage)
+
+
+def _cupy_storage(array: Any) -> Storage:
+    memory = array.data.mem
+    return Storage(memory.size, memory.ptr if type(memory).__name__ in _CUPY_ALLOCATIONS else 0)
 
 
 def started_libraries() -> list[ArrayLibrary]:

@@ -33,6 +33,10 @@ class TensorStorage(Storage):
                 held = self.nbytes if self._address else 0
                 raise ValueError(f"its storage has {held} bytes, and its elements need {needed}")
 
+    def bounds(self, ptr: int) -> tuple[int, int] | None:
+        # A storage that cannot be resized wraps other code's memory.
+        return super().bounds(ptr) if getattr(self._storage, "resizable", bool)() else None
+
     def check(self) -> None:
         if self._storage.data_ptr() != self._address or self._storage.nbytes() < self.nbytes:
             raise ValueError(

@@ -123,7 +123,11 @@ def _convert_address(site: Site) -> Step:
 
 @decodes("isspacep")
 def _is_in_space(site: Site) -> Step:
-    window = WINDOWS[site.need("global", "shared", "shared::cta", "local").partition("::")[0]]
+    space = site.need("global", "shared", "shared::cta", "local", "const", "param").partition("::")[0]
+    if space == "const":
+        # Constants are in global memory here, and have no window of their own.
+        return site.pure(lambda address: address != address, PRED, U64)
+    window = WINDOWS["kernel" if space == "param" else space]
     return site.pure(lambda address: address >> WINDOW_SHIFT == window >> WINDOW_SHIFT, PRED, U64)
 
 

@@ -1,0 +1,260 @@
+"""Adding a check before each access to global memory in a module's PTX, for debug mode.
+
+The checks read one variable, which is all zeros except during a checked launch. A bad access is recorded there and
+sent to spare bytes instead, so that the instruction itself needs no change and a load gives zero.
+"""
+
+import functools
+import math
+import re
+import struct
+from typing import NamedTuple
+
+from cudrv.compiler.binaries import pointer_origins, ptx, statements
+from cudrv.compiler.binaries.pointer_origins import Place
+from cudrv.compiler.binaries.statements import GENERIC, AccessKind, Statement
+
+VARIABLE = "__cudrv_checks"
+HEADER = struct.Struct("<QQ")
+"""The variable starts with the address and the number of the forbidden ranges, each a start and an end, in order."""
+RECORD = struct.Struct("<IIQ6I8x")
+"""Then comes the first bad access: whether there is one, its site, its address, and its thread's and block's index."""
+RANGE = struct.Struct("<QQ")
+"""Then, for each of `CheckedPtx.pointers`, the range of its array, or zeros if it has none."""
+
+_RANGES_AT = HEADER.size + RECORD.size
+_GLOBAL = re.compile(r"(?m)^(?:\.\w+ )?\.global [^=;\n]*?\.[bsuf](\d+)\s+([\w$]+)((?:\[\d+\])*)\s*[=;]")
+_START = re.compile(r"(?m)^\s*\.address_size\s+64\b.*")
+_OWN_LIMITS = re.compile(r"\.(?:maxntid|reqntid|maxnreg)\b|\b(?:wgmma|setmaxnreg)\.")
+_COPY = re.compile(r"cp\.async\.c[ag]\.shared")
+_SIGNATURE = """.func (.param .b64 __cudrv_result) __cudrv_checked(
+    .param .b64 __cudrv_address, .param .b64 __cudrv_size, .param .b64 __cudrv_alignment, .param .b64 __cudrv_own_end,
+    .param .b32 __cudrv_site, .param .b32 __cudrv_writes)"""
+_DECLARATIONS = f"""
+.visible .global .align 16 .b8 {VARIABLE}[{{nbytes}}];
+.global .align 64 .b8 __cudrv_spare[128];
+{_SIGNATURE};
+"""
+# It returns the address to use. An access with an array of its own comes here only if it has missed that.
+_FUNCTION = f"""
+{_SIGNATURE}
+{{
+    .reg .pred %p<3>;
+    .reg .b32 %r<2>;
+    .reg .b64 %address, %end, %table, %low, %high, %middle, %start, %stop, %word;
+    ld.param.b64 %address, [__cudrv_address];
+    ld.global.v2.u64 {{%table, %high}}, [{VARIABLE}];
+    setp.eq.u64 %p1, %table, 0;
+    @%p1 bra DONE;
+    ld.param.b64 %word, [__cudrv_size];
+    setp.eq.u64 %p1, %word, 0;
+    @%p1 bra DONE;
+    add.s64 %end, %address, %word;
+    setp.lt.u64 %p1, %end, %address;
+    ld.param.b64 %word, [__cudrv_own_end];
+    setp.ne.or.u64 %p1, %word, 0, %p1;
+    ld.param.b64 %word, [__cudrv_alignment];
+    sub.s64 %word, %word, 1;
+    and.b64 %word, %word, %address;
+    setp.ne.or.u64 %p1, %word, 0, %p1;
+    @%p1 bra BAD;
+    mov.u64 %low, 0;
+SEARCH:
+    setp.ge.u64 %p1, %low, %high;
+    @%p1 bra DONE;
+    add.s64 %middle, %low, %high;
+    shr.u64 %middle, %middle, 1;
+    shl.b64 %word, %middle, 4;
+    add.s64 %word, %word, %table;
+    ld.global.v2.u64 {{%start, %stop}}, [%word];
+    setp.le.u64 %p1, %end, %start;
+    setp.ge.u64 %p2, %address, %stop;
+    @%p1 mov.u64 %high, %middle;
+    @%p2 add.s64 %low, %middle, 1;
+    or.pred %p1, %p1, %p2;
+    @%p1 bra SEARCH;
+VARIABLES
+BAD:
+    atom.global.exch.b32 %r1, [{VARIABLE}+{HEADER.size}], 1;
+    setp.ne.u32 %p1, %r1, 0;
+    @%p1 bra DIVERT;
+    ld.param.b32 %r1, [__cudrv_site];
+    st.global.u32 [{VARIABLE}+{HEADER.size + 4}], %r1;
+    st.global.u64 [{VARIABLE}+{HEADER.size + 8}], %address;
+INDICES
+DIVERT:
+    ld.param.b32 %r1, [__cudrv_writes];
+    mul.wide.u32 %word, %r1, 64;
+    mov.u64 %address, __cudrv_spare;
+    add.s64 %address, %address, %word;
+DONE:
+    st.param.b64 [__cudrv_result], %address;
+    ret;
+}}
+"""
+_IN_VARIABLE = """    mov.u64 %start, {symbol};
+    add.s64 %stop, %start, {nbytes};
+    setp.ge.u64 %p1, %address, %start;
+    setp.le.and.u64 %p1, %end, %stop, %p1;
+    @%p1 bra DONE;
+"""
+_INDICES = "".join(
+    f"    mov.u32 %r1, %{name};\n    st.global.u32 [{VARIABLE}+{HEADER.size + 16 + 4 * at}], %r1;\n"
+    for at, name in enumerate(f"{kind}.{axis}" for kind in ("tid", "ctaid") for axis in "xyz")
+)
+# A generic address of constants or of a parameter lies inside the window of global memory.
+_IF_GLOBAL = """isspacep.global %cudrv_ok, %cudrv_at;
+@!%cudrv_ok bra {label};
+isspacep.const %cudrv_ok, %cudrv_at;
+@%cudrv_ok bra {label};
+"""
+_UNLESS_PARAMETER = "isspacep.param %cudrv_ok, %cudrv_at;\n@%cudrv_ok bra {label};\n"
+_IN_OWN_ARRAY = f"""ld.global.nc.v2.u64 {{{{%cudrv_start, %cudrv_end}}}}, [{VARIABLE}+{{at}}];
+setp.ge.u64 %cudrv_ok, %cudrv_at, %cudrv_start;
+setp.lt.and.u64 %cudrv_ok, %cudrv_at, %cudrv_end, %cudrv_ok;
+add.s64 %cudrv_start, %cudrv_at, %cudrv_size;
+setp.le.and.u64 %cudrv_ok, %cudrv_start, %cudrv_end, %cudrv_ok;
+and.b64 %cudrv_start, %cudrv_at, {{mask}};
+setp.eq.and.u64 %cudrv_ok, %cudrv_start, 0, %cudrv_ok;
+@%cudrv_ok bra {{label}};
+"""
+_CALL = """{{
+.param .b64 cudrv_0;
+.param .b64 cudrv_1;
+.param .b64 cudrv_2;
+.param .b64 cudrv_3;
+.param .b32 cudrv_4;
+.param .b32 cudrv_5;
+.param .b64 cudrv_result;
+st.param.b64 [cudrv_0], %cudrv_at;
+st.param.b64 [cudrv_1], %cudrv_size;
+st.param.b64 [cudrv_2], {alignment};
+st.param.b64 [cudrv_3], %cudrv_end;
+st.param.b32 [cudrv_4], {site};
+st.param.b32 [cudrv_5], {writes};
+call (cudrv_result), __cudrv_checked, (cudrv_0, cudrv_1, cudrv_2, cudrv_3, cudrv_4, cudrv_5);
+ld.param.b64 %cudrv_at, [cudrv_result];
+}}
+"""
+
+
+class CheckSite(NamedTuple):
+    size: int
+    writes: bool
+    line: str
+    pointer: Place | None
+    """The kernel's pointer that its address is made from, if that is known."""
+
+
+class CheckedPtx(NamedTuple):
+    image: bytes
+    sites: list[CheckSite]
+    pointers: list[Place]
+    """Those of any kernel that have a range in the variable."""
+    allocates: bool
+    """Whether it calls `malloc`."""
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the variable."""
+        return _RANGES_AT + RANGE.size * len(self.pointers)
+
+
+def with_checks(code: bytes) -> CheckedPtx:
+    """Raise `statements.UnreadableError` for PTX that cannot be given checks."""
+    code = code.rstrip(b"\0")
+    text, files = code.decode("latin-1"), statements.file_names(code)
+    if (start := _START.search(text)) is None:
+        raise statements.UnreadableError("no 64-bit addresses")
+    checked = CheckedPtx(b"", [], [], bool(re.search(r"\.extern \.func[^;]*\bmalloc\b", text)))
+    kernels, passes_parameters = set(re.findall(rb"\.entry\s+([\w$]+)", code)), "cvta.param" in text
+    parts, done = [], start.end()
+    for name, (first, last) in ptx.function_spans(code).items():
+        head, _, body = text[first : last - 1].partition("{")
+        listed = list(statements.statements(body))
+        origins = pointer_origins.of_registers(head, listed) if name in kernels else {}
+        # The checks take registers, and must not lower the number of threads that a block may have.
+        limit = ".maxnreg 64\n" * (name in kernels and not _OWN_LIMITS.search(text, first, last))
+        parts += [text[done:first], head, limit, "{"]
+        done = body_start = first + len(head) + 1
+        for statement in listed:
+            if (kind := _global_access(statement.opcode)) is not None:
+                site = _Site(statement, kind, checked, origins, files)
+                parts += [text[done : body_start + statement.start], site.text(passes_parameters)]
+                done = body_start + statement.end
+    before = text[: start.end()] + _DECLARATIONS.format(nbytes=checked.nbytes)
+    # Debug sections come last.
+    rest, dot, sections = re.split(r"(?m)(^\s*\.(?=file\b|section\b)|\Z)", text[done:], maxsplit=1)
+    after = _function(text) if ".entry" not in sections and ".func" not in sections else ""
+    whole = "".join([before, *parts, rest, after, dot, sections, "" if after else _function(text)])
+    return checked._replace(image=whole.encode("latin-1") + b"\0")
+
+
+def _function(text: str) -> str:
+    tests = [
+        _IN_VARIABLE.format(symbol=symbol, nbytes=int(bits) // 8 * math.prod(map(int, re.findall(r"\d+", extents))))
+        for bits, symbol, extents in _GLOBAL.findall(text)
+        if "__cudrv_tag" not in symbol
+    ]
+    return _FUNCTION.replace("INDICES\n", _INDICES).replace("VARIABLES\n", "".join(tests))
+
+
+@functools.cache
+def _global_access(opcode: str) -> AccessKind | None:
+    """An asynchronous copy has its size among its operands, and so 0 here."""
+    kind = AccessKind("global", 0, False, 1) if _COPY.match(opcode) else statements.access_kind(opcode)
+    return kind if kind is not None and kind.space in ("global", GENERIC) else None
+
+
+class _Site:
+    """One access, which this adds to `checked`."""
+
+    def __init__(
+        self,
+        statement: Statement,
+        kind: AccessKind,
+        checked: CheckedPtx,
+        origins: dict[str, Place],
+        files: dict[int, str],
+    ) -> None:
+        self._statement, self._kind, self._number = statement, kind, len(checked.sites)
+        if (address := statements.split_address(statement.operands[kind.address])) is None:
+            raise statements.UnreadableError(f"the address {statement.operands[kind.address]}")
+        self._base, self._offset = address
+        self._size = kind.size or int(statement.operands[2], 0)
+        pointer = origins.get(self._base) if kind.space == "global" else None
+        if pointer is not None and pointer not in checked.pointers:
+            checked.pointers.append(pointer)
+        self._range = None if pointer is None else checked.pointers.index(pointer)
+        checked.sites.append(
+            CheckSite(self._size, kind.writes, statements.source_line(statement.place, files), pointer)
+        )
+
+    def text(self, passes_parameters: bool) -> str:
+        """Return what takes the place of the statement."""
+        opcode, operands, guard, *_ = self._statement
+        label, is_generic = f"$cudrv_{self._number}", self._kind.space == GENERIC
+        parts = [
+            "\n{\n.reg .pred %cudrv_ok;\n.reg .b64 %cudrv_at, %cudrv_size, %cudrv_start, %cudrv_end;\n",
+            f"mov.u64 %cudrv_at, {self._base};\nadd.s64 %cudrv_at, %cudrv_at, {self._offset};\n",
+            f"@{guard[1:] if guard.startswith('!') else f'!{guard}'} bra {label};\n" if guard else "",
+            (_IF_GLOBAL + _UNLESS_PARAMETER * passes_parameters).format(label=label) if is_generic else "",
+            self._size_read(),
+            "mov.u64 %cudrv_end, 0;\n"
+            if self._range is None
+            else _IN_OWN_ARRAY.format(at=_RANGES_AT + RANGE.size * self._range, mask=self._size - 1, label=label),
+            _CALL.format(alignment=self._size, site=self._number, writes=int(self._kind.writes)),
+        ]
+        operands = [*operands[: self._kind.address], "[%cudrv_at]", *operands[self._kind.address + 1 :]]
+        return f"{''.join(parts)}{label}:\n{f'@{guard} ' * bool(guard)}{opcode} {', '.join(operands)};\n}}"
+
+    def _size_read(self) -> str:
+        """An asynchronous copy may read fewer bytes than it writes, or none."""
+        opcode, operands, *_ = self._statement
+        fewer = operands[3 : len(operands) - ("cache_hint" in opcode)] if not self._kind.size else []
+        if not fewer or fewer[0][0].isdigit():
+            return f"mov.u64 %cudrv_size, {fewer[0] if fewer else self._size};\n"
+        if re.fullmatch(r"%r\d+", fewer[0]):
+            return f"cvt.u64.u32 %cudrv_size, {fewer[0]};\n"
+        # It may be a predicate that says to read nothing.
+        return "mov.u64 %cudrv_size, 0;\n"

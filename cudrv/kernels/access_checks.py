@@ -1,0 +1,131 @@
+"""Debug mode's checks on the GPU: what a launch may reach, and the error for its first bad access."""
+
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple, cast
+
+from cudrv.arrays._array import ArrayCore, empty
+from cudrv.arrays.device_array import DeviceArray
+from cudrv.bindings import driver
+from cudrv.bindings._driver_table import CurrentContext
+from cudrv.compiler.binaries.checked_ptx import HEADER, RANGE, RECORD, VARIABLE, CheckedPtx
+from cudrv.compiler.types.ctype import Kind, pointer_offsets
+from cudrv.errors import ArgumentError
+from cudrv.kernels._bounds import block_at, own_memory
+from cudrv.kernels.loaded_module import LoadedModule
+from cudrv.kernels.packed_parameters import PackedParameters, thread_name
+from cudrv.kernels.uploads import upload
+from cudrv.streams._selection import StreamCore
+
+_Range = tuple[int, int]
+_EVERYTHING = (0, 2**64 - 1)
+# No byte is in it, and unlike zeros it does not stand for an unknown range.
+_NOTHING = (1, 1)
+_LOWEST_ADDRESS = 1 << 32
+
+
+class _Given(NamedTuple):
+    """An array of a launch, as `_bounds.given_arrays` describes it."""
+
+    offset: int | None
+    ptr: int
+    start: int
+    end: int
+    is_whole: bool
+
+
+class Table(NamedTuple):
+    array: ArrayCore
+    """The value of the checks' variable for one launch, and after it the forbidden ranges."""
+    given: list[_Given]
+
+
+class AccessChecks:
+    """The checks of one kernel in a module that was loaded with them."""
+
+    def __init__(self, image: LoadedModule, checked: CheckedPtx, parameters: PackedParameters) -> None:
+        self._checked, self._parameters = checked, parameters
+        self.address, self.nbytes = image.locate(VARIABLE)
+        self._pointers = {
+            start + offset
+            for start, ctype in zip(parameters.offsets, parameters.types, strict=True)
+            for offset in pointer_offsets(ctype)
+        }
+        self._words = [
+            start + offset
+            for start, ctype in zip(parameters.offsets, parameters.types, strict=True)
+            for offset in range(0, ctype.size - 7, 8)
+            if ctype.kind is not Kind.TENSOR_MAP
+        ]
+
+    def table_for(
+        self, values: bytes, arrays: Iterable[tuple[object, ...]], declares: bool, stream: StreamCore
+    ) -> Table:
+        """Upload what a launch may reach. `declares` says whether it has `reads=` or `writes=`."""
+        given = list(map(_Given._make, arrays))
+        by_offset = {each.offset: each for each in given}
+        words = {at: int.from_bytes(values[at : at + 8], "little") for at in self._words if at not in by_offset}
+        with CurrentContext(stream.context._raw):
+            raw = [word for at, word in words.items() if word and (at in self._pointers or _is_address(word))]
+        raw += [each.ptr for each in given if not each.is_whole]
+        allowed = [*((each.start, each.end) for each in given), *filter(None, map(block_at, raw))]
+        forbidden = _without(own_memory() if raw or declares or self._checked.allocates else [_EVERYTHING], allowed)
+
+        def own_range(index: int, offset: int) -> _Range:
+            at = self._parameters.offsets[index] + offset if self._parameters.has(index, offset, 8) else -1
+            if (array := by_offset.get(at)) is not None and array.is_whole:
+                return (array.start, array.end) if array.end else _NOTHING
+            return _NOTHING if at in self._pointers and words.get(at) == 0 else (0, 0)
+
+        ranges = b"".join(
+            itertools.starmap(RANGE.pack, [*itertools.starmap(own_range, self._checked.pointers), *forbidden])
+        )
+        table = empty(HEADER.size + RECORD.size + len(ranges), "u1", stream=stream)
+        upload(stream, HEADER.pack(table.ptr + self.nbytes, len(forbidden)) + bytes(RECORD.size) + ranges, table)
+        return Table(table, given)
+
+    def raise_first(self, table: Table, geometry: tuple[int, ...], stream: StreamCore) -> None:
+        """Raise `ArgumentError` if the launch, which is done, has recorded an access."""
+        record = cast(DeviceArray, table.array)[HEADER.size : HEADER.size + RECORD.size].to_host(stream=stream)
+        is_set, number, address, *indices = RECORD.unpack(record.tobytes())
+        if not is_set:
+            return
+        site = self._checked.sites[number]
+        arrays = [each for each in table.given if each.end]
+        nearest = min(arrays, key=lambda each: max(each.start - address, address + site.size - each.end), default=None)
+        label, where = "", "but the launch has no array"
+        if site.pointer is not None:
+            at = self._parameters.offsets[site.pointer[0]] + site.pointer[1]
+            own = next((each for each in table.given if each.offset == at and each.is_whole), None)
+            if own is not None or address < _LOWEST_ADDRESS:
+                nearest, label, where = own, f", argument {self._parameters.pointer_at(at)[0]}", "but it has no array"
+        if nearest is not None:
+            name = "an array in a list, reads= or writes="
+            if nearest.offset is not None:
+                name = f"argument {self._parameters.pointer_at(nearest.offset)[0]}"
+            label = f", {name}" if label else f", nearest to {name}"
+            where = f"which is offset {address - nearest.ptr} of an array of {nearest.end - nearest.ptr} bytes"
+        who = f"{thread_name(indices, geometry)} {'writes' if site.writes else 'reads'}"
+        what = f"{site.size} bytes at {address:#x}" + f" ({site.line})" * bool(site.line)
+        where += f" and no multiple of {site.size}" * bool(address % site.size)
+        advice = "" if site.pointer else " If it is meant for another array, name that in reads= or writes=."
+        raise ArgumentError(
+            f"{self._parameters.kernel_name}{label}: {who} {what}, {where}. The access was skipped.{advice}"
+        )
+
+
+def _is_address(word: int) -> bool:
+    return word >= _LOWEST_ADDRESS and driver.describe_pointer(word) is not None
+
+
+def _without(ranges: list[_Range], holes: list[_Range]) -> list[_Range]:
+    """Return what is left of ranges that are in order and do not overlap."""
+    left, waiting = [], sorted((hole for hole in holes if hole[0] < hole[1]), reverse=True)
+    covered_to = 0
+    for start, end in ranges:
+        while waiting and waiting[-1][0] < end:
+            hole = waiting.pop()
+            left.append((max(start, covered_to), hole[0]))
+            covered_to = max(covered_to, hole[1])
+        left.append((max(start, covered_to), end))
+    return [(start, end) for start, end in left if start < end]

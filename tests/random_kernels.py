@@ -33,7 +33,12 @@ COVERED = [
     Form("transposed", "nm", f"I x = {X}, y = {Y}; if (x >= n || y >= m) return; @(x * m + y);", "n * m"),
     Form("pitched", "nm", f"I x = {X}, y = {Y}; if (x LT n && y < m) @(y * (n + k) + x);", "(m - 1) * (n + k) + n"),
     Form("2-d, half guarded", "nm", f"I x = {X}, y = {Y}; if (x < n) @(y * n + x);", "n * m"),
-    Form("3-d", "nmk", f"I x = {X}, y = {Y}, z = {Z}; if (x < n && y LT m && z LT k) @((z * m + y) * n + x);", "n * m * k"),
+    Form(
+        "3-d",
+        "nmk",
+        f"I x = {X}, y = {Y}, z = {Z}; if (x < n && y LT m && z LT k) @((z * m + y) * n + x);",
+        "n * m * k",
+    ),
     Form("flattened", "f", f"I i = {X}; if (i LT n * m) @(i % n * m + i / n);", "n * m"),
     Form("row loop", "m", f"I y = {X}; if (y LT m) for (I x = 0; x LT n; x++) @(y * n + x);", "n * m"),
     Form("column loop", "n", f"I x = {X}; if (x < n) for (I y = 0; y LT m; y++) @(y * n + x + OFFSET);", "n * m"),
@@ -57,7 +62,9 @@ COVERED = [
 # These try to draw a false refusal.
 HARD = [
     Form("by data", "n", f"I i = {X}; if (data[i % 8]) @(i); else if (i < n) @(i);", "n"),
-    Form("break by data", "1", "for (I i = 0; i < n + 9; i++) { if (data[i % 8] == 0 && i > k) break; @(i); }", "k + 1"),
+    Form(
+        "break by data", "1", "for (I i = 0; i < n + 9; i++) { if (data[i % 8] == 0 && i > k) break; @(i); }", "k + 1"
+    ),
     Form("return by data", "n", "for (I j = 0; j < m; j++) if (!data[j % 8]) return; @(n + 9);", "n"),
     Form("index from data", "n", f"I i = {X}; @(data[i % 8] * i);", "1"),
     Form("wraps to a byte", "n", f"unsigned char i = {X} + 250; @(i);", "256"),
@@ -76,9 +83,16 @@ HARD = [
     Form("after a loop", "1", "I i = 0; while (i * i < n) i++; @(i);", "math.isqrt(n) + 1"),
     Form("after a count", "1", "I i = k; for (; i < n; i += 5) sum += data[i % 8]; @(i);", "n + 3"),
     Form("two exits", "1", "I i = 0; for (; i < n; i++) if (i == m) break; @(i);", "min(n, m) + 1"),
-    Form("triangle", "m", f"I y = {X}; if (y < m) for (I x = 0; x <= y; x++) @(y * (y + 1) / 2 + x);", "m * (m + 1) // 2"),
+    Form(
+        "triangle", "m", f"I y = {X}; if (y < m) for (I x = 0; x <= y; x++) @(y * (y + 1) / 2 + x);", "m * (m + 1) // 2"
+    ),
     Form("skipping", "1", "for (I i = 0; i < n + 4; i++) { if (i % 3 || i >= n) continue; @(i); }", "n"),
-    Form("switch", "n", f"I i = {X}; switch (i % 4) {{ case 0: if (i < n) @(i); break; case 1: @(m); break; case 2: return; }} @(0);", "n"),
+    Form(
+        "switch",
+        "n",
+        f"I i = {X}; switch (i % 4) {{ case 0: if (i < n) @(i); break; case 1: @(m); break; case 2: return; }} @(0);",
+        "n",
+    ),
 ]
 ELEMENTS = {"char": 1, "short": 2, "int": 4, "long long": 8, "int2": 8, "int4": 16}
 

@@ -326,7 +326,7 @@ cdef int launch_checked(Function function, Packer packer, Packed* packed, Stream
     end(timeline, pushed)
     check("cuLaunchKernelEx", status)
     note_launch(timeline, packer.display_name, pushed)
-    checks.raise_first(table, (*extended.config.block, *extended.config.grid), stream)
+    checks.raise_first(table, list(extended.config.block) + list(extended.config.grid), stream)
     return 0
 
 

@@ -1,7 +1,7 @@
 """Debug mode's checks on the GPU: what a launch may reach, and the error for its first bad access."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 from cudrv.arrays._array import ArrayCore, empty
@@ -84,7 +84,7 @@ class AccessChecks:
         upload(stream, HEADER.pack(table.ptr + self.nbytes, len(forbidden)) + bytes(RECORD.size) + ranges, table)
         return Table(table, given)
 
-    def raise_first(self, table: Table, geometry: tuple[int, ...], stream: StreamCore) -> None:
+    def raise_first(self, table: Table, geometry: Sequence[int], stream: StreamCore) -> None:
         """Raise `ArgumentError` if the launch, which is done, has recorded an access."""
         record = cast(DeviceArray, table.array)[HEADER.size : HEADER.size + RECORD.size].to_host(stream=stream)
         is_set, number, address, *indices = RECORD.unpack(record.tobytes())

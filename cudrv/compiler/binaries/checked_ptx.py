@@ -23,7 +23,7 @@ RANGE = struct.Struct("<QQ")
 """Then, for each of `CheckedPtx.pointers`, the range of its array, or zeros if it has none."""
 
 _RANGES_AT = HEADER.size + RECORD.size
-_GLOBAL = re.compile(r"(?m)^(?:\.\w+ )?\.global [^=;\n]*?\.[bsuf](\d+)\s+([\w$]+)((?:\[\d+\])*)\s*[=;]")
+_VARIABLES = re.compile(r"(?m)^(?:\.\w+ )?\.(global|const) [^=;\n]*?\.[bsuf](\d+)\s+([\w$]+)((?:\[\d+\])*)\s*[=;]")
 _START = re.compile(r"(?m)^\s*\.address_size\s+64\b.*")
 _OWN_LIMITS = re.compile(r"\.(?:maxntid|reqntid|maxnreg)\b|\b(?:wgmma|setmaxnreg)\.")
 _COPY = re.compile(r"cp\.async\.c[ag]\.shared")
@@ -93,6 +93,7 @@ DONE:
 }}
 """
 _IN_VARIABLE = """    mov.u64 %start, {symbol};
+    cvta.{space}.u64 %start, %start;
     add.s64 %stop, %start, {nbytes};
     setp.ge.u64 %p1, %address, %start;
     setp.le.and.u64 %p1, %end, %stop, %p1;
@@ -102,12 +103,8 @@ _INDICES = "".join(
     f"    mov.u32 %r1, %{name};\n    st.global.u32 [{VARIABLE}+{HEADER.size + 16 + 4 * at}], %r1;\n"
     for at, name in enumerate(f"{kind}.{axis}" for kind in ("tid", "ctaid") for axis in "xyz")
 )
-# A generic address of constants or of a parameter lies inside the window of global memory.
-_IF_GLOBAL = """isspacep.global %cudrv_ok, %cudrv_at;
-@!%cudrv_ok bra {label};
-isspacep.const %cudrv_ok, %cudrv_at;
-@%cudrv_ok bra {label};
-"""
+_IF_GLOBAL = "isspacep.global %cudrv_ok, %cudrv_at;\n@!%cudrv_ok bra {label};\n"
+# The generic address of a parameter lies inside the window of global memory, as that of a constant may.
 _UNLESS_PARAMETER = "isspacep.param %cudrv_ok, %cudrv_at;\n@%cudrv_ok bra {label};\n"
 _IN_OWN_ARRAY = f"""ld.global.nc.v2.u64 {{{{%cudrv_start, %cudrv_end}}}}, [{VARIABLE}+{{at}}];
 setp.ge.u64 %cudrv_ok, %cudrv_at, %cudrv_start;
@@ -192,8 +189,10 @@ def with_checks(code: bytes) -> CheckedPtx:
 
 def _function(text: str) -> str:
     tests = [
-        _IN_VARIABLE.format(symbol=symbol, nbytes=int(bits) // 8 * math.prod(map(int, re.findall(r"\d+", extents))))
-        for bits, symbol, extents in _GLOBAL.findall(text)
+        _IN_VARIABLE.format(
+            space=space, symbol=symbol, nbytes=int(bits) // 8 * math.prod(map(int, re.findall(r"\d+", extents)))
+        )
+        for space, bits, symbol, extents in _VARIABLES.findall(text)
         if "__cudrv_tag" not in symbol
     ]
     return _FUNCTION.replace("INDICES\n", _INDICES).replace("VARIABLES\n", "".join(tests))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from cudrv.compiler.binaries import ptx, statements
 from cudrv.compiler.binaries.binary import Entry
 from cudrv.compiler.reach import operations as op
-from cudrv.compiler.reach import stored
+from cudrv.compiler.reach import polynomials, stored
 from cudrv.compiler.reach.accesses import Access, certain_accesses
 from cudrv.compiler.reach.assembly import assembled
 from cudrv.compiler.reach.expressions import ON_SHARED, Expressions
@@ -21,7 +21,7 @@ _DYNAMIC_SHARED = re.compile(rb"(?m)^\.extern \.shared [^;\n]*?([\w$]+)\[\]")
 _MAY_END_THREAD = re.compile(rb"\b(?:exit|trap|call)\b")
 _RETURNING = ("vprintf", "malloc", "free")
 # The budget of one kernel.
-_MOST_BYTES, _MOST_ENDS = 1 << 19, 48
+_MOST_BYTES, _MOST_ENDS = 1 << 19, 32
 
 
 def reach_of(code: bytes, entries: Iterable[Entry]) -> dict[str, bytes]:
@@ -52,6 +52,7 @@ def reach_of(code: bytes, entries: Iterable[Entry]) -> dict[str, bytes]:
             done[key] = _stored(accesses, pointers, files)
         if done[key]:
             found[entry.symbol] = done[key]
+    polynomials.forget_results()
     return found
 
 

@@ -1,6 +1,7 @@
 """Writing the ends of a kernel's accesses in their stored form."""
 
 import functools
+from collections.abc import Mapping
 
 from cudrv.compiler.binaries.statements import source_line
 from cudrv.compiler.reach import operations as op
@@ -12,9 +13,10 @@ from cudrv.compiler.reach.sites import End
 from cudrv.compiler.reach.stored import GEOMETRY_COUNT, Operation
 from cudrv.compiler.reach.symbols import Symbols
 
-# A register, while the number of those before it is still open: its kind and its index among those.
-_Register = tuple[int, int]
-_GEOMETRY, _INPUT, _CONSTANT, _RESULT = range(4)
+# Until all are known, a register is its index among those of its kind, plus that kind times `_KIND`.
+_Register = int
+_KIND = 1 << 24
+_INPUT, _CONSTANT, _RESULT = _KIND, 2 * _KIND, 3 * _KIND
 
 
 def assembled(symbols: Symbols, ends: list[End], files: dict[int, str]) -> stored.Reach:
@@ -22,23 +24,14 @@ def assembled(symbols: Symbols, ends: list[End], files: dict[int, str]) -> store
     quick = [_quick_part(steps, end) for end in ends]
     quick_step_count = len(steps.steps)
     parts = [[poly.by_variable(each) for each in (end.needed, *end.inequalities)] for end in ends]
-    rows = [
-        [steps.value(row.get(variable, ZERO)) for row in each for variable in (0, *end.variables)]
-        for end, each in zip(ends, parts, strict=True)
-    ]
-    factors = {
-        symbol
-        for each in parts
-        for row in each
-        for variable, factor in row.items()
-        for monomial, _ in (factor if variable else ())
-        for symbol in monomial
-    }
+    rows = [steps.rows(each, end.variables) for end, each in zip(ends, parts, strict=True)]
+    multipliers = {factor for each in parts for row in each for variable, factor in row.items() if variable}
+    factors = {symbol for multiplier in multipliers for monomial, _ in multiplier for symbol in monomial}
     pointers, accesses = (
         list(dict.fromkeys(end.pointer for end in ends)),
         list(dict.fromkeys(end.access for end in ends)),
     )
-    number, nodes = steps.number, _Nodes()
+    number, nodes = steps.numbers().__getitem__, _Nodes()
     sites = [
         stored.Site(
             pointers.index(end.pointer),
@@ -89,21 +82,32 @@ class _Steps:
         self.steps: dict[tuple[Operation, _Register, _Register, _Register], int] = {}
         self._values: dict[Polynomial, _Register] = {}
 
-    def number(self, register: _Register) -> int:
-        """Return a register's index, once nothing more will be added."""
-        return sum((GEOMETRY_COUNT, len(self.inputs), len(self.constants))[: register[0]]) + register[1]
+    def numbers(self) -> dict[_Register, int]:
+        """Return each register's index, once nothing more will be added."""
+        counts = {0: GEOMETRY_COUNT, _INPUT: len(self.inputs), _CONSTANT: len(self.constants), _RESULT: len(self.steps)}
+        registers = (kind + at for kind, count in counts.items() for at in range(count))
+        return {register: number for number, register in enumerate(registers)}
 
-    def step(self, operation: Operation, first: _Register, second: _Register, third: _Register = (0, 0)) -> _Register:
-        return _RESULT, self.steps.setdefault((operation, first, second, third), len(self.steps))
+    def step(self, operation: Operation, first: _Register, second: _Register, third: _Register = 0) -> _Register:
+        return _RESULT + self.steps.setdefault((operation, first, second, third), len(self.steps))
 
     def value(self, polynomial: Polynomial) -> _Register:
         if polynomial not in self._values:
             self._values[polynomial] = self._computed(polynomial)
         return self._values[polynomial]
 
+    def rows(self, sums: list[Mapping[int, Polynomial]], variables: list[int]) -> list[_Register]:
+        """Return what becomes `Site.rows`, from each sum's `by_variable`."""
+        columns = {variable: at for at, variable in enumerate((0, *variables))}
+        registers = [self.value(ZERO)] * (len(columns) * len(sums))
+        for row, parts in enumerate(sums):
+            for variable, factor in parts.items():
+                registers[row * len(columns) + columns[variable]] = self.value(factor)
+        return registers
+
     def _computed(self, polynomial: Polynomial) -> _Register:
         if (number := poly.as_constant(polynomial)) is not None:
-            return _CONSTANT, self.constants.setdefault(op.fit(number, 64, True), len(self.constants))
+            return _CONSTANT + self.constants.setdefault(op.fit(number, 64, True), len(self.constants))
         symbol = polynomial[-1][0][-1]
         if polynomial == poly.symbol(symbol):
             return self._symbol(symbol)
@@ -114,11 +118,11 @@ class _Steps:
 
     def _symbol(self, symbol: int) -> _Register:
         if symbol < GEOMETRY_COUNT:
-            return _GEOMETRY, symbol
+            return symbol
         if self._symbols.inputs.get(symbol) == stored.SHARED_MEMORY:
             return self.value(ZERO)
         if symbol in self._symbols.inputs:
-            return _INPUT, self.inputs.setdefault(symbol, len(self.inputs))
+            return _INPUT + self.inputs.setdefault(symbol, len(self.inputs))
         operation, first, second, third = self._symbols.definitions[symbol]
         return self.step(operation, self.value(first), self.value(second), self.value(third))
 

@@ -18,17 +18,14 @@ _TAKE_SHARED = (op.ADD, op.FIT, op.SELECT, op.FIRST_OR)
 class Node:
     """An operation of `operations.py`. Equal expressions are the same object."""
 
-    __slots__ = ("data", "depends", "depth", "operands", "operation")
+    __slots__ = ("constant", "data", "depends", "depth", "operands", "operation")
 
     def __init__(self, operation: str, operands: tuple["Node", ...], data: tuple[int, ...], depends: int) -> None:
         self.operation, self.operands, self.data, self.depends, self.depth = operation, operands, data, depends, 0
+        self.constant = data[0] if operation == op.CONSTANT else None
         for operand in operands:
             self.depends |= operand.depends
             self.depth = max(self.depth, operand.depth + 1)
-
-    @property
-    def constant(self) -> int | None:
-        return self.data[0] if self.operation == op.CONSTANT else None
 
 
 class Expressions:
@@ -51,9 +48,9 @@ class Expressions:
         if None in operands:
             return None
         key = operation, operands, data
-        if key not in self._nodes:
-            self._nodes[key] = self._simplified(operation, operands, data)  # type: ignore[arg-type]
-        return self._nodes[key]
+        if (node := self._nodes.get(key)) is None:
+            node = self._nodes[key] = self._simplified(operation, operands, data)  # type: ignore[arg-type]
+        return node
 
     def fit(self, value: Node | None, bits: int, is_signed: bool) -> Node | None:
         return self.make(op.FIT, value, data=(bits, int(is_signed)))

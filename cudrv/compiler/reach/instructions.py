@@ -55,7 +55,11 @@ class Arithmetic:
 
     def apply(self, instruction: Statement, registers: Registers) -> None:
         targets = destinations(instruction)
-        values = self._results(instruction, len(targets), registers) if targets else []
+        if not targets or not (_decoded(instruction.opcode) or instruction.opcode.startswith("ld.param")):
+            for target in targets:
+                registers.pop(target, None)
+            return
+        values = self._results(instruction, len(targets), registers)
         guard = self.value(instruction.guard, registers) if instruction.guard else None
         for at, target in enumerate(targets):
             value = values[at] if len(values) == len(targets) else None
@@ -73,6 +77,8 @@ class Arithmetic:
         if (decoded := _decoded(instruction.opcode)) is None:
             return []
         rule, bits = decoded
+        if sources[0].startswith("{"):
+            return [self._packed(sources[0][1:-1].split(","), bits, registers)]
         values = [self.value(source, registers, bits) for source in sources]
         if first.startswith("{") and instruction.opcode.startswith("mov.b"):
             shifts = (expressions.constant(at * bits // count) for at in range(count))
@@ -80,6 +86,14 @@ class Arithmetic:
         if None in values or count != 1:
             return []
         return [rule(expressions, *values)]
+
+    def _packed(self, parts: list[str], bits: int, registers: Registers) -> _Value:
+        x, width = self._expressions, bits // len(parts)
+        total: _Value = x.zero
+        for at, part in enumerate(parts):
+            value = x.fit(self.value(part, registers), width, False)
+            total = x.make(op.ADD, total, x.make(op.MULTIPLY, value, x.constant(1 << at * width)))
+        return total
 
     def _parameter(self, address: _Value, count: int, bits: int, is_signed: bool) -> list[_Value]:
         offset = 0

@@ -9,7 +9,7 @@ from cudrv.compiler.reach.polynomials import Polynomial
 from cudrv.compiler.reach.stored import MOST_LIMITS
 from cudrv.compiler.reach.symbols import Symbols
 
-_MOST_STEPS = 40
+_MOST_STEPS = 30
 
 
 class Limits:
@@ -22,20 +22,20 @@ class Limits:
         for each in reversed(inequalities):
             self._bounds.setdefault(poly.last_variable(each), []).append(self._tightened(each))
 
-    def of(self, value: Polynomial) -> list[Polynomial]:
-        """Return a few limits. Which is the lowest depends on the launch."""
+    def of(self, value: Polynomial, enough: int) -> list[Polynomial]:
+        """Return a few limits. Which is the lowest depends on the launch, so only a constant can be `enough`."""
         self._steps = _MOST_STEPS
         # Of those that differ by a constant, only the lowest is of use.
         lowest: dict[Polynomial, int] = {}
         for offset, rest in map(poly.split_constant, self._limits(value)):
-            if rest not in lowest and len(lowest) == MOST_LIMITS:
-                break
             lowest[rest] = min(offset, lowest.get(rest, offset))
+            if len(lowest) == MOST_LIMITS or (not rest and offset <= enough):
+                break
         return [poly.plus(rest, poly.constant(offset)) for rest, offset in lowest.items()]
 
     def _tightened(self, inequality: Polynomial) -> Polynomial:
         """Divide by the variables' common factor, so that `4 * i < n` gives a whole number of fours."""
-        parts = poly.by_variable(inequality)
+        parts = dict(poly.by_variable(inequality))
         rest = parts.pop(0)
         if (factor := poly.common_factor(parts.values())) <= 1:
             return inequality

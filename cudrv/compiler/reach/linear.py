@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from cudrv.compiler.reach import operations as op
 from cudrv.compiler.reach import polynomials as poly
-from cudrv.compiler.reach.expressions import ON_SHARED, Node
+from cudrv.compiler.reach.expressions import Node
 from cudrv.compiler.reach.polynomials import FIRST_VARIABLE, ONE, ZERO, Polynomial
 from cudrv.compiler.reach.stored import SHARED_MEMORY, Operation
 from cudrv.compiler.reach.symbols import Symbols

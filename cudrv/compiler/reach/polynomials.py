@@ -4,8 +4,9 @@ A symbol is a number. Those below `FIRST_VARIABLE` are uniform: the same for all
 variables, such as a thread's index or a loop's counter. All are taken not to be negative.
 """
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 Monomial = tuple[int, ...]
 """Symbols in ascending order, so any variable is the last."""
@@ -36,6 +37,7 @@ def split_constant(polynomial: Polynomial) -> tuple[int, Polynomial]:
     return (polynomial[0][1], polynomial[1:]) if polynomial and not polynomial[0][0] else (0, polynomial)
 
 
+@functools.cache
 def plus(first: Polynomial, second: Polynomial, factor: int = 1) -> Polynomial:
     """Return `first + factor * second`."""
     terms = dict(first)
@@ -49,6 +51,7 @@ def scaled(polynomial: Polynomial, factor: int) -> Polynomial:
     return tuple([(monomial, value * factor) for monomial, value in polynomial]) if factor else ZERO
 
 
+@functools.cache
 def times(first: Polynomial, second: Polynomial) -> Polynomial | None:
     """Return None if the product is not linear, or is too large to be of use."""
     if len(first) * len(second) > _MOST_TERMS:
@@ -63,6 +66,7 @@ def times(first: Polynomial, second: Polynomial) -> Polynomial | None:
     return tuple(sorted(term for term in terms.items() if term[1]))
 
 
+@functools.cache
 def exact_quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial | None:
     """Return the polynomial whose product with `divisor` is `dividend`, or None."""
     quotient, (leading, leading_value) = ZERO, max(divisor, key=_order)
@@ -84,6 +88,7 @@ def _order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
     return len(term[0]), term[0]
 
 
+@functools.cache
 def seems_positive(polynomial: Polynomial) -> bool:
     """Guess the sign of a uniform polynomial, as that for large values of its symbols."""
     return max(polynomial, key=_order)[1] > 0
@@ -93,13 +98,15 @@ def common_factor(polynomials: Iterable[Polynomial]) -> int:
     return math.gcd(*(value for polynomial in polynomials for _, value in polynomial))
 
 
+@functools.cache
 def last_variable(polynomial: Polynomial) -> int:
     """Return the highest variable, or 0 for a uniform polynomial."""
     last = max([monomial[-1] for monomial, _ in polynomial if monomial], default=0)
     return last if last >= FIRST_VARIABLE else 0
 
 
-def by_variable(polynomial: Polynomial) -> dict[int, Polynomial]:
+@functools.cache
+def by_variable(polynomial: Polynomial) -> Mapping[int, Polynomial]:
     """Return the factor of each variable, and under 0 the uniform rest."""
     parts: dict[int, list[tuple[Monomial, int]]] = {0: []}
     for monomial, value in polynomial:
@@ -108,3 +115,9 @@ def by_variable(polynomial: Polynomial) -> dict[int, Polynomial]:
         else:
             parts[0].append((monomial, value))
     return {variable: tuple(sorted(terms)) for variable, terms in parts.items()}
+
+
+def forget_results() -> None:
+    """Empty the caches, which are of use only while one module is analysed."""
+    for function in (plus, times, exact_quotient, seems_positive, last_variable, by_variable):
+        function.cache_clear()

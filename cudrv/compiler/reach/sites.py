@@ -53,7 +53,7 @@ def ends(symbols: Symbols, accesses: list[Access], pointers: set[Place] | None) 
         if len(variables) > MOST_VARIABLES or len(inequalities) >= MOST_ROWS:
             continue
         if (way, varying) not in found:
-            found[way, varying] = Limits(symbols, way).of(varying)
+            found[way, varying] = Limits(symbols, way).of(varying, -offset)
         if limits := [poly.plus(limit, poly.constant(offset)) for limit in found[way, varying]]:
             yield End(
                 pointer, is_upward, poly.plus(varying, poly.constant(offset)), limits, inequalities, variables, access

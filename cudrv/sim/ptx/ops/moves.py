@@ -123,10 +123,7 @@ def _convert_address(site: Site) -> Step:
 
 @decodes("isspacep")
 def _is_in_space(site: Site) -> Step:
-    space = site.need("global", "shared", "shared::cta", "local", "const", "param").partition("::")[0]
-    if space == "const":
-        # Constants are in global memory here, and have no window of their own.
-        return site.pure(lambda address: address != address, PRED, U64)
+    space = site.need("global", "shared", "shared::cta", "local", "param").partition("::")[0]
     window = WINDOWS["kernel" if space == "param" else space]
     return site.pure(lambda address: address >> WINDOW_SHIFT == window >> WINDOW_SHIFT, PRED, U64)
 

@@ -31,7 +31,7 @@ class Settings:
     plan_cache_bytes: int | str | None = None
     """Device memory that each context's cached FFT plans may keep. None is 1 GiB, or the newest plan if larger."""
     debug: bool = False
-    """Wait after each launch, so that a fault names its kernel, and compile with line information."""
+    """Wait after each launch, so that a fault names its kernel. Compile with line information and access checks."""
     cache_dir: str | None = None
     """The folder of compiled kernels. None is `cudrv` in the user's cache folder."""
     cache_bytes: int = 1 << 30

@@ -69,7 +69,9 @@ class AccessChecks:
             raw = [word for at, word in words.items() if word and (at in self._pointers or _is_address(word))]
         raw += [each.ptr for each in given if not each.is_whole]
         allowed = [*((each.start, each.end) for each in given), *filter(None, map(block_at, raw))]
-        forbidden = _without(own_memory() if raw or declares or self._checked.allocates else [_EVERYTHING], allowed)
+        forbidden = _without(
+            own_memory() if raw or declares or self._checked.uses_drivers_memory else [_EVERYTHING], allowed
+        )
 
         def own_range(index: int, offset: int) -> _Range:
             at = self._parameters.offsets[index] + offset if self._parameters.has(index, offset, 8) else -1

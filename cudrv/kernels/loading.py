@@ -11,6 +11,9 @@ from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.program import Program
 from cudrv.streams._selection import resolve_context
 
+# Loading is otherwise far quicker than the analysis of a kernel's reach.
+_MOST_ANALYSED = 1 << 20
+
 
 def program_of(given: StrPath | bytes) -> Program:
     if isinstance(given, bytes | bytearray | memoryview):
@@ -42,9 +45,9 @@ def program_of(given: StrPath | bytes) -> Program:
     if contents and not changeable:
         readers = frozenset(kernels)
     entries = tuple(untyped_entries(kernels))
-    binary = Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code))
-    if code:
+    binary = Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code), debug_ptx=code)
+    if 0 < len(code) <= _MOST_ANALYSED:
         from cudrv.compiler.reach.analysis import reach_of
 
-        binary = binary._replace(reach=reach_of(code, entries), debug_ptx=code)
+        binary = binary._replace(reach=reach_of(code, entries))
     return Program.loaded(name, binary)

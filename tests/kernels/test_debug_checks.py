@@ -132,6 +132,18 @@ def test_the_maths_librarys_tables_and_inline_assembly_pass(module):
     np.testing.assert_allclose(x.to_host(), expected, atol=2e-3)
 
 
+def test_a_grid_barrier_passes():
+    source = """#include <cooperative_groups.h>
+    __global__ void swap(int* x) {
+      int other = x[1 - blockIdx.x];
+      cooperative_groups::this_grid().sync();
+      x[blockIdx.x] = other;
+    }"""
+    x = ints(3, 4)
+    cudrv.compile(source).kernel("swap")(x, grid=2, block=1, cooperative=True)
+    assert x.to_host().tolist() == [4, 3]
+
+
 def test_a_checked_module_runs_in_graphs_and_once_debug_is_off(module, configure):
     scatter, out, places = module.kernel("scatter"), cudrv.zeros(4, "i4"), ints(1)
     scatter(ints(0), cudrv.zeros(1, "i4"), grid=1, block=1)
@@ -179,6 +191,18 @@ def test_asynchronous_copies():
     stage(ints(*range(8)), ints(1), out, grid=1, block=1)
     assert out.to_host()[0] == 7
     assert "argument from: thread 0 reads" in error_of(stage, ints(*range(8)), ints(2), out, grid=1, block=1)
+
+
+def test_machine_code_keeps_its_ptx_for_the_checks(configure):
+    source, other = (
+        "__device__ void set(int*); __global__ void k(int* x) { set(x); }",
+        "__device__ void set(int* x) {\n *x = 5; }",
+    )
+    for module in (cudrv.compile(other + source, arch="sm_80"), cudrv.compile(source, link=[other], arch="sm_80")):
+        assert formats.kind_of(module.image) == formats.CUBIN
+        assert [site.writes for site in checked_ptx.with_checks(module._program.first.debug_ptx).sites] == [True]
+    configure(debug=False)
+    assert not cudrv.compile(other + source, arch="sm_80")._program.first.debug_ptx
 
 
 @pytest.mark.parametrize(("arch", "options"), [("80", []), ("90", ["-G"]), ("100", [])])

@@ -261,13 +261,14 @@ STORE = "st.global.u32 [%rd1+64], 1;\n"
     [
         (STORE, True),
         ("{\nA: bra B;\nB:\n}\n{\nA: bra B;\nB:\n}\n" + STORE, True),
+        ("add.s64 %rd2, %rd1;\n" + STORE, False),
         ("exit;\n" + STORE, False),
         ("A: bra A;\n" + STORE, False),
         ("ld.global.u64 %rd1, [%rd2];\n" + STORE, False),
         ("{\n.reg .b64 %rd1;\n" + STORE + "}\n", False),
         ("@%p1 bra B;\nA: @%p2 bra C;\nB: bra A;\nC:\n" + STORE, False),
     ],
-    ids=["plain", "scopes", "exit", "endless", "overwritten", "hidden register", "loop with two ways in"],
+    ids=["plain", "scopes", "damaged", "exit", "endless", "overwritten", "hidden register", "loop with two ways in"],
 )
 def test_unusual_ptx_is_followed_or_left_alone(body, is_known):
     assert bool(cudrv.load(f"{HEAD}{body}ret;\n}}\n")._program.first.reach) == is_known

@@ -8,7 +8,7 @@ import cudrv
 from support import KERNELS, python
 
 PRELUDE = f"""
-import asyncio, gc, json, os
+import asyncio, ctypes, gc, json, os
 import numpy as np
 import cudrv
 
@@ -115,7 +115,9 @@ print(json.dumps([*failures, failure(cudrv.fft.clear_cache)]))
 
 
 def test_debug_names_the_kernel():
-    name, call, message, _ = outcome("print(json.dumps(failure(three_kernels)))", CUDRV_DEBUG="1")
+    # The checks of debug mode let a raw address through.
+    launches = "[kernel(ctypes.c_void_p(x.ptr), threads=1) for kernel in kernels]"
+    name, call, message, _ = outcome(f"print(json.dumps(failure(lambda: {launches})))", CUDRV_DEBUG="1")
     assert (name, call) == ("CUDA_ERROR_ILLEGAL_ADDRESS", "stray(int*)")
     assert "after(" not in message
 

@@ -148,8 +148,8 @@ class CheckedPtx(NamedTuple):
     sites: list[CheckSite]
     pointers: list[Place]
     """Those of any kernel that have a range in the variable."""
-    allocates: bool
-    """Whether it calls `malloc`."""
+    uses_drivers_memory: bool
+    """Whether it calls `malloc`, or has a grid barrier, whose counter the driver allocates."""
 
     @property
     def nbytes(self) -> int:
@@ -163,7 +163,7 @@ def with_checks(code: bytes) -> CheckedPtx:
     text, files = code.decode("latin-1"), statements.file_names(code)
     if (start := _START.search(text)) is None:
         raise statements.UnreadableError("no 64-bit addresses")
-    checked = CheckedPtx(b"", [], [], bool(re.search(r"\.extern \.func[^;]*\bmalloc\b", text)))
+    checked = CheckedPtx(b"", [], [], bool(re.search(r"\.extern \.func[^;]*\bmalloc\b|%envreg", text)))
     kernels, passes_parameters = set(re.findall(rb"\.entry\s+([\w$]+)", code)), "cvta.param" in text
     parts, done = [], start.end()
     for name, (first, last) in ptx.function_spans(code).items():

@@ -21,6 +21,7 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _FILE = re.compile(rb'(?m)^\s*\.file\s+(\d+)\s+"(.*)"')
 _ADDRESS = re.compile(r"\[([%\w$]+)(?:\+?(-?(?:0x[0-9a-fA-F]+|[1-9]\d*|0)))?\]")
 _TYPE_BITS = re.compile(r"(?:[bsuf]|bf)(\d+)(x2)?")
+_FEWEST_OPERANDS = {"ld": 2, "ldu": 2, "atom": 3, "mov": 2, "cvta": 2, "add": 3, "sub": 3, "mad": 4, "selp": 4}
 _ACCESSES = {"ld": False, "ldu": False, "st": True, "atom": True, "red": True}
 _SPACES = (
     "global",
@@ -73,6 +74,8 @@ def statements(body: str) -> Iterator[Statement]:
         if opcode:
             text = "".join((_COMMENT.sub("", operands) if "/" in operands else operands).split())
             parts = _OPERAND.findall(text) if "{" in text or "(" in text else text.split(",")
+            if len(parts) < _FEWEST_OPERANDS.get(opcode.partition(".")[0], 0):
+                raise UnreadableError(match[0].strip())
             yield Statement(opcode, parts, guard.replace(" ", ""), place, *match.span())
         elif file:
             own_file = own_file or file

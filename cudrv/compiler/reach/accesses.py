@@ -16,7 +16,7 @@ from cudrv.compiler.reach.instructions import Arithmetic
 from cudrv.compiler.reach.loops import Loop
 from cudrv.compiler.reach.paths import State, condition_of, joined, turned
 
-_MOST_ACCESSES, _MOST_NESTED_LOOPS, _MOST_PATHS = 256, 8, 6
+_MOST_ACCESSES, _MOST_NESTED_LOOPS, _MOST_PATHS, _MOST_TURNS = 256, 8, 6, 64
 _access_kind = functools.cache(statements.access_kind)
 _Edges = dict[Block, list[State]]
 
@@ -51,8 +51,10 @@ class _Walk:
             if block not in edges:
                 continue
             state = joined(self._expressions, edges.pop(block))
-            self._paths_dropped += len(state.paths[_MOST_PATHS:])
-            del state.paths[_MOST_PATHS:]
+            # Leaving a path out only makes the analysis say less.
+            kept = [path for path in state.paths if len(path) <= _MOST_TURNS][:_MOST_PATHS]
+            self._paths_dropped += len(state.paths) - len(kept)
+            state = State(kept, state.registers)
             is_inner_loop = block.loop and block is not blocks[0]
             ways = self._loop(block, state, found, depth) if is_inner_loop else self._block(block, state, found)
             for target, leaving in ways:

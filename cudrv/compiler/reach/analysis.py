@@ -45,11 +45,11 @@ def reach_of(code: bytes, entries: Iterable[Entry]) -> dict[str, bytes]:
         try:
             blocks = ordered_blocks(statements.statements(body[:-1]), returning)
             accesses = certain_accesses(expressions, blocks, names | parameters)
-        except statements.UnreadableError:
+            pointers = None if entry.parameters is None else tuple(_pointers(entry))
+            if (key := (*accesses, pointers)) not in done:
+                done[key] = _stored(accesses, pointers, files)
+        except (statements.UnreadableError, RecursionError):
             continue
-        pointers = None if entry.parameters is None else tuple(_pointers(entry))
-        if (key := (*accesses, pointers)) not in done:
-            done[key] = _stored(accesses, pointers, files)
         if done[key]:
             found[entry.symbol] = done[key]
     polynomials.forget_results()

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Mapping
 
-from cudrv.compiler.binaries.statements import Statement, destinations, split_address
+from cudrv.compiler.binaries.statements import Statement, UnreadableError, destinations, split_address
 from cudrv.compiler.reach import operations as op
 from cudrv.compiler.reach.expressions import ON_THREAD, Expressions, Node
 
@@ -77,6 +77,8 @@ class Arithmetic:
         if (decoded := _decoded(instruction.opcode)) is None:
             return []
         rule, bits = decoded
+        if len(sources) != rule.__code__.co_argcount - 1:
+            raise UnreadableError(f"the operands of {instruction.opcode}")
         if sources[0].startswith("{"):
             return [self._packed(sources[0][1:-1].split(","), bits, registers)]
         values = [self.value(source, registers, bits) for source in sources]

@@ -226,7 +226,7 @@ def test_twelve_processes_fill_one_entry_and_a_cut_one_is_rebuilt(empty_cache):
     [
         lambda path, other: path.write_bytes(b""),
         lambda path, other: path.write_bytes(path.read_bytes().replace(b"11;", b"12;")),
-        lambda path, other: path.write_bytes(path.read_bytes().replace(b"cache 3", b"cache 4")),
+        lambda path, other: path.write_bytes(path.read_bytes().replace(b"cudrv cache ", b"cudrv cache 9")),
         lambda path, other: path.write_bytes(path.read_bytes() + b"\0"),
         lambda path, other: other.replace(path),
         lambda path, other: path.chmod(0o666),

@@ -7,6 +7,9 @@ class Storage:
     `address` is 0 unless the library has allocated it. Memory that it has only wrapped may be part of a larger array.
     """
 
+    has_graph_pools = False
+    """Whether its library sees to the lifetimes of arrays in its own captures, and reuses their memory there."""
+
     def __init__(self, nbytes: int, address: int = 0) -> None:
         self.nbytes, self._address = nbytes, address
 

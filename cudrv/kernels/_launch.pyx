@@ -14,12 +14,21 @@ import numpy
 from cudrv.arrays._array cimport ArrayCore, DescriptorCore, MirrorCore
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport address_t, as_pointer, check, driver, get_context, is_capturing
-from cudrv.interop._foreign_array cimport ArrayLibrary, current_handle, is_foreign, note_change, stream_or_default
+from cudrv.interop._foreign_array cimport (
+    ArrayLibrary,
+    current_handle,
+    is_foreign,
+    is_traced,
+    note_change,
+    stream_or_default,
+)
 from cudrv.kernels._arguments cimport Packer, pack
 from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, GivenArray, Packed, Preparation, use
 from cudrv.kernels._bounds cimport given_arrays
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
+from cudrv.kernels._prepared_launch cimport prepared_launch
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, begin_watching, end
+from cudrv.ordering._capturing cimport open_capture_count
 from cudrv.ordering._launch_log cimport launch_log, note_launch
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport (
@@ -237,6 +246,8 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         return launch_from_heap(kernel, arguments, count, options, None)
     if unlikely(stream is None or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
         return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
+    if unlikely(open_capture_count) and packed.preparation == NULL and has_inputs(stream._timeline):
+        return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
     cdef Function function = kernel.last
     if unlikely(function is None or function.context is not stream.context):
         function = kernel._function(stream.context)
@@ -252,7 +263,7 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         return 0
 
     cdef uintptr_t is_extended = <uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster
-    if unlikely(is_extended or function.access_checks is not None):
+    if unlikely(is_extended or function.access_checks is not None or is_only_prepared(packed)):
         return launch_extended(function, packer, options, packed, stream, &grid, &block, shared)
     accept(function, packed, &grid, &block, shared)
     cdef Timeline timeline = stream._timeline
@@ -269,6 +280,10 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
     end(timeline, pushed)
     check("cuLaunchKernel", status)
     return note_launch(timeline, packer.display_name, pushed)
+
+
+cdef inline bint is_only_prepared(Packed* packed) noexcept:
+    return packed.preparation != NULL and (<Preparation>packed.preparation).places is not None
 
 
 cdef inline int accept(Function function, Packed* packed, Dims* grid, Dims* block, Py_ssize_t shared) except -1:
@@ -291,8 +306,11 @@ cdef int launch_extended(Function function, Packer packer, PyObject** options, P
         &extended, function.occupancy, function.most_blocks, grid, block, shared, options[CLUSTER],
         options[COOPERATIVE], options[THREADS] != NULL,
     )
-    extended.config.stream = timeline.stream
     accept(function, packed, grid, block, shared)
+    if is_only_prepared(packed):
+        (<Preparation>packed.preparation).launch = prepared_launch(function, packer, packed, &extended)
+        return 0
+    extended.config.stream = timeline.stream
     if function.access_checks is not None and launch_log.debug and timeline.capture() is None:
         return launch_checked(function, packer, packed, stream, &extended)
     cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
@@ -330,6 +348,11 @@ cdef int launch_checked(Function function, Packer packer, Packed* packed, Stream
     return 0
 
 
+cdef bint has_inputs(Timeline timeline) except -1:
+    capture = timeline.capture()
+    return capture is not None and capture.recorder is not None
+
+
 cdef StreamCore library_stream(Packed* packed, PyObject* named):
     """Return the current stream of the arrays' library if the launch is to run on it, and otherwise None.
 
@@ -339,6 +362,9 @@ cdef StreamCore library_stream(Packed* packed, PyObject* named):
     cdef void* current
     get_context(&current)
     if unlikely(current != context.pointer and current != NULL and hosts_context() is not None):
+        return None
+    # The import refuses it.
+    if unlikely(is_traced(<ArrayLibrary>packed.library)):
         return None
     cdef uintptr_t handle = current_handle(<ArrayLibrary>packed.library, context)
     cdef bint may_choose = named == NULL and (selects_nothing() or leaves_stream_open(context))

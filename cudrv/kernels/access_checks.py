@@ -73,15 +73,15 @@ class AccessChecks:
             own_memory() if raw or declares or self._checked.uses_drivers_memory else [_EVERYTHING], allowed
         )
 
-        def own_range(index: int, offset: int) -> _Range:
-            at = self._parameters.offsets[index] + offset if self._parameters.has(index, offset, 8) else -1
+        def own_range(pointer: tuple[int, int] | None) -> _Range:
+            if pointer is None or not self._parameters.has(*pointer, 8):
+                return 0, 0
+            at = self._parameters.offsets[pointer[0]] + pointer[1]
             if (array := by_offset.get(at)) is not None and array.is_whole:
                 return (array.start, array.end) if array.end else _NOTHING
             return _NOTHING if at in self._pointers and words.get(at) == 0 else (0, 0)
 
-        ranges = b"".join(
-            itertools.starmap(RANGE.pack, [*itertools.starmap(own_range, self._checked.pointers), *forbidden])
-        )
+        ranges = b"".join(itertools.starmap(RANGE.pack, [*map(own_range, self._checked.pointers), *forbidden]))
         table = empty(HEADER.size + RECORD.size + len(ranges), "u1", stream=stream)
         upload(stream, HEADER.pack(table.ptr + self.nbytes, len(forbidden)) + bytes(RECORD.size) + ranges, table)
         return Table(table, given)

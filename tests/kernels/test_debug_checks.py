@@ -92,6 +92,16 @@ def test_arrays_in_a_list(module):
     assert [row.to_host().tolist() for row in rows] == [[0, 6], [0, 0, 0]]
 
 
+def test_a_range_that_one_thread_has_found_lets_no_stray_access_through():
+    source = (
+        "__global__ void k(int* const* rows, const int* n) { for (int i = 0; i < *n; i++) rows[i % 2][i / 2] = 1; }"
+    )
+    kernel, rows = cudrv.compile(source, options=["-G"]).kernel("k"), [cudrv.zeros(3, "i4"), cudrv.zeros(4, "i4")]
+    kernel(rows, ints(6), grid=1, block=1)
+    assert f"at {rows[0].ptr + 12:#x}" in error_of(kernel, rows, ints(8), grid=1, block=1)
+    assert rows[1].to_host().tolist() == [1] * 4
+
+
 def test_generic_addresses_in_a_function(module):
     x, out = ints(100, 200), cudrv.zeros(4, "i4")
     module.kernel("spaces")(x, out, 1, grid=1, block=4)

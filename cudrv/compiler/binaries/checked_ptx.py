@@ -20,7 +20,11 @@ HEADER = struct.Struct("<QQ")
 RECORD = struct.Struct("<IIQ6I8x")
 """Then comes the first bad access: whether there is one, its site, its address, and its thread's and block's index."""
 RANGE = struct.Struct("<QQ")
-"""Then, for each of `CheckedPtx.pointers`, the range of its array, or zeros if it has none."""
+"""Then, for each of `CheckedPtx.pointers`, the range of its array, or zeros if it has none.
+
+An access whose pointer is not known has a range of its own there. It starts as zeros, and the first thread to search
+the forbidden ranges sets it to the gap that it found, which saves most other threads the search.
+"""
 
 _RANGES_AT = HEADER.size + RECORD.size
 _VARIABLES = re.compile(r"(?m)^(?:\.\w+ )?\.(global|const) [^=;\n]*?\.[bsuf](\d+)\s+([\w$]+)((?:\[\d+\])*)\s*[=;]")
@@ -29,7 +33,7 @@ _OWN_LIMITS = re.compile(r"\.(?:maxntid|reqntid|maxnreg)\b|\b(?:wgmma|setmaxnreg
 _COPY = re.compile(r"cp\.async\.c[ag]\.shared")
 _SIGNATURE = """.func (.param .b64 __cudrv_result) __cudrv_checked(
     .param .b64 __cudrv_address, .param .b64 __cudrv_size, .param .b64 __cudrv_alignment, .param .b64 __cudrv_own_end,
-    .param .b32 __cudrv_site, .param .b32 __cudrv_writes)"""
+    .param .b64 __cudrv_gap, .param .b32 __cudrv_site, .param .b32 __cudrv_writes)"""
 _DECLARATIONS = f"""
 .visible .global .align 16 .b8 {VARIABLE}[{{nbytes}}];
 .global .align 64 .b8 __cudrv_spare[128];
@@ -41,7 +45,7 @@ _FUNCTION = f"""
 {{
     .reg .pred %p<3>;
     .reg .b32 %r<2>;
-    .reg .b64 %address, %end, %table, %low, %high, %middle, %start, %stop, %word;
+    .reg .b64 %address, %end, %table, %low, %high, %middle, %start, %stop, %word, %below, %above;
     ld.param.b64 %address, [__cudrv_address];
     ld.global.v2.u64 {{%table, %high}}, [{VARIABLE}];
     setp.eq.u64 %p1, %table, 0;
@@ -59,9 +63,11 @@ _FUNCTION = f"""
     setp.ne.or.u64 %p1, %word, 0, %p1;
     @%p1 bra BAD;
     mov.u64 %low, 0;
+    mov.u64 %below, 0;
+    mov.u64 %above, -1;
 SEARCH:
     setp.ge.u64 %p1, %low, %high;
-    @%p1 bra DONE;
+    @%p1 bra ALLOWED;
     add.s64 %middle, %low, %high;
     shr.u64 %middle, %middle, 1;
     shl.b64 %word, %middle, 4;
@@ -70,7 +76,9 @@ SEARCH:
     setp.le.u64 %p1, %end, %start;
     setp.ge.u64 %p2, %address, %stop;
     @%p1 mov.u64 %high, %middle;
+    @%p1 mov.u64 %above, %start;
     @%p2 add.s64 %low, %middle, 1;
+    @%p2 mov.u64 %below, %stop;
     or.pred %p1, %p1, %p2;
     @%p1 bra SEARCH;
 VARIABLES
@@ -87,6 +95,16 @@ DIVERT:
     mul.wide.u32 %word, %r1, 64;
     mov.u64 %address, __cudrv_spare;
     add.s64 %address, %address, %word;
+    bra DONE;
+ALLOWED:
+    ld.param.b64 %word, [__cudrv_gap];
+    setp.eq.u64 %p1, %word, 0;
+    @%p1 bra DONE;
+    mov.u64 %start, {VARIABLE};
+    add.s64 %word, %word, %start;
+    ld.global.u64 %stop, [%word+8];
+    setp.eq.u64 %p1, %stop, 0;
+    @%p1 st.global.v2.u64 [%word], {{%below, %above}};
 DONE:
     st.param.b64 [__cudrv_result], %address;
     ret;
@@ -106,7 +124,7 @@ _INDICES = "".join(
 _IF_GLOBAL = "isspacep.global %cudrv_ok, %cudrv_at;\n@!%cudrv_ok bra {label};\n"
 # The generic address of a parameter lies inside the window of global memory, as that of a constant may.
 _UNLESS_PARAMETER = "isspacep.param %cudrv_ok, %cudrv_at;\n@%cudrv_ok bra {label};\n"
-_IN_OWN_ARRAY = f"""ld.global.nc.v2.u64 {{{{%cudrv_start, %cudrv_end}}}}, [{VARIABLE}+{{at}}];
+_IN_RANGE = f"""ld.global.v2.u64 {{{{%cudrv_start, %cudrv_end}}}}, [{VARIABLE}+{{at}}];
 setp.ge.u64 %cudrv_ok, %cudrv_at, %cudrv_start;
 setp.lt.and.u64 %cudrv_ok, %cudrv_at, %cudrv_end, %cudrv_ok;
 add.s64 %cudrv_start, %cudrv_at, %cudrv_size;
@@ -120,16 +138,18 @@ _CALL = """{{
 .param .b64 cudrv_1;
 .param .b64 cudrv_2;
 .param .b64 cudrv_3;
-.param .b32 cudrv_4;
+.param .b64 cudrv_4;
 .param .b32 cudrv_5;
+.param .b32 cudrv_6;
 .param .b64 cudrv_result;
 st.param.b64 [cudrv_0], %cudrv_at;
 st.param.b64 [cudrv_1], %cudrv_size;
 st.param.b64 [cudrv_2], {alignment};
-st.param.b64 [cudrv_3], %cudrv_end;
-st.param.b32 [cudrv_4], {site};
-st.param.b32 [cudrv_5], {writes};
-call (cudrv_result), __cudrv_checked, (cudrv_0, cudrv_1, cudrv_2, cudrv_3, cudrv_4, cudrv_5);
+st.param.b64 [cudrv_3], {own_end};
+st.param.b64 [cudrv_4], {gap};
+st.param.b32 [cudrv_5], {site};
+st.param.b32 [cudrv_6], {writes};
+call (cudrv_result), __cudrv_checked, (cudrv_0, cudrv_1, cudrv_2, cudrv_3, cudrv_4, cudrv_5, cudrv_6);
 ld.param.b64 %cudrv_at, [cudrv_result];
 }}
 """
@@ -146,8 +166,8 @@ class CheckSite(NamedTuple):
 class CheckedPtx(NamedTuple):
     image: bytes
     sites: list[CheckSite]
-    pointers: list[Place]
-    """Those of any kernel that have a range in the variable."""
+    pointers: list[Place | None]
+    """What each range in the variable is for: a pointer of any of the kernels, or an access with no known pointer."""
     uses_drivers_memory: bool
     """Whether it calls `malloc`, or has a grid barrier, whose counter the driver allocates."""
 
@@ -165,13 +185,15 @@ def with_checks(code: bytes) -> CheckedPtx:
         raise statements.UnreadableError("no 64-bit addresses")
     checked = CheckedPtx(b"", [], [], bool(re.search(r"\.extern \.func[^;]*\bmalloc\b|%envreg", text)))
     kernels, passes_parameters = set(re.findall(rb"\.entry\s+([\w$]+)", code)), "cvta.param" in text
+    # Without optimisation, the assembler cannot fit a function into its caller's limit on registers.
+    is_optimised = not re.search(r"\.target\b.*\bdebug\b", text[: start.end()])
     parts, done = [], start.end()
     for name, (first, last) in ptx.function_spans(code).items():
         head, _, body = text[first : last - 1].partition("{")
         listed = list(statements.statements(body))
         origins = pointer_origins.of_registers(head, listed) if name in kernels else {}
         # The checks take registers, and must not lower the number of threads that a block may have.
-        limit = ".maxnreg 64\n" * (name in kernels and not _OWN_LIMITS.search(text, first, last))
+        limit = ".maxnreg 64\n" * (name in kernels and is_optimised and not _OWN_LIMITS.search(text, first, last))
         parts += [text[done:first], head, limit, "{"]
         done = body_start = first + len(head) + 1
         for statement in listed:
@@ -222,9 +244,11 @@ class _Site:
         self._base, self._offset = address
         self._size = kind.size or int(statement.operands[2], 0)
         pointer = origins.get(self._base) if kind.space == "global" else None
-        if pointer is not None and pointer not in checked.pointers:
+        if pointer is None or pointer not in checked.pointers:
             checked.pointers.append(pointer)
-        self._range = None if pointer is None else checked.pointers.index(pointer)
+        self._has_pointer = pointer is not None
+        index = checked.pointers.index(pointer) if self._has_pointer else len(checked.pointers) - 1
+        self._range_at = _RANGES_AT + RANGE.size * index
         checked.sites.append(
             CheckSite(self._size, kind.writes, statements.source_line(statement.place, files), pointer)
         )
@@ -233,16 +257,17 @@ class _Site:
         """Return what takes the place of the statement."""
         opcode, operands, guard, *_ = self._statement
         label, is_generic = f"$cudrv_{self._number}", self._kind.space == GENERIC
+        own_end, gap = ("%cudrv_end", 0) if self._has_pointer else (0, self._range_at)
         parts = [
             "\n{\n.reg .pred %cudrv_ok;\n.reg .b64 %cudrv_at, %cudrv_size, %cudrv_start, %cudrv_end;\n",
             f"mov.u64 %cudrv_at, {self._base};\nadd.s64 %cudrv_at, %cudrv_at, {self._offset};\n",
             f"@{guard[1:] if guard.startswith('!') else f'!{guard}'} bra {label};\n" if guard else "",
             (_IF_GLOBAL + _UNLESS_PARAMETER * passes_parameters).format(label=label) if is_generic else "",
             self._size_read(),
-            "mov.u64 %cudrv_end, 0;\n"
-            if self._range is None
-            else _IN_OWN_ARRAY.format(at=_RANGES_AT + RANGE.size * self._range, mask=self._size - 1, label=label),
-            _CALL.format(alignment=self._size, site=self._number, writes=int(self._kind.writes)),
+            _IN_RANGE.format(at=self._range_at, mask=self._size - 1, label=label),
+            _CALL.format(
+                alignment=self._size, own_end=own_end, gap=gap, site=self._number, writes=int(self._kind.writes)
+            ),
         ]
         operands = [*operands[: self._kind.address], "[%cudrv_at]", *operands[self._kind.address + 1 :]]
         return f"{''.join(parts)}{label}:\n{f'@{guard} ' * bool(guard)}{opcode} {', '.join(operands)};\n}}"

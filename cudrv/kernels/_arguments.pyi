@@ -9,6 +9,8 @@ class Packer:
     display_name: str
     names: ParameterNames
     rules: tuple[Rule, ...]
+    @property
+    def offsets(self) -> list[int]: ...
     def __init__(
         self,
         display_name: str,

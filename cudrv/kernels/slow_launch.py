@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cudrv.arrays._array import ArrayCore, MirrorCore, empty
-from cudrv.arrays.pinned import pinned_empty
+from cudrv.arrays._array import ArrayCore, MirrorCore
 from cudrv.compiler.bundled import MACRO
 from cudrv.compiler.types.ctype_table import WORD_TYPES
 from cudrv.interop.imports import ImportRefusedError
@@ -14,6 +13,7 @@ from cudrv.interop.operands import Operands, on_device
 from cudrv.kernels._array_arguments import Preparation
 from cudrv.kernels._launch import KernelCore
 from cudrv.kernels.refusal import RefusalError
+from cudrv.kernels.uploads import upload
 from cudrv.memory._host_memory import pinned_memory_of
 from cudrv.streams._selection import StreamCore
 
@@ -35,7 +35,7 @@ def launch_slowly(kernel: KernelCore, args: list[Any], options: dict[str, Any]) 
             with on_device(operands.arrays, written, stream) as (prepared, _):
                 capture = stream._timeline.capture()
                 recorder = capture and capture.recorder
-                preparation.replace(prepared, functools.partial(_upload, stream), queues=recorder is None)
+                preparation.replace(prepared, functools.partial(upload, stream), queues=recorder is None)
                 kernel._launch_prepared(args, options, preparation)
                 if recorder and preparation.launch:
                     recorder.launch(capture, preparation.launch, stream._timeline, _least_alignment(kernel))
@@ -59,11 +59,3 @@ def _refusal(array: object, stream: StreamCore) -> RefusalError | None:
         return None
     name = "NumPy array" if isinstance(array, np.ndarray) else type(array).__name__
     return RefusalError(f"a {name} in pageable memory; use cudrv.to_device or cudrv.pinned_empty")
-
-
-def _upload(stream: StreamCore, data: bytes) -> ArrayCore:
-    """A copy from pinned memory does not wait for the stream, and a graph can have it."""
-    staged, table = pinned_empty(len(data), "u1"), empty(len(data), "u1", stream=stream)
-    staged[:] = np.frombuffer(data, np.uint8)
-    stream.context._services.memcpy_async(table, staged, stream=stream)
-    return table

@@ -123,7 +123,8 @@ def _convert_address(site: Site) -> Step:
 
 @decodes("isspacep")
 def _is_in_space(site: Site) -> Step:
-    window = WINDOWS[site.need("global", "shared", "shared::cta", "local").partition("::")[0]]
+    space = site.need("global", "shared", "shared::cta", "local", "param").partition("::")[0]
+    window = WINDOWS["kernel" if space == "param" else space]
     return site.pure(lambda address: address >> WINDOW_SHIFT == window >> WINDOW_SHIFT, PRED, U64)
 
 

@@ -73,6 +73,7 @@ class _Arrays:
             return value
         shape, dtype = tuple(value.shape), jax.dtypes.canonicalize_dtype(value.dtype)
         array = wrap(_ANY_ADDRESS, shape, packed_strides(shape, dtype.itemsize), dtype, self.context, AccessLog(), None)
+        array._set_whole(array.ptr, array.ptr + array.nbytes)
         self.originals[id(array)] = array, value
         return array
 

@@ -11,6 +11,8 @@ cdef class Inputs:
     cdef list states, shared
     # Whether some node is.
     cdef bint is_stale
+    # Whether an integer has changed, or an array has less room round it, since the kernels' reach was checked.
+    cdef bint may_overrun
     cdef bint are_tied
     cdef object check_overlaps
 

@@ -1,10 +1,12 @@
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from cudrv.kernels._prepared_launch import PreparedLaunch
 from cudrv.kernels._rules import Rule
 from cudrv.ordering._access_log import AccessLog
+
+_Bounds: TypeAlias = dict[int, tuple[int, int] | None]
 
 class Slot:
     index: int
@@ -20,8 +22,14 @@ class Node:
     slots: list[Slot]
     is_stale: bool
     def __init__(
-        self, path: tuple[int, ...], launch: PreparedLaunch, values: bytes | bytearray, slots: list[Slot]
+        self,
+        path: tuple[int, ...],
+        launch: PreparedLaunch,
+        values: bytes | bytearray,
+        slots: list[Slot],
+        bounds: _Bounds,
     ) -> None: ...
+    def bounds_with(self, inputs: tuple[Any, ...]) -> _Bounds: ...
     def set_in_graph(self) -> None: ...
 
 class Inputs:

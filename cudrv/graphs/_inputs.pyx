@@ -16,6 +16,7 @@ from cudrv.bindings.driver import function_address
 from cudrv.errors import ArgumentError
 from cudrv.interrupts import new_lock
 from cudrv.kernels._arguments import packed_number
+from cudrv.kernels._bounds import bounds_of
 from cudrv.kernels.refusal import RefusalError, describe
 from cudrv.kernels.scalar import Scalar
 
@@ -53,16 +54,20 @@ cdef class Node:
     cdef readonly PreparedLaunch launch
     cdef readonly bytearray values
     cdef readonly list slots
+    # The whole array behind each address that is no input's, by its offset in `values`.
+    cdef dict bounds
     # Whether `values` has changed since the driver was given it.
     cdef public bint is_stale
     cdef void* handle
     cdef NodeParameters parameters
 
-    def __cinit__(self, tuple path not None, PreparedLaunch launch not None, values, list slots not None):
+    def __cinit__(self, tuple path not None, PreparedLaunch launch not None, values, list slots not None,
+                  dict bounds not None):
         if set_in_executable == NULL:
             (<void**>&set_in_graph)[0] = as_pointer(function_address("cuGraphKernelNodeSetParams"))
             (<void**>&set_in_executable)[0] = as_pointer(function_address("cuGraphExecKernelNodeSetParams"))
         self.path, self.launch, self.values, self.slots = path, launch, bytearray(values), slots
+        self.bounds = bounds
         self.handle = as_pointer(path[len(path) - 1])
         memset(&self.parameters, 0, sizeof(NodeParameters))
         self.parameters.function, self.parameters.shared = launch.pointer, launch.extended.config.shared
@@ -74,6 +79,17 @@ cdef class Node:
 
     def __dealloc__(self):
         PyMem_Free(self.parameters.pointers)
+
+    def bounds_with(self, tuple inputs):
+        """Return the whole array behind each address, by its offset."""
+        arrays = [(slot.offset, inputs[slot.index]) for slot in self.slots]
+        return self.bounds | {at: bounds_of(each, each.ptr) for at, each in arrays if isinstance(each, ArrayCore)}
+
+    cdef int check_reach(self, tuple inputs) except -1:
+        launch = self.launch
+        if (reach := launch.function.reach) is not None:
+            reach.check_packed(bytes(self.values), launch.grid, launch.block, launch.shared, self.bounds_with(inputs))
+        return 0
 
     def set_in_graph(self):
         """Give `values` to the node in its graph, which changes no executable."""
@@ -88,6 +104,10 @@ cdef class State:
     cdef ArrayCore captured
     cdef bint writes
     cdef address_t ptr, alignment
+    # The bytes of its whole array before and from `ptr`.
+    cdef address_t before, after
+    # Whether a kernel takes it as an integer, and so could compute an address from it.
+    cdef bint is_integer
     cdef object number
     # A node and one of its slots for each place where the input is.
     cdef list nodes, slots
@@ -112,6 +132,7 @@ cdef class Inputs:
             state.writes, state.alignment, state.nodes, state.slots = writes, alignment, [], []
             if isinstance(value, ArrayCore):
                 state.captured, state.ptr = value, value.ptr
+                has_less_room(state, value)
             else:
                 state.number = value.value
             self.states.append(state)
@@ -120,6 +141,7 @@ cdef class Inputs:
                 state = self.states[slot.index]
                 state.nodes.append(node)
                 state.slots.append(slot)
+                state.is_integer |= slot.rule.form in ("SIGNED", "UNSIGNED", "HANDLE", "RAW")
 
     cdef bint are_plain(self, tuple values) except -1:
         """Return False if something other than a device array is in an array's place."""
@@ -151,13 +173,20 @@ cdef class Inputs:
                 # Other kinds of number, such as those of ctypes, can change.
                 if number is not state.number or type(number) not in (int, float):
                     self.is_stale = True
+                    self.may_overrun |= state.is_integer
                     bind_number(state, i, number)
-        # Nothing can be refused any more, so the addresses are always a set that has passed the checks.
+            else:
+                self.may_overrun |= has_less_room(state, <ArrayCore>values[i])
+        # The addresses change together, so they are always a set that has passed the check of overlaps.
         for i in range(len(values) if moved else 0):
             state = <State>self.states[i]
             if state.captured is not None and (<ArrayCore>values[i]).ptr != state.ptr:
                 self.is_stale = True
                 bind_address(state, (<ArrayCore>values[i]).ptr)
+        if self.may_overrun:
+            for node in self.nodes:
+                (<Node>node).check_reach(values)
+            self.may_overrun = False
         return 0
 
     cdef bint may_overlap(self, tuple values) except -1:
@@ -210,6 +239,15 @@ cdef int check_array(State state, Py_ssize_t index, object value) except -1:
     else:
         return 0
     raise ArgumentError(f"graph, input {index + 1}: expected {expected}, got {got}")
+
+
+cdef inline bint has_less_room(State state, ArrayCore array) noexcept:
+    """Note how much of the whole array lies round an input, and return True if that has shrunk on either side."""
+    cdef address_t before = state.before, after = state.after
+    state.before = state.after = <address_t>-1
+    if array.whole_end:
+        state.before, state.after = array.ptr - array.whole_start, array.whole_end - array.ptr
+    return state.before < before or state.after < after
 
 
 cdef inline bint has_strides_of(ArrayCore new, ArrayCore old) noexcept:

@@ -46,7 +46,9 @@ def add_with_inputs(
                 for slot in node.slots
                 if (index := outer[slot.index]) is not None
             ]
-            copy = Node(graphs.path_in_child(child, node.path), node.launch, node.values, slots)
+            copy = Node(
+                graphs.path_in_child(child, node.path), node.launch, node.values, slots, node.bounds_with(values)
+            )
             copy.set_in_graph()
             if slots:
                 recorder.nodes.append(copy)

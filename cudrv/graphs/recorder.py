@@ -18,6 +18,7 @@ from cudrv.graphs._inputs import Inputs, Node, Slot
 from cudrv.graphs.overlaps import contains, shares_memory
 from cudrv.interop._foreign_array import is_foreign
 from cudrv.interop.operands import Operands
+from cudrv.kernels._bounds import bounds_of
 from cudrv.kernels._prepared_launch import PreparedLaunch
 from cudrv.kernels._rules import Place
 from cudrv.kernels.scalar import Scalar
@@ -70,7 +71,9 @@ class Recorder:
         uses = [use for position, use in enumerate(launch.uses) if position not in ordered]
         node = launch.enqueue(timeline, uses, lambda: graphs.tips(timeline.handle)[1])
         if slots:
-            self.nodes.append(Node(tuple(node), launch, launch.values, slots))
+            arrays = [(place.offset, place.value) for place in launch.places if isinstance(place.value, ArrayCore)]
+            bounds = {offset: bounds_of(array, array.ptr) for offset, array in arrays if offset is not None}
+            self.nodes.append(Node(tuple(node), launch, launch.values, slots, bounds))
 
     def index_of(self, capture: Capture, value: object) -> int | None:
         """Return the position of the input that `value` is, or is a view of."""

@@ -305,3 +305,26 @@ def test_a_graph_inside_another_librarys_capture(axpy, raw):
     outer.replay()
     close(y, 2 * a)
     outer.destroy()
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_new_inputs_that_a_kernel_would_run_past_are_refused(common, is_nested):
+    big, total, n = cudrv.full(2 * N, 1, "f4"), cudrv.zeros(N + 4, "f4"), cudrv.Scalar(N + 2)
+    with cudrv.capture(inputs=(big[:N], n)) as graph:
+        common.kernel("axpy")(1.0, big[:N], total, n, threads=2 * N)
+    if is_nested:
+        inner = graph
+        with cudrv.capture(inputs=(big[:N], n)) as graph:
+            inner(big[:N], n)
+    exact = cudrv.full(N, 1, "f4")
+    for inputs, name in [
+        ((exact, N + 2), "x"),
+        ((exact, N + 2), "x"),
+        ((big[:N], N + 5), "y"),
+        ((big[N:], N + 1), "x"),
+    ]:
+        with pytest.raises(cudrv.ArgumentError, match=f"axpy, argument {name}: with n={inputs[1]}"):
+            graph(*inputs)
+    graph(exact, N)
+    graph(big[4 : N + 4], N + 4)
+    assert total.to_host().tolist() == [2] * N + [1] * 4

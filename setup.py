@@ -18,12 +18,20 @@ DIRECTIVES = {
 
 # Their own code is a measurable part of a call. The rest mostly call Python or the driver, and build faster at -O1.
 HOT = {"_launch", "_family", "_arguments", "_array_arguments", "_array", "_free_lists", "_arena", "_lease", "_staging"}
+HOT |= {"_pointers", "_table", "_tensors"}
 
 
 def extension(source: Path) -> Extension:
     level = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O2" if source.stem in HOT else "-O1"]
     name = ".".join(source.with_suffix("").parts)
-    return Extension(name, [str(source)], extra_compile_args=[*level, "-g0", "-fno-plt", "-Wno-all"])
+    headers = sorted(source.parent.rglob("*.h")) if source.parent.name == "native" else []
+    return Extension(
+        name,
+        [str(source)],
+        include_dirs=[str(header.parent) for header in headers],
+        depends=[str(header) for header in headers],
+        extra_compile_args=[*level, "-g0", "-fno-plt", "-Wno-all"],
+    )
 
 
 def stand_in(name: str, soname: str) -> Extension:
@@ -31,8 +39,8 @@ def stand_in(name: str, soname: str) -> Extension:
     return Extension(
         f"cudrv.sim._{name}",
         [f"cudrv/sim/native/{name}.c"],
-        depends=["cudrv/sim/native/forward.h"],
-        libraries=["dl"],
+        depends=["cudrv/sim/native/forward.h", "cudrv/sim/native/symbols.h"],
+        libraries=["dl", "pthread"],
         extra_compile_args=["-O1", "-g0"],
         # They define the same names, and must keep their own when preloaded together.
         extra_link_args=[f"-Wl,-soname,{soname}", "-Wl,-Bsymbolic"],
@@ -57,6 +65,7 @@ setup(
     package_dir={"cudrv.kernels_cu": "kernels_cu"},
     package_data={
         "": ["*.pyi", "py.typed"],
+        "cudrv.native": ["include/cudrv.h"],
         "cudrv.kernels_cu": ["*.cu", "*.cuh", "std/*", "std/*/*", "include/cudrv/*"],
     },
     ext_modules=[

@@ -1,11 +1,13 @@
 """CUDA from Python at driver level: checked launches, ordered streams and governed memory, at the cost of C."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from cudrv.arrays._array import empty
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.arrays.pinned import pinned_empty
+from cudrv.arrays.shared import shared_empty
 from cudrv.copies.chunks import chunks
 from cudrv.copies.creation import full, to_device, zeros
 from cudrv.copies.memcpy import memcpy, memcpy_async
@@ -65,6 +67,15 @@ else:
         return sorted({*globals(), *__all__})
 
 
+def get_include() -> str:
+    """Find `cudrv.h`, the header for C and C++ code that calls cudrv.
+
+    Returns:
+        Its folder, for a compiler's `-I`.
+    """
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "native", "include")
+
+
 _wiring.install(on_new_context=_import_fft)
 
 __version__ = "0.1.0"
@@ -112,12 +123,14 @@ __all__ = [
     "fft",
     "from_pointer",
     "full",
+    "get_include",
     "lease",
     "load",
     "memcpy",
     "memcpy_async",
     "pinned_empty",
     "run",
+    "shared_empty",
     "to_device",
     "zeros",
 ]

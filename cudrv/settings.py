@@ -171,3 +171,10 @@ def follow(listener: Callable[[Settings], None]) -> None:
     with _lock:
         listener(configure())
         _listeners.append(listener)
+
+
+def unfollow(listener: Callable[[Settings], None]) -> None:
+    """Undo `follow`."""
+    with _lock:
+        if listener in _listeners:
+            _listeners.remove(listener)

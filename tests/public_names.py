@@ -12,6 +12,7 @@ import griffe
 import cudrv
 
 MODULES = ["cudrv", "cudrv.fft", "cudrv.field", "cudrv.mersenne", "cudrv.sim", "cudrv.adapters.scipy"]
+MODULES += ["cudrv.adapters.cupy", "cudrv.adapters.numba", "cudrv.adapters.torch"]
 _UNLISTED = {"__init__", "__repr__", "__str__", "__slots__", "__hash__", "__reduce__", "__module__"}
 # Their constructors take internal objects.
 _MADE_BY_CUDRV = {

@@ -27,7 +27,7 @@ LAYERS = [
     "fft",
     "runtime sim",
     "__init__",
-    "field mersenne adapters",
+    "field mersenne adapters native",
     "cli",
     "__main__",
 ]

@@ -8,6 +8,8 @@ cdef enum:
     BUFFER_ID = 7
 
 cdef object raise_status = None
+# The id of a closed `RawContext`, which the driver never gives.
+cdef unsigned long long CLOSED = ~0ULL
 
 
 def bind(address_of, on_error):
@@ -71,6 +73,18 @@ cdef class RawContext:
 
     def check(self):
         check_exists(self)
+
+    @property
+    def closed(self):
+        return self.id == CLOSED
+
+    @property
+    def marker_address(self):
+        return self.marker
+
+    def close(self):
+        """From now on count as destroyed, so that all that was made in this life of the context raises."""
+        self.id = CLOSED
 
 
 cdef unsigned long long buffer_id(address_t address) except? 0:

@@ -13,8 +13,9 @@ DISABLE_TIMING = 2
 # No valid handle points into the first page, and the driver would crash on one that did.
 LOWEST_ADDRESS = 4096
 NO_GPU = "No GPU is visible. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
+DESTROYED = 709
 
-_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _TOO_OLD, _NOT_READY, _DESTROYED = 1, 2, 3, 35, 600, 709
+_INVALID_VALUE, _OUT_OF_MEMORY, _NOT_INITIALIZED, _TOO_OLD, _NOT_READY = 1, 2, 3, 35, 600
 _CAPTURE_ACTIVE = 1
 # After one of these, the context is lost.
 _STICKY = frozenset({214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
@@ -23,8 +24,8 @@ _FORKED = (
     'the "spawn" or "forkserver" method, or fork before the first use of a GPU.'
 )
 _RESET = (
-    "other code has reset or destroyed the context, as cudaDeviceReset does, and with it cudrv's arrays, streams and "
-    "modules there. A primary context cannot be used again until the process restarts"
+    "the context has been closed, or other code has reset or destroyed it, as cudaDeviceReset does. cudrv's arrays, "
+    "streams and graphs there are gone. After a reset, call cudrv.context().close() to start afresh"
 )
 _ABI_VERSION = 12000
 _UPDATE = "Update the NVIDIA driver, and reboot if it has just been updated."
@@ -105,7 +106,7 @@ def raise_status(call: str, code: int) -> NoReturn:
     except ValueError:
         raise DriverError(call, "an unknown status", code) from None
     text = cuda.cuGetErrorString(status)[1] or b""
-    error = DriverError(call, status.name, code, _RESET if code == _DESTROYED else text.decode(errors="replace"))
+    error = DriverError(call, status.name, code, _RESET if code == DESTROYED else text.decode(errors="replace"))
     raise _explain_fault(error) if _explain_fault and code in _STICKY else error
 
 
@@ -338,6 +339,10 @@ def check_context() -> None:
     (status,) = _cuda().cuStreamQuery(LEGACY_STREAM)
     if status not in (0, _NOT_READY):
         raise_status("cuStreamQuery", int(status))
+
+
+def context_limit(name: str) -> Any:
+    return getattr(_cuda().CUlimit, f"CU_LIMIT_{name.upper()}")
 
 
 def is_primary_active(device: int) -> bool:

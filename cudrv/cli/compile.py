@@ -8,18 +8,22 @@ from typing import Any
 
 import cudrv
 from cudrv.compiler import target
-from cudrv.compiler.binaries import elf
+from cudrv.compiler.binaries import bundle, elf
+from cudrv.compiler.c_header import header_of
 from cudrv.compiler.types.ctype import format_signature
 from cudrv.files import replace_contents
+from cudrv.kernels.bundling import bundle_of
 from cudrv.kernels.program import thread_capability
 
 _USUAL_ARCH = "sm_90"
+_BUNDLE = ".cudrv"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument(
-        "--arch", help=f"such as sm_90, or compute_90 for PTX. By default the GPU's, else {_USUAL_ARCH}"
+        "--arch",
+        help=f"such as sm_90, compute_90 for PTX, or sm_80,sm_90 for a bundle. Default: the GPU's, else {_USUAL_ARCH}",
     )
     parser.add_argument("-I", dest="folders", action="append", default=[], metavar="DIR", help="a folder of headers")
     parser.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro")
@@ -27,18 +31,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--option", dest="options", action="append", default=[], metavar="=-OPTION", help="an option of NVRTC or nvcc"
     )
     parser.add_argument("--instance", dest="instances", action="append", default=[], metavar="'k<float>'")
-    parser.add_argument("-o", dest="output", type=Path, metavar="PATH", help="write the binary to this file or folder")
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        metavar="PATH",
+        help=f"write the binary, or a {_BUNDLE} bundle, to a file or folder",
+    )
+    parser.add_argument("--header", type=Path, metavar="PATH", help="write a C header that launches the kernels")
     parser.add_argument("--json", action="store_true", help="print a JSON list, with an object for each file")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Compile each file, and return the exit status. A file that fails does not stop the others."""
-    arch = arguments.arch or _default_arch()
-    outputs = _outputs(arguments.files, arguments.output, arch)
+    archs = [target.checked(arch.strip()) for arch in (arguments.arch or _default_arch()).split(",")]
+    arch = archs[0]
+    suffix = _BUNDLE if len(archs) > 1 else ".cubin" if arch.startswith("sm_") else ".ptx"
+    outputs = _outputs(arguments.files, arguments.output, suffix, "-o")
+    headers = _outputs(arguments.files, arguments.header, ".h", "--header")
+    if same := {path.resolve() for path in outputs if path} & {path.resolve() for path in headers if path}:
+        raise ValueError(f"-o and --header both name {same.pop()}")
     defines = {name: value if sign else None for name, sign, value in (d.partition("=") for d in arguments.defines)}
     reports = []
-    for file, output in zip(arguments.files, outputs, strict=True):
-        report: dict[str, Any] = {"file": str(file), "arch": arch}
+    for file, output, header in zip(arguments.files, outputs, headers, strict=True):
+        report: dict[str, Any] = {"file": str(file), "arch": ",".join(archs)}
         try:
             module = cudrv.compile_file(
                 file,
@@ -48,10 +64,9 @@ def run(arguments: argparse.Namespace) -> int:
                 defines=defines,
                 instances=arguments.instances,
             )
-            if output:
-                output.parent.mkdir(parents=True, exist_ok=True)
-                # PTX is a text file, with no NUL.
-                replace_contents(output, module.image if arch.startswith("sm_") else module.image.rstrip(b"\0"))
+            for path, data in _contents(module, archs, output, header).items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                replace_contents(path, data)
             report.update(from_cache=module.from_cache, log=module.log, kernels=_kernels(module))
             report["templates"] = [template.declaration for template in module._program.first.templates]
         except (cudrv.CompileError, OSError) as error:
@@ -74,15 +89,30 @@ def _default_arch() -> str:
     return target.for_capability(*capability)
 
 
-def _outputs(files: list[Path], output: Path | None, arch: str) -> list[Path] | list[None]:
+def _contents(module: cudrv.Module, archs: list[str], output: Path | None, header: Path | None) -> dict[Path, bytes]:
+    """Return the files to write. All are made before any is written."""
+    files = {}
+    is_bundle = len(archs) > 1 or (output is not None and output.suffix == _BUNDLE)
+    if is_bundle or header:
+        bundled = bundle_of(module._lookup, module._types, archs)
+    if output and is_bundle:
+        files[output] = bundle.to_bytes(bundled)
+    elif output:
+        # PTX is a text file, with no NUL.
+        files[output] = module.image if archs[0].startswith("sm_") else module.image.rstrip(b"\0")
+    if header:
+        files[header] = header_of(bundled, header.stem).encode()
+    return files
+
+
+def _outputs(files: list[Path], output: Path | None, suffix: str, option: str) -> list[Path] | list[None]:
     if output is None:
         return [None] * len(files)
-    suffix = ".cubin" if arch.startswith("sm_") else ".ptx"
     paths = [output / (file.stem + suffix) for file in files] if len(files) > 1 or output.is_dir() else [output]
     if len(set(paths)) < len(paths):
         raise ValueError(f"two of the files have one name, and would overwrite each other in {output}")
     if sources := [path for path in paths for file in files if path.exists() and file.exists() and path.samefile(file)]:
-        raise ValueError(f"-o would overwrite the source {sources[0]}")
+        raise ValueError(f"{option} would overwrite the source {sources[0]}")
     return paths
 
 

@@ -1,6 +1,6 @@
 """Which architecture to compile for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cudrv.bindings import libraries
 from cudrv.compiler import disk_cache, toolchain
@@ -67,6 +67,30 @@ def among(listed: Sequence[str], own: str | None) -> str:
         return "sm_" + max(arch.partition("_")[2] for arch in same)
     older = [_number(arch) for arch in known if _number(arch) < _number(own) and arch[-1].isdigit()]
     return f"compute_{max(older)}" if older else own
+
+
+def best_first(archs: Iterable[str]) -> list[str]:
+    """Sort architectures as a loader tries them: machine code before PTX, and each from the newest."""
+    return sorted(archs, key=lambda arch: (arch.startswith("sm_"), _number(arch), arch[-1] == "a", arch), reverse=True)
+
+
+def runnable(archs: Iterable[str], capability: tuple[int, int]) -> list[str]:
+    """Return the architectures whose code a device can run, the best first."""
+
+    def runs(arch: str) -> bool:
+        own = divmod(_number(arch), 10)
+        if arch.endswith("a"):
+            return own == capability
+        is_portable = arch.startswith("compute_") and arch[-1].isdigit()
+        return own <= capability and (is_portable or own[0] == capability[0])
+
+    return best_first(filter(runs, archs))
+
+
+def ptx_for_later(archs: Iterable[str]) -> str | None:
+    """Return the newest PTX form of some architectures that later GPUs can run, if there is one."""
+    numbers = [_number(arch) for arch in archs if arch[-1].isdigit() and _number(arch) != _RENAMED]
+    return f"compute_{max(numbers)}" if numbers else None
 
 
 def _number(arch: str) -> int:

@@ -34,6 +34,7 @@ class Stager(StagerCore):
         self._context = context
         self._pinned, self._pinned_lists = pinned, pinned._cache.lists
         reclaimers.add(Stage.PINNED_TRIM, self._drop_lanes)
+        reclaimers.add(Stage.CLOSE, self._drop_lanes)
 
     def set_threads(self, count: int | None) -> None:
         self._threads = min(count or min(usable_cpus(), _DEFAULT_THREADS), MAX_LANES)

@@ -18,6 +18,7 @@ cdef enum:
     MOST_STREAMS = 1024
 
 cdef dict libraries = {}
+cdef list every_library = []
 cdef object classify_type = None
 cdef object last_type = None
 cdef ArrayLibrary last_library = None
@@ -31,6 +32,17 @@ def install_classifier(function):
     """Set the function that gives a type's `ArrayLibrary`, or None if the type is no array of another library."""
     global classify_type
     classify_type = function
+
+
+def forget_context(ContextCore context not None):
+    """Drop what the libraries remember of a context that has been closed."""
+    cdef ArrayLibrary library
+    for library in every_library:
+        # With no dtype cached, `read_tensor` does not look at the context.
+        library.dtypes = [0, 0, 0, 0, 0, 0, 0, 0]
+        library.context, library.last_pooled, library.pooled = None, None, {}
+        for writes in (False, True):
+            library.foreign_streams.pop((context, writes), None)
 
 
 cpdef ArrayLibrary library_of(object value):
@@ -86,6 +98,7 @@ cdef class ArrayLibrary:
         self.find_fields, self.find_pooled, self.pooled = find_fields, find_pooled, {}
         self.table, self.current_stream, self.lazy, self.immutable = table, current_stream, lazy, immutable
         self.foreign_streams = {}
+        every_library.append(self)
         if table is not None:
             self.exchange = <Exchange*>PyCapsule_GetPointer(table, "dlpack_exchange_api")
             while self.exchange != NULL and self.exchange.major != MAJOR:
@@ -184,7 +197,7 @@ cdef class ArrayLibrary:
         if hosts_context() is not None:
             return False
         self.context = resolve_context(tensor.device_id)
-        # A borrowed reference is safe: contexts are never collected, and `dtype_info_for` keeps its results.
+        # A borrowed reference is safe: the context stays until it is closed, and `dtype_info_for` keeps its results.
         self.dtypes[dtype_slot(tensor)] = (<unsigned*>&tensor.dtype)[0]
         self.elements[dtype_slot(tensor)] = <PyObject*>element
         return True

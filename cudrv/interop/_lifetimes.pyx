@@ -20,6 +20,8 @@ cdef enum:
 
 # Exports that their consumers have dropped, but whose queued work is not in the access log yet.
 cdef list ended_exports = []
+# How many `LentMemory` objects each context has.
+cdef dict lent_counts = {}
 
 
 @cython.final
@@ -45,13 +47,15 @@ cdef class ImportedMemory(ForwardingLog):
 
     def __cinit__(self, ContextCore context not None, address_t start, address_t end, owner, storage,
                   ForeignStream foreign, Timeline own_stream, bint host_may_touch):
-        poll_oldest(context._raw)
         self.context, self.owner, self.storage, self.own_stream = context, owner, storage, own_stream
         self.nbytes = 0 if owner is None else max(end - start, 0 if storage is None else storage.nbytes)
         self.device_bytes = context.device.total_memory
         self.must_wait = host_may_touch
         self.forward_to(history_of(context._raw, start, end) if start < end else AccessLog())
-        self.allocation = self.base.holder()
+        self.allocation = None if self.base.keeper == NULL else <object>self.base.keeper
+        # Memory with no owner that is in use already will add nothing to what is kept alive.
+        if owner is not None or not self.base.count:
+            poll_oldest(context._raw)
         if foreign is not None:
             self.follow(foreign)
             self.foreign = foreign
@@ -61,7 +65,8 @@ cdef class ImportedMemory(ForwardingLog):
         if self.foreign is not None:
             self.unfollow(self.foreign)
         if self.base is not None:
-            keep_alive((self.owner, self.storage), self.root(), self.context._raw, self.own_stream, self.nbytes)
+            kept = None if self.owner is None and self.storage is None else (self.owner, self.storage)
+            keep_alive(kept, self.root(), self.context._raw, self.own_stream, self.nbytes)
 
     cdef int prepare(self) except -1:
         if self.storage is not None:
@@ -123,6 +128,43 @@ cdef class ExportedMemory:
         else:
             self.accesses.root().add(self.consumer.fixed, self.consumer.fixed.take_ticket(), True, False)
             self.accesses.unfollow(self.consumer)
+
+
+@cython.final
+@cython.no_gc
+cdef class LentMemory:
+    """Memory that another library has taken from cudrv's allocator. That library orders its own work on it.
+
+    Once it is dropped, any reuse follows the work on `timeline`. `stream` keeps that from being destroyed.
+    """
+
+    cdef ArrayCore array
+    cdef Timeline timeline
+    cdef object stream
+
+    def __cinit__(self, ArrayCore array not None, Timeline timeline not None, stream):
+        lent_counts[array.context] = lent_counts.get(array.context, 0) + 1
+        self.array, self.timeline, self.stream = array, timeline, stream
+
+    def __dealloc__(self):
+        if self.array is not None and self.array.context in lent_counts:
+            lent_counts[self.array.context] -= 1
+            ExportedMemory(self.array, self.timeline, self.stream, ())
+
+    @property
+    def ptr(self):
+        return self.array.ptr
+
+
+def count_lent(ContextCore context not None):
+    return lent_counts.get(context, 0)
+
+
+def forget_exports(ContextCore context not None):
+    """Drop the records of a context that has been closed."""
+    cdef EndedExport ended
+    lent_counts.pop(context, None)
+    ended_exports[:] = [ended for ended in ended_exports.copy() if ended.consumer.fixed.context is not context._raw]
 
 
 @cython.final

@@ -1,6 +1,5 @@
 """Exporting device arrays by DLPack and `__cuda_array_interface__`."""
 
-import functools
 import math
 import operator
 import sys
@@ -12,7 +11,7 @@ from cudrv.arrays.views import packed_strides
 from cudrv.bindings import driver
 from cudrv.devices.handles import checked_stream_handle, is_stream_object
 from cudrv.interop._dlpack import code_of, make_capsule
-from cudrv.interop._lifetimes import ExportedMemory, release_ended_exports
+from cudrv.interop._lifetimes import ExportedMemory, count_lent, forget_exports, release_ended_exports
 from cudrv.interop.libraries.classify import library_streams, started_libraries, stream_keeper
 from cudrv.ordering._access_log import ForeignStream, mark_access
 from cudrv.ordering._timeline import Timeline
@@ -24,7 +23,7 @@ from cudrv.streams.stream import foreign_stream
 _UNORDERED = -1
 _WIDEST = 16
 _MOST_INTERFACE_STREAMS = 8
-_barrier = functools.cache(whole_context)
+_barriers: dict[ContextCore, Timeline] = {}
 
 
 def capsule(array: DeviceArray, stream: Any, max_version: tuple[int, int] | None, copy: bool | None) -> object:
@@ -78,11 +77,18 @@ def _export(array: ArrayCore, consumer: StreamCore | None, current_streams: list
     # A graph is not replayed on the stream that it was captured from.
     if consumer is None or consumer._timeline.capture() is not None:
         consumer = array.context.default_stream
+    return ExportedMemory(array, *lasting_timeline(consumer), current_streams)
+
+
+def lasting_timeline(consumer: StreamCore) -> tuple[Timeline, object]:
+    """Return a timeline that covers a stream's work even after this call, and what keeps that stream alive."""
     timeline = consumer._timeline
     keeper = stream_keeper(consumer.context, timeline.handle) if timeline.borrowed else None
-    if timeline.borrowed and keeper is None:
-        timeline = _barrier(consumer.context)
-    return ExportedMemory(array, timeline, keeper, current_streams)
+    return barrier_of(consumer.context) if timeline.borrowed and keeper is None else timeline, keeper
+
+
+def barrier_of(context: ContextCore) -> Timeline:
+    return _barriers.get(context) or _barriers.setdefault(context, whole_context(context))
 
 
 class _Interfaces:
@@ -130,3 +136,18 @@ def release_finished_exports(context: ContextCore, *, everything: bool) -> None:
     """Free what dropped exports and other libraries' destroyed graphs have held. It does not wait for the GPU."""
     release_destroyed()
     release_ended_exports(context, everything)
+
+
+def refuse_close_while_shared(context: ContextCore) -> None:
+    """Raise if another library could still use the context's memory. Nothing could tell it that the memory is gone."""
+    release_finished_exports(context, everything=True)
+    if count := count_lent(context) + sum(block.is_followed() for block in context._free_lists.live_blocks()):
+        raise RuntimeError(
+            f"{context._description} cannot be closed while other libraries hold {count} of its allocations. Drop the "
+            "arrays that were exported to them or that they allocated from cudrv, and their graphs and pools."
+        )
+
+
+def forget_context(context: ContextCore) -> None:
+    _barriers.pop(context, None)
+    forget_exports(context)

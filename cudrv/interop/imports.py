@@ -1,20 +1,20 @@
 """Wrapping other libraries' memory in device arrays: `asarray`, `from_pointer`, and imports for one call."""
 
 import contextlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cudrv.arrays._array import ArrayCore, MirrorCore, checked_shape, wrap
-from cudrv.arrays._dtype import dtype_info_of
+from cudrv.arrays._array import ArrayCore, MirrorCore, wrap
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.arrays.views import ShapeLike, packed_strides
-from cudrv.devices.handles import checked_handle
+from cudrv.arrays.views import ShapeLike
 from cudrv.errors import Error, UnavailableError
 from cudrv.interop._foreign_array import is_foreign, library_of
 from cudrv.interop._lifetimes import ImportedMemory
+from cudrv.interop._pointers import wrap_pointer
 from cudrv.interop.libraries.classify import started_libraries
 from cudrv.interop.protocols import (
     ForeignArray,
@@ -170,30 +170,37 @@ def asarray(foreign: Any) -> DeviceArray:
     return array
 
 
-def from_pointer(ptr: Any, shape: ShapeLike, dtype: DTypeLike, *, owner: object = None) -> DeviceArray:
+def from_pointer(
+    ptr: Any,
+    shape: ShapeLike,
+    dtype: DTypeLike,
+    *,
+    strides: Sequence[int] | None = None,
+    readonly: bool = False,
+    owner: object = None,
+) -> DeviceArray:
     """Wrap device or pinned memory at a raw address in a `DeviceArray`. cudrv never frees that memory.
 
     Args:
         ptr: The address of the first element.
         shape: An integer, or a sequence of integers.
         dtype: The dtype, as for `empty`.
+        strides: The step along each axis, in bytes. By default the array is C-contiguous.
+        readonly: Whether to refuse writes through the array.
         owner: An object to keep alive until the array and its views are gone and their work is done.
 
     Returns:
-        A C-contiguous array. Work on it is ordered with the work on every other array that overlaps it.
+        The array. Work on it is ordered with the work on every other array that overlaps it.
 
     Raises:
         ValueError: The driver does not know the first or the last byte as device or pinned memory. Or the memory
             is cudrv's own, and is not all in one live array.
     """
-    extents, checked = checked_shape(shape), dtype_info_of(dtype).dtype
-    address = checked_handle(ptr, "an address")
-    memory, context = locate(Memory(address, extents, packed_strides(extents, checked.itemsize), checked, False, owner))
-    array = _array(memory, context)
-    if array._accesses.history().holder() is None:
+    array = wrap_pointer(ptr, shape, dtype, strides, readonly, owner)
+    if ("torch" in sys.modules or "cupy" in sys.modules) and array._accesses.history().holder() is None:
         # It may be a library's memory, with work queued on it of which cudrv has no record.
         for library in started_libraries():
-            stream = library.own_stream(context)
+            stream = library.own_stream(array.context)
             if stream._timeline.capture() is None:
                 note_earlier_work(stream._timeline, array._accesses)
     return array

@@ -85,7 +85,7 @@ def read_device(value: Any, stream: StreamCore | None) -> ForeignArray | None:
         managed_tensor = library.take(value)
         if managed_tensor.device[0] not in (CUDA, CUDA_MANAGED):
             return None
-        return ForeignArray(Memory.of(managed_tensor, library, value), _libraries_context(managed_tensor.device[1]))
+        return ForeignArray(Memory.of(managed_tensor, library, value), libraries_context(managed_tensor.device[1]))
     if library is None or not speaks_dlpack(type(value)):
         return _read_interface(value)
     try:
@@ -108,11 +108,11 @@ def read_device(value: Any, stream: StreamCore | None) -> ForeignArray | None:
         # DLPack has no structured dtypes, but the CUDA Array Interface does.
         if not hasattr(type(value), "__cuda_array_interface__"):
             raise
-        return ForeignArray(_memory_of(value, value.__cuda_array_interface__), _libraries_context(int(index)))
-    return ForeignArray(Memory.of(managed_tensor, library, value), _libraries_context(int(index)))
+        return ForeignArray(_memory_of(value, value.__cuda_array_interface__), libraries_context(int(index)))
+    return ForeignArray(Memory.of(managed_tensor, library, value), libraries_context(int(index)))
 
 
-def _libraries_context(index: int) -> ContextCore:
+def libraries_context(index: int) -> ContextCore:
     """Return the context in which the CUDA runtime, and so PyTorch and CuPy, now works on a device."""
     context = hosts_context()
     return context if context is not None and context.device.index == index else resolve_context(index)
@@ -174,7 +174,7 @@ def context_on(index: int, stream: StreamCore | None) -> ContextCore:
     other libraries use.
     """
     context = selected_context() if stream is None else stream.context
-    return context if context is not None and context.device.index == index else _libraries_context(index)
+    return context if context is not None and context.device.index == index else libraries_context(index)
 
 
 def locate(memory: Memory) -> tuple[Memory, ContextCore]:

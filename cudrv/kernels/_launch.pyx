@@ -91,6 +91,8 @@ cdef class KernelCore:
     cpdef Function _function(self, ContextCore context):
         function = self.functions.get(context)
         if function is None:
+            for closed in [each for each in self.functions.copy() if each._raw.closed]:
+                self.functions.pop(closed, None)
             function = self.functions.setdefault(context, self.load(context))
         self.last = function
         return function

@@ -15,6 +15,7 @@ from cudrv.kernels._launch import use_vectorcall
 from cudrv.kernels.argument_types import ArgumentType, distance, type_of, types_of
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.parameter_names import ParameterNames, option_parameters
+from cudrv.kernels.program import LOADED
 from cudrv.streams._selection import ContextCore
 
 if TYPE_CHECKING:
@@ -100,7 +101,8 @@ class KernelFamily(FamilyCore, Kernel):
     def _candidates(self, tied: Sequence[Entry] = ()) -> list[str]:
         entries = tied or self._lookup.entries(self.name)
         name = symbols.split_arguments(symbols.canonical(self.name))[0]
-        templates = [each.declaration for each in self._program.first.templates if each.name == name and not tied]
+        can_make = not tied and self._program.fixed_arch != LOADED
+        templates = [each.declaration for each in self._program.first.templates if each.name == name and can_make]
         return [f"{entry.name}({format_signature(types_of(entry))})" for entry in entries] + templates
 
     def _function(self, context: ContextCore) -> NoReturn:

@@ -32,13 +32,19 @@ class KernelLookup:
         if self._index[0] is not (binary := self.program.first):
             index: dict[str, list[Entry]] = {}
             for entry in binary.entries:
-                for key in {symbols.stable(entry.symbol), entry.symbol, entry.alias, symbols.canonical(entry.name)}:
+                keys = {symbols.stable(entry.symbol), entry.symbol, entry.alias, symbols.canonical(entry.name)}
+                # A bundle cannot make instances, so a template's name chooses among those that it has.
+                if binary.templates and self.program.fixed_arch == LOADED:
+                    keys.add(symbols.split_arguments(symbols.canonical(entry.name))[0])
+                for key in keys:
                     index.setdefault(key, []).append(entry)
             self._index = binary, index
         return self._index[1].get(symbols.canonical(name), []) if name else []
 
     def templates(self, name: str) -> list[Template]:
         """Return the kernel templates that could take the template arguments in `name`."""
+        if self.program.fixed_arch == LOADED:
+            return []
         template, arguments = symbols.split_arguments(symbols.canonical(name))
         count = symbols.count_arguments(arguments or "")
         return [each for each in self.program.first.templates if each.name == template and each.takes(count)]
@@ -97,8 +103,12 @@ class KernelLookup:
 
     def _no_such_kernel(self, name: str) -> ValueError:
         binary, module = self.program.first, self.program.request.name
-        names = [*dict.fromkeys(entry.name for entry in binary.entries), *(f"{t.name}<...>" for t in binary.templates)]
+        is_fixed = bool(binary.templates) and self.program.fixed_arch == LOADED
+        names = list(dict.fromkeys(entry.name for entry in binary.entries))
+        names += [] if is_fixed else [f"{template.name}<...>" for template in binary.templates]
         listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+        if is_fixed:
+            listed = f"{listed or 'none'}. A bundle has only the instances that were made before it was saved"
         listed = listed or "none: it defines no __global__ function"
         return ValueError(f"{module} has no kernel {name!r}; it has {listed}")
 
@@ -107,16 +117,26 @@ class KernelLookup:
         stable = symbols.stable(entry.symbol)
         if not self.entries(stable) and (variables := later.first.variables):
             # `later` has its own copies of the variables, so the instance must be compiled into the module itself.
-            name = symbols.with_parameters(entry.symbol) if len(self.templates(entry.name)) > 1 else None
-            if not self.program.add_instance(name or entry.name) and not self.entries(stable):
+            name = self._exact_name(entry)
+            if not self.program.add_instance(name) and not self.entries(stable):
                 variable = symbols.with_parameters(variables[0].name) or variables[0].name
                 raise CompileError(
                     f"{entry.name} uses the variable {variable}, and {self.program.request.name} is loaded "
-                    f"already, so the two could not share it. Compile it with instances=[{name or entry.name!r}]."
+                    f"already, so the two could not share it. Compile it with instances=[{name!r}]."
                 )
         if own := self.entries(stable):
             return self._kernel(own[0], self.program, signature)
         return self._kernel(entry, later, signature)
+
+    def _exact_name(self, entry: Entry) -> str:
+        """Return the name by which `instances=` would make this instance."""
+        return (symbols.with_parameters(entry.symbol) if len(self.templates(entry.name)) > 1 else None) or entry.name
+
+    def later_instances(self) -> list[str]:
+        """Return the names of the instances that have been handed out, and are not in the module's own binary."""
+        used = {(kernel._program, kernel._symbol) for kernel in self._by_symbol.copy().values()}
+        entries = [entry for program, symbol in used for entry in program.first.entries if entry.symbol == symbol]
+        return sorted({self._exact_name(entry) for entry in entries if not self.entries(symbols.stable(entry.symbol))})
 
     def _kernel(self, entry: Entry, program: Program, signature: str | None) -> Kernel:
         # Two linked sources may each have a private kernel with the same stable symbol.

@@ -1,14 +1,15 @@
-"""Programs from binaries that cudrv did not compile."""
+"""Programs from bundles, and from binaries that cudrv did not compile."""
 
 import os
 
-from cudrv.compiler.binaries import formats, ptx
+from cudrv.compiler.binaries import bundle
 from cudrv.compiler.binaries.binary import Binary
+from cudrv.compiler.request import Wanted
 from cudrv.compiler.source.link_inputs import read_file
 from cudrv.compiler.source.paths import StrPath
 from cudrv.compiler.types.symbols import untyped_entries
 from cudrv.kernels.loaded_module import LoadedModule
-from cudrv.kernels.program import Program
+from cudrv.kernels.program import LOADED, Program
 from cudrv.streams._selection import resolve_context
 
 
@@ -22,9 +23,23 @@ def program_of(given: StrPath | bytes) -> Program:
         data = read_file(name)
     else:
         raise TypeError(f"load takes a path or bytes, got {type(given).__name__}")
+    return _of_bundle(bundle.from_bytes(data, name)) if data.startswith(bundle.MAGIC) else _of_image(data, name)
+
+
+def _of_bundle(opened: bundle.Bundle) -> Program:
+    program = Program.loaded(opened.name, opened.binaries)
+    for name, binary in opened.types.items():
+        program.later[Wanted(name)] = Program.loaded(name, {LOADED: binary})
+    return program
+
+
+def _of_image(data: bytes, name: str) -> Program:
+    # Importing these takes longer than opening a bundle.
+    from cudrv.compiler.binaries import formats, ptx
+
     kind = formats.kind_of(data)
     if kind is None:
-        what = "it is truncated, or source text for cudrv.compile" if data else "it is empty"
+        what = "it is truncated, a damaged bundle, or source text for cudrv.compile" if data else "it is empty"
         raise ValueError(f"{name} is not a cubin, PTX or a fatbin: {what}")
     if kind not in (formats.CUBIN, formats.PTX, formats.FATBIN):
         what = "LTO-IR" if kind == formats.LTO_IR else f"a host {kind} file"
@@ -42,4 +57,4 @@ def program_of(given: StrPath | bytes) -> Program:
     if contents and not changeable:
         readers = frozenset(kernels)
     entries = tuple(untyped_entries(kernels))
-    return Program.loaded(name, Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code)))
+    return Program.loaded(name, {LOADED: Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code))})

@@ -10,14 +10,17 @@ from numpy.typing import DTypeLike
 
 from cudrv import settings
 from cudrv.arrays.device_array import DeviceArray
+from cudrv.compiler.binaries import bundle
 from cudrv.compiler.bundled import MACRO, bundled_headers, bundled_source
 from cudrv.compiler.options import DEBUG, LINE_INFO, architectures, has
 from cudrv.compiler.request import CompileRequest, strings
 from cudrv.compiler.source import encoding
 from cudrv.compiler.source.paths import StrPath, absolute
+from cudrv.files import replace_contents
 from cudrv.kernels import layouts
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_lookup import KernelLookup
+from cudrv.kernels.loading import program_of
 from cudrv.kernels.program import Program, arch_of_options
 from cudrv.kernels.type_lookup import TypeLookup
 from cudrv.kernels.variables import find_variable, variable_array
@@ -114,6 +117,26 @@ class Module:
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)
         return variable_array(image, variable, symbol, pointer, dtype, stream)
 
+    def save(self, path: StrPath, archs: Iterable[str] | None = None) -> None:
+        """Write a bundle: one file that `load` opens with all its checks, on a machine with no NVRTC.
+
+        It has the instances of templates that have been made so far, and its variables' initial values. It does not
+        have the source.
+
+        Args:
+            path: The file, by custom with the suffix ".cudrv". An existing one is replaced atomically.
+            archs: The architectures to compile for, such as ("sm_80", "sm_90"). Defaults to the module's own. PTX for
+                the newest is added, which later GPUs run.
+
+        Raises:
+            CompileError: The source does not compile for one of them, or has other kernels for it.
+            ValueError: An architecture is unknown, or `archs` is given for a module from `load`.
+            OSError: The file cannot be written.
+        """
+        from cudrv.kernels.bundling import bundle_of
+
+        replace_contents(path, bundle.to_bytes(bundle_of(self._lookup, self._types, archs)))
+
     def __copy__(self) -> Self:
         """Return a copy with variables of its own, as `copy.deepcopy` and pickling do."""
         import copy
@@ -197,10 +220,10 @@ def compile_file(path: StrPath, *, name: str | None = None, **same: Unpack[_Comp
 
 
 def load(path_or_bytes: StrPath | bytes) -> Module:
-    """Make a module from a cubin, PTX or a fatbin.
+    """Make a module from a bundle, a cubin, PTX or a fatbin. It needs no NVRTC.
 
-    A kernel's parameter types are read from its C++ symbol. For one that is `extern "C"`, give them to
-    `Module.kernel` as `signature`.
+    A bundle, from `Module.save`, has its kernels' types. Otherwise they are read from a kernel's C++ symbol. For one
+    that is `extern "C"`, give them to `Module.kernel` as `signature`.
 
     Args:
         path_or_bytes: A file's path, its bytes, or PTX as text.
@@ -209,11 +232,9 @@ def load(path_or_bytes: StrPath | bytes) -> Module:
         The module.
 
     Raises:
-        ValueError: The data is none of those formats, or is truncated.
+        ValueError: The data is none of those formats, or is truncated or damaged.
         OSError: The file cannot be read.
     """
-    from cudrv.kernels.loading import program_of
-
     return Module._of(program_of(path_or_bytes))
 
 

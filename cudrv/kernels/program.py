@@ -11,14 +11,16 @@ from cudrv.compiler.request import CompileRequest, Wanted
 from cudrv.compiler.types import symbols
 from cudrv.compiler.types.ctype import CType, are_compatible
 from cudrv.devices.device import Device, thread_device
-from cudrv.errors import CompileError, UnavailableError
+from cudrv.errors import CompileError, DriverError, UnavailableError
 from cudrv.interrupts import new_lock
 from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.variable_values import Change
 from cudrv.streams._selection import ContextCore, resolve_context, selected_context
 
 LOADED = "loaded"
-"""In place of the architecture, for a binary that cudrv did not compile."""
+"""In place of the architecture, for a program that has no source: a bundle, or a binary that cudrv did not compile."""
+# The driver finds the image invalid, or finds no code in it for the device.
+_NOT_FOR_DEVICE = (200, 209)
 
 
 class Program:
@@ -51,8 +53,8 @@ class Program:
         return program
 
     @classmethod
-    def loaded(cls, name: str, binary: Binary) -> "Program":
-        return cls(CompileRequest(name, b"", (), {}), LOADED, {LOADED: binary}, os.urandom(16))
+    def loaded(cls, name: str, binaries: dict[str, Binary]) -> "Program":
+        return cls(CompileRequest(name, b"", (), {}), LOADED, binaries, os.urandom(16))
 
     def with_only(self, wanted: Wanted) -> "Program":
         """Compile the same source into another program, which has only the wanted instances."""
@@ -96,20 +98,37 @@ class Program:
         # Load once per context, or racing threads would each see their own copy of the module's variables.
         with self._lock:
             if context not in self._images:
-                if self.fixed_arch != LOADED:
-                    _check_driver()
-                binary = self._binary_for(context.device)
-                image, exact = LoadedModule(context, binary, self.request.name), _by_stable_symbol(binary)
+                self._images = {each: image for each, image in self._images.items() if not each._raw.closed}
+                image = self._load(context)
+                exact = _by_stable_symbol(image.binary)
                 for symbol, change in self.starting_values.items():
                     image.apply(exact.get(symbols.stable(symbol), symbol), change)
                 self._images[context] = image, exact
             return self._images[context]
 
+    def _load(self, context: ContextCore) -> LoadedModule:
+        if self.fixed_arch != LOADED:
+            _check_driver()
+        if self.fixed_arch != LOADED or LOADED in self.binaries:
+            return LoadedModule(context, self._binary_for(context.device), self.request.name)
+        capability, refusal = context.device.compute_capability, None
+        for arch in target.runnable(self.binaries, capability):
+            try:
+                return LoadedModule(context, self.binaries[arch], self.request.name)
+            except DriverError as error:
+                if error.code not in _NOT_FOR_DEVICE:
+                    raise
+                refusal = error
+        raise UnavailableError(
+            "{} has no code for compute capability {}.{}".format(self.request.name, *capability)
+            + f" that this driver loads; it has {', '.join(self.binaries)}. Save it again with that architecture."
+        ) from refusal
+
     def _binary_for(self, device: Device) -> Binary:
         arch = self.fixed_arch or target.for_capability(*device.compute_capability)
         if arch not in self.binaries:
             binary = compile_cached(self.request, arch).binary
-            if not _has_same_kernels(self.first, binary):
+            if not has_same_kernels(self.first, binary):
                 raise CompileError(
                     f"{self.request.name} has other kernels or signatures for device {device.index} ({arch}). "
                     "Compile it again with that device selected."
@@ -118,7 +137,7 @@ class Program:
         return self.binaries[arch]
 
 
-def _has_same_kernels(first: Binary, other: Binary) -> bool:
+def has_same_kernels(first: Binary, other: Binary) -> bool:
     """Return True if two binaries have the same kernels and signatures.
 
     `other` may have more overloads and explicit instances, since an old pickle does not list those.

@@ -1,11 +1,13 @@
 """Finding the C++ type behind a name: one of a module's types, or that of one of its variables."""
 
-from cudrv.compiler.binaries.binary import Variable
+from cudrv.compiler.binaries.binary import Binary, Variable
 from cudrv.compiler.request import Wanted
 from cudrv.compiler.types import library_types, symbols
 from cudrv.compiler.types.ctype import CType, Kind, pointee
 from cudrv.errors import CompileError, UnavailableError
 from cudrv.kernels.program import LOADED, Program
+
+_KERNEL = "__cudrv_pointer_to"
 
 
 class TypeLookup:
@@ -24,10 +26,13 @@ class TypeLookup:
         whole = (each for each in taken if each.name == name and each.fields is not None and "<" not in name)
         if found := next(whole, None) or library_types.named(name):
             return found
-        if self._program.fixed_arch == LOADED:
-            raise ValueError(f"{module} was loaded from a binary, which does not describe its types")
+        if not self._can_describe(boxed := f"__cudrv_box<{name} >"):
+            raise ValueError(
+                f"{module} was loaded from a binary, which does not describe its types. A bundle has those that its "
+                "kernels take, and those that Module.dtype was asked for before it was saved."
+            )
         try:
-            box = self._parameter(f"__cudrv_box<{name} >").element
+            box = self._parameter(boxed).element
         except CompileError as error:
             raise ValueError(f"{module} has no complete type {name!r}:\n{error.log}") from None
         if not box.fields:
@@ -37,16 +42,24 @@ class TypeLookup:
     def pointer_to(self, variable: Variable) -> CType | None:
         """Return the type of a pointer to a variable's elements, or None if C++ cannot name it in the main source."""
         if variable.name not in self._of_variables:
-            found = None
-            if self._program.fixed_arch != LOADED and variable.name.replace("::", "").isidentifier():
+            found, target = None, f"decltype(::{variable.name})"
+            if self._can_describe(target) and variable.name.replace("::", "").isidentifier():
                 try:
-                    found = self._parameter(f"decltype(::{variable.name})")
+                    found = self._parameter(target)
                 except (CompileError, UnavailableError):
                     # A pickled module runs without NVRTC.
                     found = None
             self._of_variables[variable.name] = found if found and found.element.kind is not Kind.OPAQUE else None
         return self._of_variables[variable.name]
 
+    def compiled(self) -> dict[str, Binary]:
+        """Return all that has been compiled to describe a type, by the name that it was asked for by."""
+        later = self._program.later.copy().items()
+        return {wanted.name: each.first._replace(log="") for wanted, each in later if wanted.name.startswith(_KERNEL)}
+
+    def _can_describe(self, target: str) -> bool:
+        return self._program.fixed_arch != LOADED or Wanted(f"{_KERNEL}<{target} >") in self._program.later
+
     def _parameter(self, target: str) -> CType:
-        (entry,) = self._program.with_only(Wanted(f"__cudrv_pointer_to<{target} >")).first.entries
+        (entry,) = self._program.with_only(Wanted(f"{_KERNEL}<{target} >")).first.entries
         return (entry.parameters or ())[0]

@@ -251,7 +251,7 @@ class Allocator:
         self._lists.forget_demand()
         raise out_of_memory_error(self._device, self._release_queue, self._cache, nbytes)
 
-    def _allocate_outside(self, nbytes: int, create: Callable[[], int]) -> int:
+    def _allocate_outside(self, nbytes: int, create: Callable[[], int], what: str = "a CUDA array") -> int:
         """Return `create()`, the handle of memory that only the driver can lay out, and count that as live."""
 
         def attempt() -> int | None:
@@ -270,7 +270,7 @@ class Allocator:
             return handle
 
         if self._mode.kind == "arena":
-            raise ValueError('a CUDA array cannot be part of an arena; use allocator="pool"')
+            raise ValueError(f'{what} cannot be part of an arena; use allocator="pool"')
         if handle := attempt() or retry(attempt, self._trim_device, self._reclaim):
             return handle
         raise out_of_memory_error(self._device, self._release_queue, self._cache, nbytes)

@@ -36,6 +36,10 @@ class Stage(enum.Enum):
     """After that, for the rest. `Allocator.on_pressure` adds to these."""
     OTHER_LIBRARIES = enum.auto()
     """Last, to empty other libraries' caches."""
+    BEFORE_CLOSE = enum.auto()
+    """Before `Context.close` changes anything. It may refuse by raising."""
+    CLOSE = enum.auto()
+    """Once the context is closed, to forget it. It must make no driver call."""
 
 
 class Reclaimers:
@@ -44,6 +48,9 @@ class Reclaimers:
 
     def add(self, stage: Stage, function: Callable[[], object]) -> None:
         self._functions[stage].append(function)
+
+    def clear(self) -> None:
+        self._functions.clear()
 
     def run(self, stage: Stage) -> None:
         for function in self._functions[stage].copy():

@@ -83,6 +83,11 @@ class PoolSource:
     def free(self, ptr: int, nbytes: int) -> None:
         driver.call("cuMemFreeAsync", ptr, self._open()[1].handle)
 
+    def abandon(self) -> int | None:
+        """Forget the pool, and return its handle for the caller to destroy, if it has been created."""
+        pool, self.pool, self.recycler, self._stream = self.pool, None, None, None
+        return pool
+
     def trim(self) -> None:
         """Give the pool's spare memory back to the device."""
         if self.recycler is not None and self._stream is not None:
@@ -118,10 +123,10 @@ class UserSource:
     def __init__(self, source: Source) -> None:
         if not all(callable(getattr(source, name, None)) for name in ("allocate", "free")):
             raise TypeError(f"a source has allocate(nbytes) and free(ptr, nbytes), got {type(source).__name__}")
-        self._source = source
+        self.given = source
 
     def allocate(self, nbytes: int) -> int:
-        given = self._source.allocate(nbytes)
+        given = self.given.allocate(nbytes)
         try:
             ptr = operator.index(given)
         except TypeError:
@@ -129,9 +134,9 @@ class UserSource:
         if not ptr:
             raise MemoryError("the source returned a null pointer")
         if ptr % _ALIGNMENT or not 0 < ptr < 2**64:
-            self._source.free(ptr, nbytes)
+            self.given.free(ptr, nbytes)
             raise ValueError(f"a source's addresses must be positive multiples of {_ALIGNMENT}, got {ptr:#x}")
         return ptr
 
     def free(self, ptr: int, nbytes: int) -> None:
-        self._source.free(ptr, nbytes)
+        self.given.free(ptr, nbytes)

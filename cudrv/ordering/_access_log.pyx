@@ -72,6 +72,10 @@ cdef class AccessLog:
         """Return the object given to `kept_by`, or None."""
         return None if self.keeper == NULL else <object>self.keeper
 
+    def is_followed(self):
+        """Return True if another library shares the memory."""
+        return self.root().foreign_streams is not None
+
     # `ForwardingLog` and its subclasses override the methods down to `add_tracked`.
 
     cdef AccessLog root(self):

@@ -22,6 +22,8 @@ cdef dict buffers = {}
 @cython.no_gc
 cdef class KeptBuffer:
     cdef Py_ssize_t nbytes, uses
+    # Whether a `PendingUse` with no owner keeps the history until all its work is done, later work included.
+    cdef bint is_watched
 
 
 @cython.final
@@ -34,19 +36,28 @@ cdef class PendingUse(KeptAlive):
     # Holding this lets a later import of the memory find the unfinished work.
     cdef AccessLog history
     cdef KeptBuffer buffer
+    cdef bint watches
     cdef RawContext context
     cdef readonly unsigned long long number
 
     def __dealloc__(self):
         global kept_bytes
         if self.buffer is not None:
+            self.stop_watching()
             self.buffer.uses -= 1
             if not self.buffer.uses:
                 kept_bytes -= self.buffer.nbytes
                 del buffers[self.history]
 
     cdef bint is_done(self) noexcept:
-        return self.accesses.unfinished(True) == NULL
+        if self.accesses.unfinished(True) != NULL:
+            return False
+        self.stop_watching()
+        return True
+
+    cdef void stop_watching(self) noexcept:
+        if self.watches:
+            self.watches = self.buffer.is_watched = False
 
 
 cdef int keep_alive(object owner, AccessLog history, RawContext context, Timeline own_stream,
@@ -54,12 +65,15 @@ cdef int keep_alive(object owner, AccessLog history, RawContext context, Timelin
     """Keep `owner` until the work now in `history` is done. It calls no driver, so a finalizer may use it.
 
     Work on `own_stream` does not count: the owner's library reuses memory in that stream's order. `nbytes` is the
-    memory that `owner` holds.
+    memory that `owner` holds. With no owner only the history is kept, once however often it is used.
     """
     global kept_bytes, last_number
     cdef AccessLog accesses = None
     cdef Access* access
     cdef int i
+    cdef KeptBuffer buffer = buffers.get(history) if owner is None else None
+    if buffer is not None and buffer.is_watched:
+        return 0
     for i in range(history.count):
         access = &history.entries[i]
         if access.timeline != <PyObject*>own_stream and access.ticket > (<Timeline>access.timeline).completed:
@@ -69,7 +83,9 @@ cdef int keep_alive(object owner, AccessLog history, RawContext context, Timelin
     if accesses is None:
         return 0
     cdef PendingUse pending = PendingUse.__new__(PendingUse)
-    cdef KeptBuffer buffer = buffers.setdefault(history, KeptBuffer.__new__(KeptBuffer))
+    buffer = buffers.setdefault(history, KeptBuffer.__new__(KeptBuffer))
+    if owner is None:
+        accesses, pending.watches, buffer.is_watched = history, True, True
     last_number += 1
     kept_bytes += max(nbytes - buffer.nbytes, 0)
     buffer.nbytes, buffer.uses = max(nbytes, buffer.nbytes), buffer.uses + 1

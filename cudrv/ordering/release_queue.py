@@ -38,6 +38,7 @@ class _Release(NamedTuple):
     action: Callable[[int], None]
     handle: int
     accesses: AccessLog | None = None
+    outlives_context: bool = False
 
 
 class ReleaseQueue:
@@ -51,6 +52,8 @@ class ReleaseQueue:
         # Streams and events are quick to release. Releasing any other handle synchronizes the device.
         self._quick: collections.deque[_Release] = collections.deque()
         self._synchronizing: collections.deque[_Release] = collections.deque()
+        # Every handle that has not been released, dropped or not, by the id of its entry.
+        self._unreleased: dict[int, _Release] = {}
         self.captures: dict[Timeline, int] = {}
         """cudrv's own open captures, each with the thread that began it."""
         self._capture_blockers: dict[object, None] = {}
@@ -109,7 +112,11 @@ class ReleaseQueue:
             self._run(self._quick)
         with CurrentContext(self.context):
             handle = driver.query(create, *args)
-            return OwnedHandle(handle, self._quick, _Release(functools.partial(driver.call, destroy), handle))
+            return self._adopt(_Release(functools.partial(driver.call, destroy), handle), self._quick)
+
+    def _adopt(self, release: _Release, queue: collections.deque[_Release]) -> OwnedHandle:
+        self._unreleased[id(release)] = release
+        return OwnedHandle(release.handle, queue, release)
 
     def new_event(self, *, timing: bool = False) -> OwnedHandle:
         return self.create("cuEventCreate", "cuEventDestroy", 0 if timing else driver.DISABLE_TIMING)
@@ -123,9 +130,14 @@ class ReleaseQueue:
         """A stream for short steps that are waited for at once."""
         return self.new_timeline()
 
-    def own(self, handle: int, release: Callable[[int], None], accesses: AccessLog) -> OwnedHandle:
-        """Take ownership of a handle whose release synchronizes the device, and must follow the work in `accesses`."""
-        owned = OwnedHandle(handle, self._synchronizing, _Release(release, handle, accesses))
+    def own(
+        self, handle: int, release: Callable[[int], None], accesses: AccessLog, *, outlives_context: bool = False
+    ) -> OwnedHandle:
+        """Take ownership of a handle whose release synchronizes the device, and must follow the work in `accesses`.
+
+        With `outlives_context`, it belongs to the device, and a reset does not release it.
+        """
+        owned = self._adopt(_Release(release, handle, accesses, outlives_context), self._synchronizing)
         accesses.kept_by(owned)
         return owned
 
@@ -141,6 +153,17 @@ class ReleaseQueue:
         self._run(self._synchronizing)
         self._run(self._quick)
 
+    def abandon(self, was_reset: bool) -> list[Callable[[], None]]:
+        """Return a call that releases each handle that is left, whether it has been dropped or not, oldest first."""
+        releases, self._unreleased = self._unreleased.values(), {}
+        # These all lead back here through timelines, which the garbage collector cannot see into.
+        self._quick, self._synchronizing = collections.deque(), collections.deque()
+        self.library_streams = lambda handle, writes: []
+        vars(self).pop("side_stream", None)
+        return [
+            functools.partial(each.action, each.handle) for each in releases if each.outlives_context or not was_reset
+        ]
+
     def _run(self, queue: collections.deque[_Release]) -> None:
         if not queue or self.captures:
             return
@@ -153,12 +176,14 @@ class ReleaseQueue:
                 try:
                     if release.accesses is not None:
                         release.accesses.wait()
+                    self._unreleased.pop(id(release), None)
                     release.action(release.handle)
                 except CaptureError:
                     # Its work is on a stream that another library is capturing.
                     queue.append(release)
                     return
                 except Exception:
+                    self._unreleased[id(release)] = release
                     # Do not queue it again on Ctrl-C, which may come after the release: a second release could hit a
                     # reused handle.
                     queue.append(release)

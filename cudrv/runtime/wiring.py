@@ -17,7 +17,7 @@ from cudrv.copies.memcpy import memcpy, memcpy_async
 from cudrv.copies.staging import Stager
 from cudrv.graphs._graph import GraphCore
 from cudrv.interop import _foreign_array, exports, stream_access
-from cudrv.interop.libraries import caches, classify, torch
+from cudrv.interop.libraries import caches, capture_guards, classify, torch
 from cudrv.memory import forked_copies
 from cudrv.memory.reclaimers import Stage
 from cudrv.runtime import pickles
@@ -52,6 +52,10 @@ class _Services:
         reclaimers.add(Stage.TABLES, context._tables.trim)
         reclaimers.add(Stage.PRESSURE, context._tables.release_unreferenced)
         reclaimers.add(Stage.OTHER_LIBRARIES, functools.partial(caches.empty_caches, context))
+        reclaimers.add(Stage.BEFORE_CLOSE, functools.partial(exports.refuse_close_while_shared, context))
+        reclaimers.add(Stage.CLOSE, context._tables.release_unreferenced)
+        for module in (_foreign_array, exports, capture_guards):
+            reclaimers.add(Stage.CLOSE, functools.partial(module.forget_context, context))
         self._on_new_context()
 
 

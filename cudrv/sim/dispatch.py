@@ -23,6 +23,17 @@ _PER_THREAD_DEFAULT_STREAM = 2
 _SYMBOL_NOT_FOUND = 1
 # A library needs these to find functions and to describe a failure, so they are neither counted nor made to fail.
 _UNCOUNTED = frozenset({"cuGetProcAddress", "cuGetErrorName", "cuGetErrorString"})
+# The CUDA version of each symbol that stands for a later form of its function.
+_SYMBOL_VERSIONS = {
+    "cuCtxCreate_v3": 11040,
+    "cuCtxCreate_v4": 12050,
+    "cuCtxGetDevice_v2": 13000,
+    "cuCtxSynchronize_v2": 13000,
+    "cuGetProcAddress_v2": 12000,
+    "cuStreamGetCaptureInfo_v2": 11030,
+    "cuStreamGetCaptureInfo_v3": 12030,
+    "cuStreamGetCtx_v2": 12050,
+}
 
 
 class _Call(ctypes.Structure):
@@ -102,11 +113,7 @@ class Dispatcher:
                     gc.enable()
 
     def _status_of(self, call: _Call) -> int:
-        if call.name is None:
-            entry = self._slots[call.slot]
-        else:
-            name = call.name.decode()
-            entry = ENTRIES[name][-1] if name in ENTRIES else name
+        entry = self._slots[call.slot] if call.name is None else _entry_of(call.name.decode())
         name = entry if isinstance(entry, str) else entry.name
         is_fft = name.startswith("cufft")
         try:
@@ -170,12 +177,21 @@ class Dispatcher:
             store("Q", out, 0)
             store_if_wanted("i", found, _SYMBOL_NOT_FOUND)
             return
-        served = [entry for entry in ENTRIES.get(name, ()) if entry.since <= version]
-        target = max(served, key=lambda entry: entry.since) if served else name
+        target = _newest(name, version)
         if target not in self._slots:
             self._slots.append(target)
         store("Q", out, self._addresses[self._slots.index(target)])
         store_if_wanted("i", found, 0)
+
+
+def _newest(name: str, version: int) -> Entry | str:
+    """Return the form that a function has in a version of CUDA, or its name if the simulator lacks it."""
+    served = [entry for entry in ENTRIES.get(name, ()) if entry.since <= version]
+    return max(served, key=lambda entry: entry.since) if served else name
+
+
+def _entry_of(symbol: str) -> Entry | str:
+    return _newest(symbol.partition("_v")[0], _SYMBOL_VERSIONS.get(symbol, 0))
 
 
 def _fft_status(status: Status) -> FftStatus:

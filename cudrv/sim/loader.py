@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import sys
+import sysconfig
 import threading
 from collections.abc import Mapping
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -76,6 +78,21 @@ def environment(devices: int, memory: int, model: Model, base: Mapping[str, str]
         changes = {"LD_PRELOAD": ":".join(path.name for path in paths), "LD_LIBRARY_PATH": str(paths[0].parent)}
     joined = {name: f"{value}:{base[name]}" if base.get(name) else value for name, value in changes.items()}
     return {**base, **joined, _VARIABLE: _describe(devices, memory, model)}
+
+
+def python_for_native_programs() -> dict[str, str]:
+    """The variables by which the stand-ins start this Python in a program that has none."""
+    library = Path(sysconfig.get_config_var("LIBDIR"), f"libpython{sysconfig.get_config_var('LDVERSION')}.so.1.0")
+    root = Path(__file__).parents[2]
+    return {"CUDRV_SIM_PYTHON": sys.executable, "CUDRV_SIM_LIBPYTHON": str(library), "CUDRV_SIM_ROOT": str(root)}
+
+
+def write_stub(folder: Path) -> None:
+    """Put a `libcuda.so` into a folder, for a linker's `-lcuda`. An existing one is never replaced."""
+    folder.mkdir(parents=True, exist_ok=True)
+    link = folder / "libcuda.so"
+    if link.resolve() != _library("libcuda").resolve():
+        link.symlink_to(_library("libcuda"))
 
 
 def _describe(devices: int, memory: int, model: Model) -> str:

@@ -71,6 +71,7 @@ class Context:
         self.handle = 0
         self.alive = True
         self.lives = 0
+        self.limits: dict[str, int] = {}
         self.legacy = Stream(f"the legacy stream of device {device.index}", self, blocking=True)
         self.peers: set[Context] = set()
         """The contexts whose `cuMemAlloc` memory this one's kernels may use."""
@@ -84,6 +85,9 @@ class Context:
 
     def reaches(self, allocation: Allocation) -> bool:
         """Return True if this context's kernels may use an allocation."""
+        # Mapped memory is closed until `cuMemSetAccess`.
+        if not getattr(allocation.owner, "accessible", True):
+            return False
         if allocation.device == self.device.index or allocation.kind is Kind.PINNED:
             return True
         # A pool keeps its own list of devices, and ignores `cuCtxEnablePeerAccess`.

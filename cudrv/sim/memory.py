@@ -35,6 +35,7 @@ def poisoned(nbytes: int) -> Array:
 class Kind(Enum):
     DEVICE = "device allocation"
     POOL = "pool allocation"
+    MAPPED = "mapped allocation"
     PINNED = "pinned allocation"
     VARIABLE = "module variable"
 
@@ -78,6 +79,11 @@ class Allocation:
 
     def __str__(self) -> str:
         return f"the {self.size}-byte {self.kind.value} at {self.base:#x}"
+
+    def share(self, descriptor: int) -> None:
+        """Keep the contents in a file, which other processes may map too."""
+        self._mapping, self._untouched = mmap.mmap(descriptor, self.size), set()
+        self.data = np.frombuffer(self._mapping, np.uint8)
 
     def touch(self, start: int, end: int) -> None:
         """Make `data[start:end]` what the device would find there."""
@@ -127,17 +133,23 @@ class AddressSpace:
         self.live: dict[int, Allocation] = {}
         self.registered: dict[int, int] = {}
         """The sizes of the ranges that `cuMemHostRegister` has pinned. Copies treat them as pageable."""
+        self.reserved: dict[int, int] = {}
+        """The sizes of the ranges from `cuMemAddressReserve`."""
         self._bases: list[int] = []
         self._freed: deque[Allocation] = deque(maxlen=1024)
         self._next = DEVICE_BASE + _GUARD_BYTES
 
     def allocate(self, kind: Kind, size: int, device: int, owner: object) -> Allocation:
         allocation = Allocation(kind, size, device, owner)
-        if kind is Kind.PINNED:
-            allocation.base = allocation.data.ctypes.data
-        else:
-            allocation.base = self._next
-            self._next += round_up(size, _GUARD_BYTES) + _GUARD_BYTES
+        allocation.base = allocation.data.ctypes.data if kind is Kind.PINNED else self.reserve(size)
+        return self.add(allocation)
+
+    def reserve(self, size: int) -> int:
+        base = self._next
+        self._next += round_up(size, _GUARD_BYTES) + _GUARD_BYTES
+        return base
+
+    def add(self, allocation: Allocation) -> Allocation:
         self.live[allocation.base] = allocation
         insort(self._bases, allocation.base)
         return allocation

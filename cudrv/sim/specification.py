@@ -9,6 +9,8 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 SHARED_PER_BLOCK = 48 * 1024
 # The reserved shared memory that a kernel can use, as cooperative groups do.
 SCRATCH_BYTES = 1024
+# By the name of a CUlimit: what a context starts with, and the most that it takes.
+LIMITS = {"STACK_SIZE": (1024, 511 << 10), "PRINTF_FIFO_SIZE": (1 << 20, 2**40), "MALLOC_HEAP_SIZE": (8 << 20, 2**40)}
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 
 # By the name of a CUdevice_attribute. Those that the model does not add are zero: features that the device lacks.
@@ -47,6 +49,9 @@ ATTRIBUTES = {
             "LOCAL_L1_CACHE_SUPPORTED",
             "COMPUTE_PREEMPTION_SUPPORTED",
             "COOPERATIVE_LAUNCH",
+            "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
+            "VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED",
+            "HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED",
         ),
         1,
     ),

@@ -54,6 +54,17 @@ def add_context(ContextCore context not None):
         by_index[context.device.index] = context
 
 
+def remove_context(ContextCore context not None):
+    """Undo `add_context`, so that the next call opens a new context in its place."""
+    global last_context
+    # The handle of a destroyed context may be another's by now.
+    if by_handle.get(context.handle) is context:
+        del by_handle[context.handle]
+    if by_index.get(context.index) is context:
+        del by_index[context.index]
+    last_context = None
+
+
 def note_replacement(handle, StreamCore stream):
     """Make `stream_at(handle)` give `stream`. None undoes that."""
     if stream is None:
@@ -305,6 +316,29 @@ cpdef StreamCore stream_at(ContextCore context, uintptr_t handle):
         context._borrowed.clear()
     context._borrowed[handle] = stream
     return stream
+
+
+def known_context(handle):
+    """Return the context with this handle if it is open, and otherwise None."""
+    cdef ContextCore context = by_handle.get(handle)
+    return context if context is None or context._primary or context._raw.exists() else None
+
+
+def known_stream(handle):
+    """Return what `stream_at` has given for a handle, in any context, if that still names the stream. Else None."""
+    cdef StreamCore stream = None
+    cdef unsigned long long identity = 0
+    if type(handle) is not int or replaced:
+        return None
+    for context in by_handle.values():
+        stream = (<ContextCore>context)._borrowed.get(handle)
+        if stream is not None:
+            break
+    # Ids are unique in the process, so the same id means the same context too.
+    if stream is None or not stream.identity or is_capturing(<void*><uintptr_t>handle):
+        return None
+    check("cuStreamGetId", driver.cuStreamGetId(<void*><uintptr_t>handle, &identity))
+    return stream if identity == stream.identity else None
 
 
 cpdef ContextCore context_of_stream(uintptr_t handle, object device):

@@ -1,7 +1,8 @@
-"""`Context`, and the pool of them: one per device and any that are borrowed, kept for the life of the process."""
+"""`Context`, and the pool of them: one per device and any that are borrowed, kept until they are closed."""
 
 import contextlib
 import functools
+import gc
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,17 +11,19 @@ from numpy.typing import ArrayLike
 from cudrv import settings
 from cudrv.bindings import _driver_table, driver
 from cudrv.bindings._driver_table import CurrentContext, RawContext
+from cudrv.bindings._guards import complete
 from cudrv.bindings._waits import handles_signals, wait_for_event
 from cudrv.devices.device import Device, checked_index
 from cudrv.devices.handles import ContextHandle, checked_handle
-from cudrv.errors import CaptureError, UnavailableError
+from cudrv.errors import CaptureError, DriverError, UnavailableError
 from cudrv.interrupts import new_lock
+from cudrv.memory import closing
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.reclaimers import Stage
 from cudrv.ordering import _launch_log
 from cudrv.ordering._timeline import timelines_in
 from cudrv.ordering.release_queue import ReleaseQueue
-from cudrv.streams import _selection
+from cudrv.streams import _selection, limits
 from cudrv.streams._lease import Limiter
 from cudrv.streams.stream import Stream
 
@@ -47,6 +50,7 @@ class Context(_selection.ContextCore):
         self.allocator = Allocator(device, release_queue, self._primary)
         self._free_lists = self.allocator._lists
         self.allocator._reclaimers.add(Stage.TRIM, self._borrowed.clear)
+        self.allocator._reclaimers.add(Stage.PINNED_TRIM, closing.release_unviewed)
         self._last_work = release_queue.new_event()
         self._limiter = Limiter(functools.partial(Stream, device=self))
         self._services.equip(self)
@@ -119,6 +123,78 @@ class Context(_selection.ContextCore):
                     self._release_queue.prepare_to_stall()
             driver.call("cuCtxSynchronize")
 
+    def close(self) -> None:
+        """Wait for all work in this context, and give back all of cudrv's memory and handles there.
+
+        Afterwards this object, and the arrays, streams, events, plans and graphs made in it, raise `DriverError`. The
+        next call opens a new `Context`, into which modules load again. That also works after other code has reset the
+        CUDA context, which cudrv itself never resets or destroys. Closing twice does nothing. No other thread may be
+        using the context.
+
+        Raises:
+            RuntimeError: A lease is held, or another library still has some of the memory. Nothing has been closed.
+            CaptureError: A capture is open. Nothing has been closed.
+        """
+        with _opening:
+            if self._raw.closed:
+                return
+            was_reset, marker = not _exists(self._raw), self._raw.marker_address
+            if not was_reset:
+                self._wait_until_unused()
+                remaining: RawContext | None = RawContext(self.handle, marker)
+            else:
+                # A memory pool belongs to the device, and freeing its blocks takes a live context.
+                remaining = _retain(self.device) if self._primary else None
+            complete(self._forget)
+            closing.give_back(self.allocator, remaining, was_reset)
+
+    def _wait_until_unused(self) -> None:
+        if not self._release_queue.is_free():
+            raise CaptureError("a context cannot be closed while a capture is open")
+        if leases := self._limiter.active:
+            raise RuntimeError(f"{self._description} cannot be closed while leases are held; it has {leases}")
+        self.synchronize()
+        try:
+            self.allocator._reclaimers.run(Stage.BEFORE_CLOSE)
+        except RuntimeError:
+            # What holds the memory may be garbage.
+            gc.collect()
+            self.synchronize()
+            self.allocator._reclaimers.run(Stage.BEFORE_CLOSE)
+
+    def _forget(self) -> None:
+        """Make every use of this context raise, and remove it from the pool. Each step can be repeated."""
+        self._raw.close()
+        settings.unfollow(self._apply)
+        _selection.remove_context(self)
+        for pool in (_primaries, _borrowed, _built):
+            for key in [key for key, each in pool.items() if each is self]:
+                del pool[key]
+        if self._primary:
+            _queues.pop(self.device.index, None)
+        self._borrowed.clear()
+        for timeline in timelines_in(self._raw):
+            timeline.note_completed(timeline.issued)
+
+    def limit(self, name: str, value: int | None = None) -> int:
+        """Read or set one of the CUDA context's limits, which all code in that context shares.
+
+        Setting one waits for the context's work. The driver takes the memory for it, outside `memory_limit`.
+
+        Args:
+            name: "stack_size" for each thread's stack, "malloc_heap_size" for `malloc` and `new` in kernels, or
+                "printf_fifo_size" for their `printf`. Set the last two before any kernel has used them.
+            value: The new size in bytes. None only reads it.
+
+        Returns:
+            The size in bytes as it now is. The driver may have rounded it.
+
+        Raises:
+            ValueError: There is no such limit, or the driver refuses the value.
+            OutOfMemoryError: The device has no room for stacks of that size.
+        """
+        return limits.exchange(self._release_queue, name, value)
+
     def table(self, key: Hashable, build: "Callable[[], ArrayLike | DeviceArray]") -> "DeviceArray":
         """Return a cached read-only array, building it once per context and key, even when threads race.
 
@@ -156,26 +232,37 @@ _opening = new_lock()
 _primaries: dict[int, Context] = {}
 # By `cuCtxGetId`, since a destroyed context's handle is reused.
 _borrowed: dict[int, Context] = {}
+# By device index. These outlast a failed attempt to open a context, so that what it has made is not lost.
+_queues: dict[int, ReleaseQueue] = {}
+_built: dict[int, Context] = {}
 
 
-@functools.cache
-def _primary_queue(device: Device) -> ReleaseQueue:
-    """Retain a device's primary context, and return its release queue.
-
-    It is cached apart from the `Context`, so that handles dropped by a failed attempt to build one are still released.
-    """
+def _retain(device: Device) -> RawContext:
     # Never released: the last release would reset the context under every library that shares it.
-    return ReleaseQueue(RawContext(driver.query("cuDevicePrimaryCtxRetain", device.handle)))
+    return RawContext(driver.query("cuDevicePrimaryCtxRetain", device.handle))
 
 
-@functools.cache
+def _exists(raw: RawContext) -> bool:
+    """Do `RawContext.exists`, but raise if the driver fails for another reason."""
+    try:
+        raw.check()
+    except DriverError as error:
+        if error.code != driver.DESTROYED:
+            raise
+        return False
+    return True
+
+
+def _primary_queue(device: Device) -> ReleaseQueue:
+    if device.index not in _queues:
+        _queues[device.index] = ReleaseQueue(_retain(device))
+    return _queues[device.index]
+
+
 def _primary_context(device: Device) -> Context:
-    """Build a device's `Context`.
-
-    It is cached even if applying the settings then fails, as reserving an arena can, because a `Context` is never
-    garbage-collected.
-    """
-    return Context(_primary_queue(device), device)
+    if device.index not in _built:
+        _built[device.index] = Context(_primary_queue(device), device)
+    return _built[device.index]
 
 
 def open_context(device: int | Device | ContextHandle | None) -> _selection.ContextCore:
@@ -231,12 +318,9 @@ def _by_handle(handle: int) -> _selection.ContextCore:
 
 def _forget_destroyed() -> None:
     """Let go of what borrowed contexts held before their owners destroyed them."""
-    for identity, borrowed in _borrowed.copy().items():
+    for borrowed in _borrowed.copy().values():
         if not borrowed._raw.exists():
-            del _borrowed[identity]
-            borrowed.allocator._mark_maybe_lost()
-            for timeline in timelines_in(borrowed._raw):
-                timeline.note_completed(timeline.issued)
+            borrowed.close()
 
 
 def all_contexts() -> list[Context]:
@@ -252,7 +336,7 @@ def context(device: int | Device | None = None) -> Context:
             CUDA context, primary or not, else device 0.
 
     Returns:
-        The context, which is the same object on every call.
+        The context, which is the same object on every call until it is closed.
 
     Raises:
         ValueError: There is no such device.

@@ -1,12 +1,14 @@
 """CUDA events."""
 
 from collections.abc import Generator
-from typing import Any
+from typing import Any, Self
 
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext, OwnedHandle
+from cudrv.devices.device import Device
+from cudrv.devices.handles import checked_handle
 from cudrv.errors import CaptureError
-from cudrv.streams._selection import StreamCore
+from cudrv.streams._selection import ContextCore, StreamCore, resolve_context
 from cudrv.streams.async_wait import until
 
 
@@ -29,6 +31,34 @@ class Event:
         # The id of the capture in which it was recorded, if any.
         self._capture: int | None = None if capture is None else capture.number
         self._ticket = self._timeline.record(self._owned, capture is not None)
+
+    @classmethod
+    def from_handle(cls, handle: Any, *, device: int | Device | ContextCore | None = None) -> Self:
+        """Borrow a raw `CUevent`, which cudrv never records or destroys.
+
+        Each wait or query is for the work that its owner has last recorded it after. That must be outside a capture.
+
+        Args:
+            handle: The `CUevent`, as an int, a `ctypes.c_void_p` or a handle of `cuda.bindings`.
+            device: The device or context that it was created in. Defaults to `cudrv.context()`.
+
+        Returns:
+            An `Event`, which can be used for as long as the handle is valid.
+
+        Raises:
+            TypeError: `handle` has none of those types.
+            ValueError: `handle` cannot be an address.
+        """
+        address = checked_handle(handle, "an event's handle")
+        if address < driver.LOWEST_ADDRESS:
+            raise ValueError(f"an event's handle cannot be {address}")
+        event = cls.__new__(cls)
+        event._context, event._owned = resolve_context(device), OwnedHandle(address, None, None)
+        # Ticket 0 is always done, so a wait for this event says nothing about that stream.
+        event._timeline, event._ticket = event._context.default_stream._timeline, 0
+        # Only the driver knows whether it has timing.
+        event._timing, event._capture = True, None
+        return event
 
     @property
     def handle(self) -> int:

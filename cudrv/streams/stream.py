@@ -11,7 +11,14 @@ from cudrv.devices.device import Device
 from cudrv.devices.handles import checked_stream_handle, is_stream_object, stream_handle_of
 from cudrv.errors import CaptureError
 from cudrv.ordering._timeline import Timeline, own_timeline
-from cudrv.streams._selection import ContextCore, StreamCore, context_of_stream, resolve_context, stream_at
+from cudrv.streams._selection import (
+    ContextCore,
+    StreamCore,
+    context_of_stream,
+    known_stream,
+    resolve_context,
+    stream_at,
+)
 from cudrv.streams.event import Event
 
 if TYPE_CHECKING:
@@ -64,8 +71,8 @@ class Stream(StreamCore):
             TypeError: `stream` is not a handle and has no `__cuda_stream__`.
             ValueError: The handle is not 0, 1, 2 or an address.
         """
-        if isinstance(stream, cls):
-            return stream
+        if isinstance(found := known_stream(stream) or stream, cls):
+            return found
         handle = stream_handle_of(stream) if is_stream_object(stream) else checked_stream_handle(stream)
         context = context_of_stream(handle, device)
         known = stream_at(context, handle)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from cudrv.compiler.binaries import bundle
 from cudrv.compiler.source import encoding
 from cudrv.compiler.source.paths import StrPath, absolute
 from cudrv.errors import CompileError
@@ -13,7 +14,7 @@ LinkInput = tuple[str, str, bytes]
 SOURCE = "source"
 """The kind of an input that is compiled. `binaries.formats.kind_of` gives the others."""
 
-_MOST_IMAGE_BYTES = 2 << 30
+MOST_IMAGE_BYTES = 2 << 30
 # Enough to get past the comments at the top of a PTX file.
 _START_BYTES = 1 << 20
 
@@ -39,17 +40,23 @@ def _read(item: StrPath | bytes, number: int) -> LinkInput:
             raise CompileError(str(error)) from None
     else:
         raise TypeError(f"link takes paths, source text and bytes, got {type(item).__name__}")
+    if data.startswith(bundle.MAGIC):
+        raise CompileError(f"{path or f'item {number} of link'} is a bundle, which cannot be linked; give its source")
     kind = formats.kind_of(data)
     name = path or f"link{number}.{kind or 'cu'}"
     return (name, kind, formats.checked(data, kind, name)) if kind else (name, SOURCE, encoding.as_bytes(data, name))
 
 
 def read_file(path: str) -> bytes:
-    """Read a source or a compiled image. Raise `TooLargeError` if it passes the limit for its kind."""
-    from cudrv.compiler.binaries import formats
-
+    """Read a source, a bundle or a compiled image. Raise `TooLargeError` if it passes the limit for its kind."""
     with open(path, "rb") as file:
-        start = file.read(_START_BYTES)
+        start = file.read(len(bundle.MAGIC))
+        if start == bundle.MAGIC:
+            return read_limited(file, bundle.MOST_BYTES, "a bundle", start)
+        # Importing this takes longer than opening a bundle.
+        from cudrv.compiler.binaries import formats
+
+        start += file.read(_START_BYTES)
         if formats.kind_of(start):
-            return read_limited(file, _MOST_IMAGE_BYTES, "a compiled image", start)
+            return read_limited(file, MOST_IMAGE_BYTES, "a compiled image", start)
         return read_limited(file, encoding.MOST_BYTES, "a file that is not a compiled image", start)

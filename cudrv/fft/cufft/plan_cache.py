@@ -24,9 +24,19 @@ class PlanCache(PlanTable):
         self._entries: dict[PlanKey, Entry] = {}
         self._creations = self._evictions = 0
         self._creation_lock = new_lock()
-        settings.follow(lambda current: self._shrink())
+        owner._raw.check()
+        settings.follow(self._apply)
+        owner.allocator._reclaimers.add(Stage.CLOSE, self._close)
         owner.allocator._reclaimers.add(Stage.CHEAP, self._evict_idle)
         owner.allocator.on_pressure(self.evict_all)
+
+    def _apply(self, current: settings.Settings) -> None:
+        self._shrink()
+
+    def _close(self) -> None:
+        settings.unfollow(self._apply)
+        self.evict_all()
+        _caches.pop(self._context, None)
 
     def _find(self, key: PlanKey, stream: StreamCore) -> tuple[Entry, PlanCore]:
         if found := self._hit(key):

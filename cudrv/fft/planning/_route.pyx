@@ -250,6 +250,8 @@ cdef class RouteCache:
         """Cache `route` for this request and these layouts. Its plans will come from `table`."""
         cdef Py_ssize_t words[MAX_WORDS]
         cdef Py_ssize_t nbytes = describe_all(words, x, out, factor)
+        for closed in [context for context in self.by_context.copy() if context._raw.closed]:
+            self.forget(closed)
         cdef ContextRoutes known = self.by_context.setdefault(x.context, ContextRoutes(table))
         if len(known.routes) >= MAX_ROUTES:
             known.routes.pop(next(iter(known.routes)), None)

@@ -126,3 +126,7 @@ def _mode_type() -> Callable[..., Any]:
             return operation(*args, **(kwargs or {}))
 
     return CheckingMode
+
+
+def forget_context(context: ContextCore) -> None:
+    _idle_traps.pop(context, None)

@@ -16,6 +16,7 @@ from cudrv.sim.api import (
     pitched,
     pools,
     streams,
+    virtual_memory,
 )
 from cudrv.sim.capture import Graph
 from cudrv.sim.machine import Context, Machine, Stream
@@ -37,6 +38,7 @@ __all__ = [
     "pitched",
     "pools",
     "streams",
+    "virtual_memory",
 ]
 
 
@@ -47,7 +49,7 @@ def count_handles(machine: Machine) -> dict[str, int]:
         "streams": handles[Stream],
         "events": handles[streams.Event],
         "modules": handles[modules.Module],
-        "allocations": allocations[Kind.DEVICE] + allocations[Kind.POOL],
+        "allocations": allocations[Kind.DEVICE] + allocations[Kind.POOL] + allocations[Kind.MAPPED],
         "host_allocations": allocations[Kind.PINNED],
         "pools": handles[pools.Pool] - len(machine.default_pools),
         "plans": len(machine.plans),

@@ -1,7 +1,9 @@
 """Contexts, and each thread's stack of them."""
 
+from cuda.bindings import driver
+
 from cudrv.sim import specification
-from cudrv.sim.abi import Int, Pointer, UInt, load, serves, store, store_if_wanted
+from cudrv.sim.abi import Int, Pointer, Size, UInt, enum_name, load, serves, store, store_if_wanted
 from cudrv.sim.capture import check_context
 from cudrv.sim.machine import Context, Device, Machine, Thread
 from cudrv.sim.memory import Kind
@@ -30,6 +32,7 @@ def _tear_down(machine: Machine, context: Context) -> None:
     machine.handles = {h: item for h, item in machine.handles.items() if getattr(item, "context", None) is not context}
     context.alive, context.fault, context.fault_seen = False, None, False
     context.peers.clear()
+    context.limits.clear()
     context.lives += 1
 
 
@@ -166,3 +169,25 @@ def _priority_range(thread: Thread, least: Pointer, greatest: Pointer) -> None:
     thread.context()
     store_if_wanted("i", least, specification.LEAST_PRIORITY)
     store_if_wanted("i", greatest, specification.GREATEST_PRIORITY)
+
+
+def _limit_name(limit: int) -> str:
+    name = enum_name(driver.CUlimit, limit).removeprefix("CU_LIMIT_")
+    if name not in specification.LIMITS:
+        raise NotModelledError(f"the limit {name}")
+    return name
+
+
+@serves("cuCtxGetLimit")
+def _get_limit(thread: Thread, out: Pointer, limit: Int) -> None:
+    name = _limit_name(limit)
+    store("Q", out, thread.context().limits.get(name, specification.LIMITS[name][0]))
+
+
+@serves("cuCtxSetLimit")
+def _set_limit(thread: Thread, limit: Int, value: Size) -> None:
+    """The value is only remembered. No kernel is held to it."""
+    name, context = _limit_name(limit), thread.context()
+    require(value <= specification.LIMITS[name][1])
+    thread.machine.stall(context)
+    context.limits[name] = value

@@ -4,6 +4,7 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,8 +67,35 @@ static void serve(struct call *call) {
     if (call->interrupted) python.PyErr_SetInterrupt();
 }
 
-/* Python counts as uninitialised as soon as its exit handlers have run. */
+static void initialize_python(const char *executable, int is_linked_in) {
+    int (*is_finalizing)(void) = dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
+    if (is_finalizing()) return;
+    void *(*decode)(const char *, void *) = dlsym(RTLD_DEFAULT, "Py_DecodeLocale");
+    ((void (*)(void *))dlsym(RTLD_DEFAULT, "Py_SetProgramName"))(decode(executable, NULL));
+    ((void (*)(int))dlsym(RTLD_DEFAULT, "Py_InitializeEx"))(0);
+    /* Python finds an installed cudrv by itself, but not a checkout. */
+    python.PyRun_SimpleString("__import__('sys').path.append(__import__('os').environ['CUDRV_SIM_ROOT'])");
+    /* A host that goes on to call Py_Initialize expects to have the GIL. */
+    if (!is_linked_in) ((void *(*)(void))dlsym(RTLD_DEFAULT, "PyEval_SaveThread"))();
+}
+
+/* Start Python in a native program that `--exec` has run, if it has none running. */
+static void start_python(void) {
+    const char *executable = getenv("CUDRV_SIM_PYTHON"), *library = getenv("CUDRV_SIM_LIBPYTHON");
+    if (!executable || !library) return;
+    int is_linked_in = python.Py_IsInitialized != NULL;
+    if (!is_linked_in && !dlopen(library, RTLD_NOW | RTLD_GLOBAL)) {
+        fprintf(stderr, "cudrv.sim: a program with no Python of its own needs a shared libpython: %s\n", dlerror());
+        return;
+    }
+    find_python();
+    if (!python.Py_IsInitialized()) initialize_python(executable, is_linked_in);
+}
+
 static __attribute__((noinline)) int forward(struct call *call, int status_without_python) {
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    pthread_once(&started, start_python);
+    /* Python counts as uninitialised as soon as its exit handlers have run. */
     if (!python.Py_IsInitialized || !python.Py_IsInitialized()) return status_without_python;
     int state = python.PyGILState_Ensure();
     void *raised[3]; /* the caller may be cleaning up on its way out with an exception */

@@ -1,4 +1,4 @@
-/* Stands in for libcuda.so.1: cuGetProcAddress_v2, and the numbered entry points that it hands out. */
+/* Stands in for libcuda.so.1: its symbols, and the numbered entry points that cuGetProcAddress hands out. */
 #include "forward.h"
 
 #include <unistd.h>
@@ -11,7 +11,10 @@ static __attribute__((noinline)) int enter(word slot, const char *name, const wo
     return forward(&call, DEINITIALIZED);
 }
 
-int cuGetProcAddress_v2(PARAMETERS) { return enter(0, "cuGetProcAddress", (word[])ARGUMENTS); }
+/* Functions that the simulator lacks are exported too, and refused by name when called. */
+#define X(name) int name(PARAMETERS) { return enter(0, #name, (word[])ARGUMENTS); }
+#include "symbols.h"
+#undef X
 
 /* Slots are numbered in octal, 0000 to 01777. */
 #define TIMES8(X, p) X(p##0) X(p##1) X(p##2) X(p##3) X(p##4) X(p##5) X(p##6) X(p##7)

@@ -1,0 +1,3 @@
+from cudrv.streams._selection import ContextCore
+
+def forget_arrays(context: ContextCore) -> None: ...

@@ -48,7 +48,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # Python compiles the few modules that are used sooner than pip would compile them all.
-$(INSTALLED): pyproject.toml setup.py $(CYTHON) $(wildcard cudrv/sim/native/*) | $(BIN)/python
+$(INSTALLED): pyproject.toml setup.py $(CYTHON) $(wildcard cudrv/sim/native/* cudrv/native/*.h cudrv/native/include/*) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$(CUDA),test]"
 	@touch $@
 

@@ -23,6 +23,8 @@ nav:
       - allocator.md
       - graphs.md
       - embedding.md
+      - native.md
+      - bundles.md
       - fft.md
       - fields.md
       - mersenne.md

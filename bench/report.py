@@ -16,6 +16,7 @@ BEGIN, END = "<!-- From here to the next such line, bench/report.py writes. -->\
 # The table's parts, and the benchmark files of each.
 PARTS = {
     "Calls": ["launch", "arguments", "resources", "waits", "import"],
+    "Native hosts": ["native"],
     "Compiling": ["compile"],
     "Copies": ["copies"],
     "Allocation": ["trace"],

@@ -58,7 +58,8 @@ class Figures:
         yield self.title
         yield from (f"  {name:<38}{amount}" for name, amount in self.amounts.items())
         verdict = "no peer is installed" if self.met is None else "met" if self.met else "MISSED"
-        yield f"  target, {self.target}: {verdict}"
+        if self.target:
+            yield f"  target, {self.target}: {verdict}"
 
 
 Result = Race | Figures

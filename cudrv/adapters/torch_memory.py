@@ -1,5 +1,6 @@
 """A PyTorch memory pool whose memory comes from cudrv."""
 
+import ctypes
 import functools
 import os
 import weakref
@@ -54,12 +55,15 @@ def _allocate_without_lock() -> None:
 
 @functools.cache
 def _allocator() -> Any:
-    """Return the one allocator of all these pools. A pool does not keep its allocator alive."""
+    """Return the one allocator of all these pools."""
     torch.cuda.init()
     _allocate_without_lock()
     _torch_hooks.install(_lend)
     hooks = _torch_hooks.__file__, _torch_hooks.ALLOCATE, _torch_hooks.FREE
-    return torch.cuda.memory.CUDAPluggableAllocator(*hooks).allocator()
+    allocator = torch.cuda.memory.CUDAPluggableAllocator(*hooks).allocator()
+    # A pool need not keep its allocator alive, and may be destroyed after this module is.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(allocator))
+    return allocator
 
 
 def mem_pool() -> Any:

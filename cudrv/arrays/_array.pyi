@@ -79,7 +79,7 @@ def empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, *, s
 def wrap(
     ptr: int,
     shape: Sequence[int],
-    strides: Sequence[int],
+    strides: Sequence[int] | None,
     dtype: DTypeLike,
     context: ContextCore,
     accesses: AccessLog,

@@ -85,11 +85,14 @@ cdef class ArrayCore:
 
 
 cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, AccessLog accesses, owner):
-    """Make an array over memory that `owner` keeps alive, and whose uses are logged in `accesses`."""
+    """Make an array over memory that `owner` keeps alive, and whose uses are logged in `accesses`.
+
+    With no `strides`, it is C-contiguous.
+    """
     cdef Py_ssize_t extents[MAX_DIMS]
     cdef int i, ndim = parse_shape(shape, extents)
     cdef ArrayCore array = new_array(extents, ndim, dtype_info_of(dtype), context)
-    for i in range(ndim):
+    for i in range(0 if strides is None else ndim):
         if extents[i] != 1 and array.size and array.dims[ndim + i] != strides[i]:
             array.contiguous = False
         array.dims[ndim + i] = strides[i]

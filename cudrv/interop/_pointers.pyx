@@ -1,14 +1,17 @@
 """Wrapping a raw address in a device array, which a native host may do anew for each launch."""
 
 from cpython.number cimport PyNumber_AsSsize_t
+from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
 from cudrv.arrays._array cimport ArrayCore, wrap
 from cudrv.arrays._dtype cimport DTypeInfo, dtype_info_of
+from cudrv.bindings._cpython cimport small_int
 from cudrv.bindings._driver_table cimport address_t, check, driver
 from cudrv.streams._selection cimport ContextCore
 
 from cudrv.arrays._array import checked_shape
+from cudrv.arrays.views import packed_strides
 from cudrv.devices.handles import checked_handle
 from cudrv.interop._lifetimes import ImportedMemory
 from cudrv.interop.protocols import Memory, context_on, locate
@@ -28,30 +31,22 @@ cdef enum:
 
 def wrap_pointer(ptr, shape, dtype, strides, bint readonly, owner):
     """Do `from_pointer`, without regard to the work that other libraries have queued."""
-    cdef tuple extents = checked_shape(shape)
+    cdef long long length
+    cdef tuple extents = (shape,) if small_int(<PyObject*>shape, &length) and length >= 0 else checked_shape(shape)
     cdef DTypeInfo element = dtype_info_of(dtype)
     cdef address_t address = ptr if type(ptr) is int and not ptr >> 64 else checked_handle(ptr, "an address")
-    cdef tuple steps = packed_strides(extents, element.size) if strides is None else checked_strides(strides, extents)
+    cdef tuple steps = None if strides is None else checked_strides(strides, extents)
     cdef Py_ssize_t before = 0, after = 0
     find_reach(extents, steps, element.size, &before, &after)
     cdef ContextCore context = context_of(address + before, address + after)
     if context is None:
-        memory, context = locate(Memory(address, extents, steps, element.dtype, False, None))
+        layout = extents, packed_strides(extents, element.size) if steps is None else steps, element.dtype
+        memory, context = locate(Memory(address, *layout, False, None))
         address = memory.ptr
     imported = ImportedMemory(context, address + before, address + after, owner, None, None, None, False)
     cdef ArrayCore array = wrap(address, extents, steps, dtype, context, imported, imported)
     array.readonly = readonly
     return array
-
-
-cdef tuple packed_strides(tuple extents, object itemsize):
-    cdef list strides = []
-    stride = itemsize
-    for extent in reversed(extents):
-        strides.append(stride)
-        stride *= extent or 1
-    strides.reverse()
-    return tuple(strides)
 
 
 cdef tuple checked_strides(object strides, tuple extents):
@@ -66,17 +61,20 @@ cdef tuple checked_strides(object strides, tuple extents):
 
 cdef int find_reach(tuple extents, tuple steps, Py_ssize_t itemsize, Py_ssize_t* before, Py_ssize_t* after) except -1:
     """Store the offsets of the lowest byte and of the one after the highest. Leave them 0 for an empty array."""
-    cdef Py_ssize_t axis, reach
+    cdef Py_ssize_t axis, extent, step, reach
     cdef Py_ssize_t* side
-    if 0 in extents:
-        return 0
+    cdef bint overflows = False
     after[0] = itemsize
-    for axis in range(len(extents)):
-        side = before if steps[axis] < 0 else after
-        if multiply_overflows(extents[axis] - 1, PyNumber_AsSsize_t(steps[axis], ValueError), &reach) or add_overflows(
-            side[0], reach, side
-        ):
-            raise ValueError(f"shape {extents} with strides {steps} is too large for any array")
+    for axis in reversed(range(len(extents))):
+        extent = extents[axis]
+        if not extent:
+            before[0] = after[0] = 0
+            return 0
+        step = after[0] if steps is None else steps[axis]
+        side = before if step < 0 else after
+        overflows |= multiply_overflows(extent - 1, step, &reach) or add_overflows(side[0], reach, side)
+    if overflows:
+        raise ValueError(f"shape {extents} with {steps or 'packed'} strides is too large for any array")
     return 0
 
 

@@ -9,7 +9,6 @@ from operator import attrgetter
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport CONTEXT_IS_DESTROYED, fail
 from cudrv.memory._block cimport push_free, remove_free
-from cudrv.memory._regions cimport Region, own_regions
 
 cdef enum:
     SMALLEST_STEP = 512
@@ -23,12 +22,12 @@ cdef enum:
     MAX_EXCESS = 512 << 20
 
 
-def _refuse(nbytes):
+def refuse_request(nbytes):
+    """The `refill` of the free lists of a closed context."""
     fail("cuMemAlloc", CONTEXT_IS_DESTROYED)
 
 
-# The `refill` of free lists that have been abandoned.
-cdef object refuse = _refuse
+cdef object refuse = refuse_request
 
 
 @cython.final
@@ -331,38 +330,6 @@ cdef class FreeLists:
     def cached_blocks(self):
         """List the blocks on the free lists."""
         return self.blocks_of(0, PY_SSIZE_T_MAX)
-
-    def live_blocks(self):
-        """List the blocks that have an owner."""
-        cdef list found = []
-        cdef PyObject* block = NULL if self.heap is None else <PyObject*>self.heap.lowest
-        cdef Py_ssize_t i
-        while block != NULL:
-            if not (<Block>block).cached:
-                found.append(<Block>block)
-            block = (<Block>block).above
-        for i in range(own_regions.count if self.heap is None else 0):
-            block = (<Region>own_regions.listings[i].region).log
-            if type(<object>block) is Block and (<Block>block).keeper != NULL:
-                if (<Allocation>(<Block>block).keeper).free_lists is self:
-                    found.append(<Block>block)
-        return found
-
-    def abandon(self):
-        """Refuse all later requests, and return every block that came from the source, for the caller to release."""
-        cdef Block block
-        cdef list blocks = self.live_blocks()
-        self.refill, self.recycler, self.frozen, self.context_may_be_lost = refuse, None, True, True
-        if self.heap is not None:
-            while blocks:
-                self.heap.free(blocks.pop())
-            self.close_arena()
-        blocks += self.cached_blocks()
-        for block in blocks:
-            self.withdraw(block)
-            block.region = None
-        self.reserved = self.cached = 0
-        return blocks
 
     def evict(self, Block block not None, release):
         """Take a block out of the cache, if it is still there, and once it is idle call `release(block)`."""

@@ -4,6 +4,7 @@ import contextlib
 
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext, RawContext
+from cudrv.memory._all_blocks import abandon
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.block_cache import BlockCache
 from cudrv.memory.reclaimers import Stage, reclaiming
@@ -25,10 +26,10 @@ def give_back(allocator: Allocator, context: RawContext | None, was_reset: bool)
     with reclaiming, contextlib.ExitStack() as releases:
         allocator._reclaimers.run(Stage.CLOSE)
         allocator._reclaimers.clear()
-        handles, blocks = allocator._release_queue.abandon(was_reset), allocator._lists.abandon()
+        handles, blocks = allocator._release_queue.abandon(was_reset), abandon(allocator._lists)
         pinned, source, pool = allocator._pinned._cache, allocator._cache.source, allocator._pool.abandon()
         if context is None or was_reset:
-            pinned.lists.abandon()
+            abandon(pinned.lists)
         else:
             pinned._release_queue = ReleaseQueue(context)
             _still_viewed.append(pinned)
@@ -38,7 +39,7 @@ def give_back(allocator: Allocator, context: RawContext | None, was_reset: bool)
         releases.enter_context(CurrentContext(context, relaxed=True))
         releases.callback(release_unviewed)
         # Releasing a handle subtracts the memory that it held.
-        releases.callback(allocator._lists.abandon)
+        releases.callback(abandon, allocator._lists)
         if pool is not None:
             releases.callback(driver.call, "cuMemPoolDestroy", pool)
         if source is allocator._pool:
@@ -60,7 +61,7 @@ def release_unviewed() -> None:
                 pinned.release_cached()
             if pinned in _still_viewed and not (exists and pinned.lists.reserved):
                 _still_viewed.remove(pinned)
-                pinned.lists.abandon()
+                abandon(pinned.lists)
                 if exists and context.marker_address:
                     with CurrentContext(context, relaxed=True):
                         driver.call("cuMemFreeHost", context.marker_address)

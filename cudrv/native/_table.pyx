@@ -12,6 +12,7 @@ import time
 
 from cudrv.arrays._array cimport ArrayCore
 from cudrv.bindings._cpython cimport unlikely
+from cudrv.bindings._driver_table cimport check, driver, is_capturing
 from cudrv.kernels._launch cimport KernelCore
 from cudrv.memory._free_lists cimport Allocation
 from cudrv.native cimport _header as header
@@ -27,10 +28,12 @@ from cudrv.native._header cimport (
 )
 from cudrv.native._tensors cimport array_of, arrays_of, describe, launch_with
 from cudrv.ordering._access_log cimport mark_access
-from cudrv.ordering._timeline cimport LEGACY
-from cudrv.streams._selection cimport ContextCore, StreamCore, resolve_context
+from cudrv.ordering._timeline cimport LEGACY, PER_THREAD, Timeline
+from cudrv.streams._selection cimport ContextCore, StreamCore, context_of_stream, resolve_context, stream_at
 
 import cudrv
+from cudrv.compiler.source.link_inputs import MOST_IMAGE_BYTES
+from cudrv.devices.handles import checked_stream_handle
 from cudrv.memory.reclaimers import Stage
 from cudrv.native import calls
 from cudrv.native._tensors import forget_arrays
@@ -83,6 +86,10 @@ cdef dict kept_streams = {}
 # The contexts that have been told to call `forget` when they close, and the last one that was used.
 cdef set watched = set()
 cdef ContextCore last_context = None
+# The last stream that was named by its address, and the last kernel. Using them again needs no look-up.
+cdef StreamCore last_stream = None
+cdef cudrv_handle last_kernel_handle = 0
+cdef object last_kernel = None
 
 
 cdef inline int rethrow() except -1:
@@ -126,16 +133,33 @@ cdef inline object held_as(cudrv_handle handle, object kind, str what):
     return item
 
 
+cdef inline bint is_still(StreamCore stream, cudrv_stream handle) except -1:
+    """Return True if a handle names this stream. A borrowed one may have been destroyed, and its handle reused."""
+    cdef unsigned long long identity = 0
+    if stream is None or stream._timeline.stream != handle:
+        return False
+    if not stream._timeline.borrowed:
+        return True
+    # `cuStreamGetId` would invalidate a capture.
+    if not stream.identity or is_capturing(handle):
+        return False
+    check("cuStreamGetId", driver.cuStreamGetId(handle, &identity))
+    return identity == stream.identity
+
+
 cdef StreamCore stream_of(cudrv_stream handle):
-    global last_context
-    cdef StreamCore stream
+    global last_context, last_stream
+    cdef StreamCore stream = last_stream
     if <uintptr_t>handle <= LEGACY:
         stream = resolve_context(None).default_stream
-    else:
+    elif not is_still(stream, handle):
         number = <uintptr_t>handle
         stream = kept_streams.get(number)
         if stream is None:
-            stream = known_stream(number) or cudrv.Stream.from_handle(number)
+            stream = known_stream(number)
+        if stream is None:
+            stream = stream_at(context_of_stream(checked_stream_handle(number), None), number)
+        last_stream = stream
     if unlikely(stream.context is not last_context):
         stream.context._raw.check()
         if stream.context not in watched:
@@ -155,8 +179,8 @@ cdef class Forgetter:
         self.context = context
 
     def __call__(self):
-        global last_context
-        last_context = None
+        global last_context, last_stream
+        last_context = last_stream = None
         watched.discard(self.context)
         forget_arrays(self.context)
         for ptr, allocation in allocations.copy().items():
@@ -185,6 +209,7 @@ cdef int deallocate(void* ptr, cudrv_stream handle) except -1:
     if ptr == NULL:
         return 0
     cdef StreamCore stream = stream_of(handle)
+    cdef Timeline timeline = stream._timeline
     address = <uintptr_t>ptr
     cdef Allocation allocation = allocations.pop(address, None)
     if allocation is None:
@@ -192,7 +217,10 @@ cdef int deallocate(void* ptr, cudrv_stream handle) except -1:
     try:
         if allocation.free_lists is not stream.context._free_lists:
             raise ValueError(f"{address:#x} was not allocated on {stream.context._description}, where the stream is")
-        mark_access(stream._timeline, allocation.block, True)
+        if timeline.borrowed or timeline.capture() is not None:
+            mark_access(timeline, allocation.block, True)
+        else:
+            allocation.block.add(timeline, timeline.take_ticket(), True, False)
     except BaseException:
         allocations[address] = allocation
         raise
@@ -200,16 +228,20 @@ cdef int deallocate(void* ptr, cudrv_stream handle) except -1:
 
 
 cdef int keep_stream(cudrv_stream handle) except -1:
+    global last_stream
     cdef StreamCore stream = stream_of(handle)
-    if stream._timeline.borrowed and <uintptr_t>handle > calls.PER_THREAD_STREAM:
+    if stream._timeline.borrowed and <uintptr_t>handle > PER_THREAD:
         kept_streams.setdefault(<uintptr_t>handle, calls.lasting_stream(stream))
+        last_stream = None
     return 0
 
 
 cdef int drop_stream(cudrv_stream handle) except -1:
+    global last_stream
     # Once all its work is known to be done, nothing touches the handle.
     synchronize(handle)
     kept_streams.pop(<uintptr_t>handle, None)
+    last_stream = None
     return 0
 
 
@@ -249,8 +281,8 @@ cdef int compile_source(const char* source, const char* name, const char** optio
 cdef int load(const char* image, size_t nbytes, cudrv_handle* module) except -1:
     require(image, "image")
     require(module, "module")
-    if nbytes > calls.MOST_IMAGE_BYTES:
-        raise ValueError(f"the image passes the limit of {calls.MOST_IMAGE_BYTES >> 20} MiB")
+    if nbytes > MOST_IMAGE_BYTES:
+        raise ValueError(f"the image passes the limit of {MOST_IMAGE_BYTES >> 20} MiB")
     return hold(cudrv.load(image[:nbytes]), module)
 
 
@@ -268,7 +300,12 @@ cdef int find_kernel(cudrv_handle module, const char* name, const char* signatur
 
 cdef int launch(cudrv_handle kernel, const cudrv_options* options, const cudrv_argument* arguments, size_t count,
                 cudrv_stream handle) except -1:
-    return launch_with(held_as(kernel, KernelCore, "kernel"), options, arguments, count, stream_of(handle))
+    global last_kernel, last_kernel_handle
+    found = last_kernel
+    if unlikely(kernel != last_kernel_handle or found is None):
+        found = held_as(kernel, KernelCore, "kernel")
+        last_kernel_handle, last_kernel = kernel, found
+    return launch_with(found, options, arguments, count, stream_of(handle))
 
 
 cdef int fft(int transform, const cudrv_tensor* source, const cudrv_tensor* target, const int* axes, size_t count,
@@ -303,9 +340,12 @@ cdef int view(PyObject* given, cudrv_view* result) except -1:
 
 
 cdef int release(cudrv_handle handle) except -1:
+    global last_kernel
     item = held.get(handle)
     if item is None:
         raise ValueError(f"{handle} is not a handle, or has been released")
+    if item is last_kernel:
+        last_kernel = None
     if type(item) is calls.OpenAccess:
         item.check_thread()
     if held.pop(handle, None) is not None and isinstance(item, (calls.OpenAccess, calls.HeldLease)):

@@ -8,12 +8,8 @@ from typing import Any
 
 import cudrv
 from cudrv.bindings._driver_table import OwnedHandle
-from cudrv.bindings.driver import PER_THREAD_STREAM
-from cudrv.compiler.source.link_inputs import MOST_IMAGE_BYTES
 from cudrv.ordering._timeline import Timeline
 from cudrv.streams.context import all_contexts
-
-__all__ = ["MOST_IMAGE_BYTES", "PER_THREAD_STREAM"]
 
 # In the order of their numbers in cudrv.h.
 _TRANSFORMS = ("fftn", "ifftn", "rfftn", "irfftn")

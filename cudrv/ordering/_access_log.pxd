@@ -2,7 +2,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from cudrv.bindings._cpython cimport likely, unlikely
-from cudrv.bindings._driver_table cimport enter_context, leave_context
+from cudrv.bindings._driver_table cimport driver, enter_context, leave_context
 from cudrv.ordering._capturing cimport open_capture_count
 from cudrv.ordering._stream_lock cimport NOBODY, SOMEBODY
 from cudrv.ordering._timeline cimport Timeline
@@ -118,6 +118,12 @@ cdef inline bint update_last_access(Timeline timeline, Use* use) noexcept:
     return True
 
 
+cdef inline bint may_be_captured(Timeline timeline) noexcept:
+    """Return True if the driver fails too, so that the slow path asks again and raises."""
+    cdef int capturing = 0
+    return driver.cuStreamIsCapturing(timeline.stream, &capturing) != 0 or capturing != 0
+
+
 cdef inline int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
     """Start an operation: make the context current, wait for conflicting accesses, lock the stream and log `uses`.
 
@@ -129,7 +135,7 @@ cdef inline int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
 cdef inline int begin_watching(Timeline timeline, Use* uses, Py_ssize_t count, bint watched) except -1:
     """Do `begin`. Pass a false `watched` only for one of cudrv's own streams that is known not to be capturing."""
     cdef int state = enter_context(timeline.context)
-    watched = watched or open_capture_count
+    watched = open_capture_count or (watched and (timeline.borrowed or may_be_captured(timeline)))
     if likely(timeline.holder == NOBODY and not watched and not busy_elsewhere(timeline, uses, count)):
         timeline.holder = SOMEBODY
     else:

@@ -191,7 +191,7 @@ def _newest(name: str, version: int) -> Entry | str:
 
 
 def _entry_of(symbol: str) -> Entry | str:
-    return _newest(symbol.partition("_v")[0], _SYMBOL_VERSIONS.get(symbol, 0))
+    return _newest(symbol if symbol in ENTRIES else symbol.partition("_v")[0], _SYMBOL_VERSIONS.get(symbol, 0))
 
 
 def _fft_status(status: Status) -> FftStatus:

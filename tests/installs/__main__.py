@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from installs import advice, environments, matrix, resolution, ways
+from installs import advice, bundle, environments, matrix, resolution, ways
 
-CHECKS = (*ways.WAYS, *matrix.CELLS, "advice", "resolution")
+CHECKS = (*ways.WAYS, *matrix.CELLS, "advice", "bundle", "resolution")
 
 
 def main():
@@ -27,6 +27,8 @@ def main():
                 matrix.check(check, sdist, wheel, top / check)
             elif check == "advice":
                 advice.check(wheel, top / check)
+            elif check == "bundle":
+                bundle.check(wheel, top / check)
             else:
                 resolution.check(top / check)
             shutil.rmtree(top / check)

@@ -14,7 +14,7 @@ _DEVICE_RUNTIME = ("-c", f"import cudrv; cudrv.compile({_NESTED!r}, arch='sm_90'
 _RANDOM = "#include <curand_kernel.h>\n__global__ void k(curandState* state) { curand(state); }"
 _CURAND = ("-c", f"import cudrv; cudrv.compile({_RANDOM!r}, arch='sm_90')")
 # A toolkit of the machine's own would fill the gaps that these cases are about.
-_WHEELS_ALONE = """
+WHEELS_ALONE = """
 from cudrv.bindings import installations, toolkit
 installations.library_folders = toolkit._known_to_loader = list
 """
@@ -52,7 +52,7 @@ def check(wheel, top):
     for number, (name, case) in enumerate(CASES.items()):
         environment = Environment(top / str(number))
         environment.install(f"cudrv[{case.extra}] @ {wheel.as_uri()}", *case.others)
-        (environment.folder / "sitecustomize.py").write_text(_WHEELS_ALONE)
+        (environment.folder / "sitecustomize.py").write_text(WHEELS_ALONE)
         variables = {"PYTHONPATH": str(environment.folder)}
         error = environment.attempt(*case.arguments, **variables).stderr
         expect(f"(?s){case.error}.*: pip install ", error)

@@ -18,7 +18,7 @@ print(*(path.relative_to(package) for path in package.rglob("*") if path.is_file
 def wanted_files():
     """Relative to the installed package."""
     kernels = [path for path in (ROOT / "kernels_cu").rglob("*") if path.is_file() and "__pycache__" not in path.parts]
-    sources = [path for pattern in ("*.py", "*.pyi", "py.typed") for path in (ROOT / "cudrv").rglob(pattern)]
+    sources = [path for pattern in ("*.py", "*.pyi", "py.typed", "cudrv.h") for path in (ROOT / "cudrv").rglob(pattern)]
     return {str(path.relative_to(ROOT)).removeprefix("cudrv/") for path in (*kernels, *sources)}
 
 

@@ -293,3 +293,79 @@ def test_borrowed_stream_follows_any_number_of_readers(common, raw):
         common.kernel("axpy")(1.0, x, target, N, threads=N, stream=stream)
     x.fill(7, stream=offering(raw.stream()))
     np.testing.assert_array_equal([target.to_host() for target in seen], [VALUES] * len(seen))
+
+
+@pytest.mark.parametrize("waiter", ["stream", "host"])
+def test_borrowed_event_stands_for_its_latest_record_and_is_never_destroyed(waiter, common, raw):
+    theirs, ours, handle = raw.stream(), cudrv.Stream(), guests.call("cuEventCreate", 0)
+    event, x = cudrv.Event.from_handle(handle), cudrv.zeros(N, "f4")
+    assert (event.handle, event.done()) == (int(handle), True)
+    for turn in (1, 2):
+        source = cudrv.full(N, turn, "f4")
+        cudrv.context().synchronize()
+        guests.slow_copy(common, theirs, source, x, N, SLOW_MS)
+        guests.call("cuEventRecord", handle, theirs)
+        assert not event.done()
+        ours.wait(event) if waiter == "stream" else event.synchronize()
+        assert x.to_host(stream=ours).tolist() == [turn] * N
+    assert ours.record(timing=True).elapsed_ms(event) >= 0
+    del event
+    cudrv.context().synchronize()
+    guests.call("cuEventDestroy", handle)
+
+
+@pytest.mark.parametrize(("handle", "kind"), [(0, ValueError), (7, ValueError), (-1, ValueError), ("1", TypeError)])
+def test_bad_event_handle_is_refused(handle, kind):
+    with pytest.raises(kind, match="an event's handle"):
+        cudrv.Event.from_handle(handle)
+
+
+@pytest.mark.parametrize("key", [np.s_[::2, 1:], np.s_[::-1, ::-2], np.s_[2:2]])
+@pytest.mark.parametrize("place", ["memory", "pinned"])
+def test_borrowed_memory_has_numpys_strides(key, place, raw):
+    values = VALUES.reshape(4, 4)
+    base = raw.memory(values) if place == "memory" else raw.pinned(VALUES).ctypes.data
+    view = values[key].T
+    array = cudrv.from_pointer(base + view.ctypes.data - values.ctypes.data, view.shape, "f4", strides=view.strides)
+    np.testing.assert_array_equal(array.to_host(), view)
+
+
+def test_borrowed_memory_can_be_read_only(common, raw):
+    x, y = cudrv.from_pointer(raw.memory(VALUES), N, "f4", readonly=True), cudrv.zeros(N, "f4")
+    common.kernel("axpy")(1.0, x, y, N, threads=N)
+    with pytest.raises(cudrv.ArgumentError, match="read-only"):
+        common.kernel("axpy")(1.0, y, x[:], N, threads=N)
+    np.testing.assert_array_equal(y.to_host(), VALUES)
+
+
+@pytest.mark.parametrize(
+    ("strides", "kind", "cause"),
+    [
+        ((4,), ValueError, "needs 2 strides"),
+        (4, TypeError, "sequence of integers"),
+        ((4.0, 4), TypeError, "sequence of integers"),
+        ((1 << 40, 4), ValueError, "not device memory"),
+        ((-(1 << 40), 4), ValueError, "not device memory"),
+        ((-(1 << 60), 4), ValueError, "not device memory"),
+        ((1 << 62, 1 << 62), ValueError, "too large"),
+        ((1 << 70, 4), ValueError, "cannot fit"),
+    ],
+)
+def test_strides_that_leave_the_memory_are_refused(strides, kind, cause, raw):
+    with pytest.raises(kind, match=cause):
+        cudrv.from_pointer(raw.memory(VALUES), (4, 4), "f4", strides=strides)
+
+
+def test_pointers_and_streams_wrapped_anew_for_each_launch_stay_in_order(common, raw):
+    counter, streams = raw.memory(np.zeros(1, "i4")), [raw.stream(), raw.stream()]
+
+    def count():
+        for turn in range(20):
+            stream = cudrv.Stream.from_handle(streams[turn % 2])
+            common.kernel("slow_increment")(cudrv.from_pointer(counter, 1, "i4"), grid=1, block=1, stream=stream)
+        cudrv.context().synchronize()
+        return cudrv.from_pointer(counter, 1, "i4").to_host()[0]
+
+    assert count() == 20
+    with without_waits():
+        assert count() != 40 or sim.take_reports()

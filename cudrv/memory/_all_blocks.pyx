@@ -1,0 +1,43 @@
+"""Finding all the blocks of some free lists, those in use too, so that a context can close."""
+
+from cpython.object cimport PyObject
+
+from cudrv.memory._block cimport Block
+from cudrv.memory._free_lists cimport Allocation, FreeLists
+from cudrv.memory._regions cimport Region, own_regions
+
+from cudrv.memory._free_lists import refuse_request
+
+
+def live_blocks(FreeLists lists not None):
+    """List the blocks that have an owner."""
+    cdef list found = []
+    cdef PyObject* block = NULL if lists.heap is None else <PyObject*>lists.heap.lowest
+    cdef Py_ssize_t i
+    while block != NULL:
+        if not (<Block>block).cached:
+            found.append(<Block>block)
+        block = (<Block>block).above
+    for i in range(own_regions.count if lists.heap is None else 0):
+        block = (<Region>own_regions.listings[i].region).log
+        if type(<object>block) is Block and (<Block>block).keeper != NULL:
+            if (<Allocation>(<Block>block).keeper).free_lists is lists:
+                found.append(<Block>block)
+    return found
+
+
+def abandon(FreeLists lists not None):
+    """Refuse all later requests, and return every block that came from the source, for the caller to release."""
+    cdef Block block
+    cdef list blocks = live_blocks(lists)
+    lists.refill, lists.recycler, lists.frozen, lists.context_may_be_lost = refuse_request, None, True, True
+    if lists.heap is not None:
+        while blocks:
+            lists.heap.free(blocks.pop())
+        lists.close_arena()
+    blocks += lists.cached_blocks()
+    for block in blocks:
+        lists.withdraw(block)
+        block.region = None
+    lists.reserved = lists.cached = 0
+    return blocks

@@ -1,6 +1,8 @@
 /* Loops over cudrv's table. ctypes calls them without the GIL. */
 #include <cudrv.h>
 #include <pthread.h>
+#include <time.h>
+#include <unistd.h>
 
 int allocate_and_free(const cudrv_api* api, cudrv_stream stream, int count) {
   int status = 0;
@@ -42,4 +44,16 @@ int allocate_and_free_on_new_thread(const cudrv_api* api, cudrv_stream stream, i
   struct job job = {api, stream, count, 0};
   pthread_t thread;
   return pthread_create(&thread, 0, run, &job) || pthread_join(thread, 0) || job.status;
+}
+
+/* Time one launch, or with no kernel one allocation and free. The pause lets another thread take the GIL first. */
+int time_after_pause(const cudrv_api* api, cudrv_handle kernel, cudrv_stream stream, void* x, void* y, int n,
+                     double* seconds) {
+  struct timespec start, end;
+  usleep(1000);
+  clock_gettime(CLOCK_MONOTONIC, &start);
+  int status = kernel ? launch_axpy(api, kernel, stream, x, y, n, 1) : allocate_and_free(api, stream, 1);
+  clock_gettime(CLOCK_MONOTONIC, &end);
+  *seconds = end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9;
+  return status;
 }

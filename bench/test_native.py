@@ -141,30 +141,38 @@ def test_wrapping_anew(libraries, race, streams, hosts_memory, axpy, monkeypatch
 
 def test_beside_a_busy_python_thread(report, loops, streams, hosts_memory, axpy):
     x, y, usual, running = hosts_memory(1), hosts_memory(0), sys.getswitchinterval(), [True]
-    bursts = {
-        "allocate and free": lambda calls: loops("allocate_and_free", streams[0], calls),
-        "launch": lambda calls: loops("launch_axpy", axpy[1], streams[0], x, y, N, calls),
-    }
+
+    def once(kernel):
+        seconds = ctypes.c_double()
+        loops("time_after_pause", kernel, streams[0], x, y, N, ctypes.addressof(seconds))
+        return seconds.value
+
+    def figures(case):
+        kernels = {"allocate and free": 0, "launch": axpy[1]}
+        times = {name: [once(kernel) for _ in range(51)] for name, kernel in kernels.items()}
+        return {
+            f"{name}, {case}": f"{duration(statistics.median(each))}, at most {duration(max(each[1:]))}"
+            for name, each in times.items()
+        }
 
     def spin():
         while running:
             pass
 
     def measure():
-        amounts = {f"{name}, alone": duration(median_seconds(burst, 20, 5)) for name, burst in bursts.items()}
+        amounts = figures("alone")
         (thread := threading.Thread(target=spin)).start()
         try:
             for interval in (usual, 1e-4):
                 sys.setswitchinterval(interval)
-                for name, burst in bursts.items():
-                    amounts[f"{name}, switch interval {duration(interval)}"] = duration(median_seconds(burst, 20, 5))
+                amounts |= figures(f"switch {duration(interval)}")
         finally:
             running.clear()
             thread.join()
             sys.setswitchinterval(usual)
         return amounts, None
 
-    report("calls through the table beside a busy Python thread", "", measure)
+    report("one call of the table beside a busy Python thread, by Python's switch interval", "", measure)
 
 
 FIRST_CALL = """

@@ -27,7 +27,8 @@ def worker(given, pipe, queue):
 
     # This process makes one, and sends it while a kernel is still to write it.
     made = cudrv.shared_empty(4, "f4")
-    common.kernel("slow_copy")(cudrv.to_device(np.float32([1, 2, 3, 4])), made, 4, 200, threads=4, stream=cudrv.Stream())
+    values = cudrv.to_device(np.float32([1, 2, 3, 4]))
+    common.kernel("slow_copy")(values, made, 4, 200, threads=4, stream=cudrv.Stream())
     queue.put({{"made": made, "plain": cudrv.full(2, 5, "i4")}})
     del made
     pipe.recv()

@@ -23,6 +23,7 @@ nav:
       - allocator.md
       - graphs.md
       - embedding.md
+      - frameworks.md
       - native.md
       - bundles.md
       - fft.md

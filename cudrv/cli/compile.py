@@ -94,7 +94,7 @@ def _contents(module: cudrv.Module, archs: list[str], output: Path | None, heade
     files = {}
     is_bundle = len(archs) > 1 or (output is not None and output.suffix == _BUNDLE)
     if is_bundle or header:
-        bundled = bundle_of(module._lookup, module._types, archs)
+        bundled = bundle_of(module._lookup, archs)
     if output and is_bundle:
         files[output] = bundle.to_bytes(bundled)
     elif output:

@@ -68,6 +68,12 @@ cdef class ImportedMemory(ForwardingLog):
             kept = None if self.owner is None and self.storage is None else (self.owner, self.storage)
             keep_alive(kept, self.root(), self.context._raw, self.own_stream, self.nbytes)
 
+    def for_foreign_graph(self, Timeline timeline):
+        is_its_own = self.foreign is not None and self.foreign.timeline().stream == timeline.stream
+        if is_its_own and self.storage is not None and self.storage.has_graph_pools and not self.must_wait:
+            return self.root()
+        return self
+
     cdef int prepare(self) except -1:
         if self.storage is not None:
             self.storage.check()

@@ -114,6 +114,7 @@ class Module:
         """
         variable = find_variable(self.name, self._program.first, name)
         pointer, stream = self._types.pointer_to(variable), resolve_stream(None, None)
+        self._program.check_variable(variable.name, stream.context.device)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)
         return variable_array(image, variable, symbol, pointer, dtype, stream)
 
@@ -135,7 +136,7 @@ class Module:
         """
         from cudrv.kernels.bundling import bundle_of
 
-        replace_contents(path, bundle.to_bytes(bundle_of(self._lookup, self._types, archs)))
+        replace_contents(path, bundle.to_bytes(bundle_of(self._lookup, archs)))
 
     def __copy__(self) -> Self:
         """Return a copy with variables of its own, as `copy.deepcopy` and pickling do."""

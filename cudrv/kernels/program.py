@@ -21,6 +21,7 @@ LOADED = "loaded"
 """In place of the architecture, for a program that has no source: a bundle, or a binary that cudrv did not compile."""
 # The driver finds the image invalid, or finds no code in it for the device.
 _NOT_FOR_DEVICE = (200, 209)
+_POINTER_TO = "__cudrv_pointer_to"
 
 
 class Program:
@@ -102,6 +103,7 @@ class Program:
                 image = self._load(context)
                 exact = _by_stable_symbol(image.binary)
                 for symbol, change in self.starting_values.items():
+                    self.check_variable(symbols.from_symbol(symbol) or symbol, context.device)
                     image.apply(exact.get(symbols.stable(symbol), symbol), change)
                 self._images[context] = image, exact
             return self._images[context]
@@ -124,8 +126,45 @@ class Program:
             + f" that this driver loads; it has {', '.join(self.binaries)}. Save it again with that architecture."
         ) from refusal
 
+    def pointing_to(self, target: str) -> "Program":
+        """Compile a kernel whose one parameter points to the type `target`."""
+        return self.with_only(Wanted(f"{_POINTER_TO}<{target} >"))
+
+    def can_point_to(self, target: str) -> bool:
+        """Return False if there is no source, and no bundle has brought the result of `pointing_to`."""
+        return self.fixed_arch != LOADED or Wanted(f"{_POINTER_TO}<{target} >") in self.later
+
+    def described_types(self) -> dict[str, "Program"]:
+        """Return the results of `pointing_to` so far, by their kernels' names."""
+        return {wanted.name: each for wanted, each in self.later.copy().items() if wanted.name.startswith(_POINTER_TO)}
+
+    def typed_like(self, variable: str) -> "Program | None":
+        """Return `pointing_to` a variable's type, or None if C++ cannot name it in the main source."""
+        if not self.can_point_to(f"decltype(::{variable})") or not variable.replace("::", "").isidentifier():
+            return None
+        try:
+            return self.pointing_to(f"decltype(::{variable})")
+        except (CompileError, UnavailableError):
+            # A pickled module runs without NVRTC.
+            return None
+
+    def check_variable(self, name: str, device: Device) -> None:
+        """Refuse a variable to which `__CUDA_ARCH__` gives another type on this device than on the first."""
+        arch = self._arch_for(device)
+        if arch != next(iter(self.binaries)) and (typed := self.typed_like(name)):
+            try:
+                typed._binary_for(device)
+            except CompileError:
+                raise CompileError(
+                    f"the variable {name} of {self.request.name} has another type for device {device.index} ({arch}). "
+                    "Compile it again with that device selected."
+                ) from None
+
+    def _arch_for(self, device: Device) -> str:
+        return self.fixed_arch or target.for_capability(*device.compute_capability)
+
     def _binary_for(self, device: Device) -> Binary:
-        arch = self.fixed_arch or target.for_capability(*device.compute_capability)
+        arch = self._arch_for(device)
         if arch not in self.binaries:
             binary = compile_cached(self.request, arch).binary
             if not has_same_kernels(self.first, binary):

@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 
 from cudrv.memory._block cimport Block
-from cudrv.memory._free_lists cimport Allocation, FreeLists
+from cudrv.memory._free_lists cimport Allocation, FreeLists, origin_of
 from cudrv.memory._regions cimport Region, own_regions
 
 from cudrv.memory._free_lists import refuse_request
@@ -21,7 +21,7 @@ def live_blocks(FreeLists lists not None):
     for i in range(own_regions.count if lists.heap is None else 0):
         block = (<Region>own_regions.listings[i].region).log
         if type(<object>block) is Block and (<Block>block).keeper != NULL:
-            if (<Allocation>(<Block>block).keeper).free_lists is lists:
+            if origin_of(<Allocation>(<Block>block).keeper) is lists:
                 found.append(<Block>block)
     return found
 

@@ -14,7 +14,7 @@ from cudrv.arrays._array cimport ArrayCore
 from cudrv.bindings._cpython cimport unlikely
 from cudrv.bindings._driver_table cimport check, driver, is_capturing
 from cudrv.kernels._launch cimport KernelCore
-from cudrv.memory._free_lists cimport Allocation
+from cudrv.memory._free_lists cimport Allocation, origin_of
 from cudrv.native cimport _header as header
 from cudrv.native._header cimport (
     cudrv_argument,
@@ -184,7 +184,7 @@ cdef class Forgetter:
         watched.discard(self.context)
         forget_arrays(self.context)
         for ptr, allocation in allocations.copy().items():
-            if (<Allocation>allocation).free_lists is self.context._free_lists:
+            if origin_of(allocation) is self.context._free_lists:
                 del allocations[ptr]
         for handle, stream in kept_streams.copy().items():
             if stream.context is self.context:
@@ -215,7 +215,7 @@ cdef int deallocate(void* ptr, cudrv_stream handle) except -1:
     if allocation is None:
         raise ValueError(f"{address:#x} is not from allocate, or has been freed, perhaps by closing its context")
     try:
-        if allocation.free_lists is not stream.context._free_lists:
+        if origin_of(allocation) is not stream.context._free_lists:
             raise ValueError(f"{address:#x} was not allocated on {stream.context._description}, where the stream is")
         if timeline.borrowed or timeline.capture() is not None:
             mark_access(timeline, allocation.block, True)

@@ -76,6 +76,10 @@ cdef class AccessLog:
         """Return True if another library shares the memory."""
         return self.root().foreign_streams is not None
 
+    def for_foreign_graph(self, Timeline timeline):
+        """Return the log that another library's capture on `timeline` must keep, to keep this memory."""
+        return self
+
     # `ForwardingLog` and its subclasses override the methods down to `add_tracked`.
 
     cdef AccessLog root(self):

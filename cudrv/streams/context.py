@@ -132,7 +132,8 @@ class Context(_selection.ContextCore):
         using the context.
 
         Raises:
-            RuntimeError: A lease is held, or another library still has some of the memory. Nothing has been closed.
+            RuntimeError: A lease is held, or another library can still use the memory or the kernels. Nothing has
+                been closed.
             CaptureError: A capture is open. Nothing has been closed.
         """
         with _opening:

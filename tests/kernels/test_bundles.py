@@ -114,7 +114,9 @@ def test_gpu_takes_its_own_cubin_or_else_the_ptx(tmp_path):
 def test_failed_save_leaves_the_old_file(tmp_path, saved):
     (path := tmp_path / "k.cudrv").write_bytes(b"old")
     varying = cudrv.compile("#if __CUDA_ARCH__ < 800\n__global__ void old() {}\n#endif\n__global__ void k() {}")
+    retyped = cudrv.compile("#if __CUDA_ARCH__ < 800\n#define int float\n#endif\n__device__ int v;")
     for module, archs, kind, cause in [
+        (retyped, ["sm_75", "sm_90"], cudrv.CompileError, r"decltype\(::v\) is another type for sm_75"),
         (varying, ["sm_75", "sm_90"], cudrv.CompileError, "other kernels or signatures for sm_75"),
         (varying, ["90"], ValueError, "arch must be one of"),
         (varying, [], ValueError, "empty"),

@@ -315,3 +315,21 @@ def test_null_pointers_and_wrong_handles_give_a_status(kernels):
     refused(api.launch(kernels["spin"], None, None, 1, None), "NULL")
     refused(api.synchronize(7), "0, 1, 2 or an address")
     refused(api.kernel(kernels["spin"], b"spin", None, c_uint64()), "not the handle of a module")
+
+
+@pytest.mark.parametrize("capturer", ["cudrv", "the host"])
+def test_graph_keeps_what_was_allocated_and_freed_while_it_was_captured(capturer, allocator, kernels, streams):
+    source, result = cudrv.to_device(VALUES), cudrv.zeros(N, "f4")
+    with cudrv.capture() if capturer == "cudrv" else guests.RawGraph(streams[0]) as graph:
+        stream = cudrv.current_stream().handle if capturer == "cudrv" else streams[0]
+        scratch = tensor(allocate(4 * N, stream), N, "f4")
+        check(launch(kernels["slow_copy"], tensor_of(source), scratch, N, 0, threads=N, stream=stream))
+        check(launch(kernels["axpy"], 1.0, scratch, tensor_of(result), N, threads=N, stream=stream))
+        check(api.deallocate(scratch.data, stream))
+    assert cudrv.empty(N, "f4").ptr != scratch.data
+    assert not result.to_host().any()
+    for _ in range(2):
+        graph.launch() if capturer == "cudrv" else graph.replay()
+    np.testing.assert_array_equal(result.to_host(), 2 * VALUES)
+    if capturer == "the host":
+        guests.call("cuGraphExecDestroy", graph.executable)

@@ -24,6 +24,7 @@ def work(rich=True):
         axpy(2.0, mirror, y, 8, threads=8)
     with cudrv.capture() as graph:
         axpy(1.0, x, y, 8, threads=8)
+        made_inside = cudrv.zeros(8, "f4")
     graph.launch(stream)
     cudrv.memcpy_async(pinned, y)
     event, table, context = stream.record(), cudrv.context().constant(np.arange(4)), cudrv.context()
@@ -33,6 +34,7 @@ def work(rich=True):
         x.to_host, big.copy, stream.synchronize, event.done, graph.launch, pinned.sum, mirror.host, table.to_host,
         context.synchronize, lambda: axpy(1.0, x, y, 8, threads=8), lambda: cudrv.empty(8, "f4", stream=stream),
         lambda: cudrv.Stream(device=context), lambda: context.limit("stack_size"), lambda: cudrv.fft.rfft(x),
+        made_inside.to_host, lambda: graph(),
     ]
     if rich:
         plan, signal = cudrv.fft.plan(12, "c8"), cudrv.full(12, 1, "c8")

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from cudrv.arrays._array import empty
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.arrays.pinned import pinned_empty
-from cudrv.arrays.shared import shared_empty
 from cudrv.copies.chunks import chunks
-from cudrv.copies.creation import full, to_device, zeros
+from cudrv.copies.creation import full, shared_empty, to_device, zeros
 from cudrv.copies.memcpy import memcpy, memcpy_async
 from cudrv.copies.mirrored import Mirrored
 from cudrv.descriptors.tensor_map import TensorMap

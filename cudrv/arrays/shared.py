@@ -6,6 +6,7 @@ import math
 import os
 import weakref
 from collections.abc import Callable
+from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any, cast
 
 from numpy.typing import DTypeLike
@@ -48,7 +49,7 @@ class _Mapping:
         self.accesses.kept_by(self)
         self._region = publish(self.accesses, context._raw, self.address, nbytes)
         _mappings[token] = weakref.ref(self)
-        _register()
+        ForkingPickler.register(DeviceArray, _send)
 
     def array(self, offset: int, shape: Dims, strides: Dims, dtype: DTypeLike) -> DeviceArray:
         return wrap(self.address + offset, shape, strides, dtype, self.context, self.accesses, self)
@@ -67,28 +68,12 @@ def _mapped(token: bytes) -> _Mapping | None:
     return None if mapping is None or mapping.context._raw.closed else mapping
 
 
-def shared_empty(shape: ShapeLike, dtype: DTypeLike) -> DeviceArray:
-    """Allocate a device array that `multiprocessing` passes without a copy, and leave its elements uninitialised.
-
-    Sending it, or a view of it, waits for the work that is queued on it. The memory then lasts until every process has
-    dropped it. It counts under the `memory_limit` of each. Any other pickle of it is a copy.
-
-    Args:
-        shape: An integer, or a sequence of integers.
-        dtype: The dtype, as for `empty`.
-
-    Returns:
-        A C-contiguous array in `cudrv.context()`. Its memory is rounded up, on most GPUs to a multiple of 2 MiB.
-
-    Raises:
-        OutOfMemoryError: The device is full, or the allocation would pass `memory_limit`.
-        UnavailableError: The device cannot share its memory.
-        ValueError: The shape is negative or too large, or the allocator is an arena.
-    """
+def allocate(shape: ShapeLike, dtype: DTypeLike) -> DeviceArray:
+    """Implement `shared_empty`."""
     extents, checked, context = checked_shape(shape), dtype_info_of(dtype).dtype, resolve_context(None)
     nbytes, device = math.prod(extents) * checked.itemsize, context.device
-    if not 0 < nbytes < 2**62:
-        # It has no memory to share, or raises.
+    if not 0 < nbytes <= device.total_memory:
+        # An empty array has no memory to share, and for a huge one this raises.
         return empty(extents, checked)
     if not device.attribute("handle_type_posix_file_descriptor_supported"):
         raise UnavailableError(f"device {device.index} ({device.name}) cannot share memory between processes")
@@ -97,17 +82,7 @@ def shared_empty(shape: ShapeLike, dtype: DTypeLike) -> DeviceArray:
     return mapping.array(0, extents, packed_strides(extents, checked.itemsize), checked)
 
 
-@functools.cache
-def _register() -> None:
-    # Imported here, since it would be a large part of the time that importing cudrv takes.
-    from multiprocessing.reduction import ForkingPickler
-
-    ForkingPickler.register(DeviceArray, _send)
-
-
 def _send(array: DeviceArray) -> Any:
-    from multiprocessing.reduction import DupFd
-
     mapping = array._accesses.history().holder()
     if not isinstance(mapping, _Mapping) or not array.size:
         return cast(Any, copyreg.dispatch_table[DeviceArray])(array)

@@ -24,6 +24,7 @@ $title
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The kernels as loaded into one context. */
 typedef struct {
@@ -47,6 +48,7 @@ $arrays
 $images
     };
     CUresult status = CUDA_ERROR_NO_BINARY_FOR_GPU;
+    memset(module, 0, sizeof *module);
     for (size_t image = 0; image < sizeof images / sizeof *images; image++) {
         status = cuModuleLoadData(&module->handle, images[image].data);
         /* Any other failure would be the same for every image. */

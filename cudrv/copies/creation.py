@@ -76,3 +76,27 @@ def to_device(host_array: ArrayLike, *, stream: AnyStream = None) -> DeviceArray
     array = empty(host.shape, in_native_order(host.dtype), stream=stream)
     memcpy(array, host, stream=stream)
     return array
+
+
+def shared_empty(shape: ShapeLike, dtype: DTypeLike) -> DeviceArray:
+    """Allocate a device array that `multiprocessing` passes without a copy, and leave its elements uninitialised.
+
+    Sending it, or a view of it, waits for the work that is queued on it. The memory then lasts until every process has
+    dropped it. It counts under the `memory_limit` of each. Any other pickle of it is a copy.
+
+    Args:
+        shape: An integer, or a sequence of integers.
+        dtype: The dtype, as for `empty`.
+
+    Returns:
+        A C-contiguous array in `cudrv.context()`. Its memory is rounded up, on most GPUs to a multiple of 2 MiB.
+
+    Raises:
+        OutOfMemoryError: The device is full, or the allocation would pass `memory_limit`.
+        UnavailableError: The device cannot share its memory.
+        ValueError: The shape is negative or too large, or the allocator is an arena.
+    """
+    # Imported here, since `multiprocessing` would be a large part of the time that importing cudrv takes.
+    from cudrv.arrays import shared
+
+    return shared.allocate(shape, dtype)

@@ -14,7 +14,6 @@ from cudrv.interop._dlpack import code_of, make_capsule
 from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop._lifetimes import ExportedMemory, count_lent, forget_exports, release_ended_exports
 from cudrv.interop.libraries.classify import library_streams, started_libraries, stream_keeper
-from cudrv.memory._all_blocks import live_blocks
 from cudrv.ordering._access_log import ForeignStream, mark_access
 from cudrv.ordering._timeline import Timeline
 from cudrv.ordering.capture_state import release_destroyed
@@ -162,6 +161,8 @@ def release_finished_exports(context: ContextCore, *, everything: bool) -> None:
 
 def refuse_close_while_shared(context: ContextCore) -> None:
     """Raise if another library could still use the context's memory. Nothing could tell it that the memory is gone."""
+    from cudrv.memory._all_blocks import live_blocks
+
     release_finished_exports(context, everything=True)
     if count := count_lent(context) + sum(block.is_followed() for block in live_blocks(context._free_lists)):
         raise RuntimeError(

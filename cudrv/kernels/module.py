@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 
 from cudrv import settings
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.compiler.binaries import bundle
 from cudrv.compiler.bundled import MACRO, bundled_headers, bundled_source
 from cudrv.compiler.options import DEBUG, LINE_INFO, architectures, has
 from cudrv.compiler.request import CompileRequest, strings
@@ -20,7 +19,6 @@ from cudrv.files import replace_contents
 from cudrv.kernels import layouts
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_lookup import KernelLookup
-from cudrv.kernels.loading import program_of
 from cudrv.kernels.program import Program, arch_of_options
 from cudrv.kernels.type_lookup import TypeLookup
 from cudrv.kernels.variables import find_variable, variable_array
@@ -134,6 +132,7 @@ class Module:
             ValueError: An architecture is unknown, or `archs` is given for a module from `load`.
             OSError: The file cannot be written.
         """
+        from cudrv.compiler.binaries import bundle
         from cudrv.kernels.bundling import bundle_of
 
         replace_contents(path, bundle.to_bytes(bundle_of(self._lookup, archs)))
@@ -236,6 +235,8 @@ def load(path_or_bytes: StrPath | bytes) -> Module:
         ValueError: The data is none of those formats, or is truncated or damaged.
         OSError: The file cannot be read.
     """
+    from cudrv.kernels.loading import program_of
+
     return Module._of(program_of(path_or_bytes))
 
 

@@ -17,13 +17,12 @@ from cudrv.devices.device import Device, checked_index
 from cudrv.devices.handles import ContextHandle, checked_handle
 from cudrv.errors import CaptureError, DriverError, UnavailableError
 from cudrv.interrupts import new_lock
-from cudrv.memory import closing
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.reclaimers import Stage
 from cudrv.ordering import _launch_log
 from cudrv.ordering._timeline import timelines_in
 from cudrv.ordering.release_queue import ReleaseQueue
-from cudrv.streams import _selection, limits
+from cudrv.streams import _selection
 from cudrv.streams._lease import Limiter
 from cudrv.streams.stream import Stream
 
@@ -50,7 +49,7 @@ class Context(_selection.ContextCore):
         self.allocator = Allocator(device, release_queue, self._primary)
         self._free_lists = self.allocator._lists
         self.allocator._reclaimers.add(Stage.TRIM, self._borrowed.clear)
-        self.allocator._reclaimers.add(Stage.PINNED_TRIM, closing.release_unviewed)
+        self.allocator._reclaimers.add(Stage.PINNED_TRIM, _release_unviewed)
         self._last_work = release_queue.new_event()
         self._limiter = Limiter(functools.partial(Stream, device=self))
         self._services.equip(self)
@@ -136,6 +135,8 @@ class Context(_selection.ContextCore):
                 been closed.
             CaptureError: A capture is open. Nothing has been closed.
         """
+        from cudrv.memory import closing
+
         with _opening:
             if self._raw.closed:
                 return
@@ -194,6 +195,8 @@ class Context(_selection.ContextCore):
             ValueError: There is no such limit, or the driver refuses the value.
             OutOfMemoryError: The device has no room for stacks of that size.
         """
+        from cudrv.streams import limits
+
         return limits.exchange(self._release_queue, name, value)
 
     def table(self, key: Hashable, build: "Callable[[], ArrayLike | DeviceArray]") -> "DeviceArray":
@@ -241,6 +244,12 @@ _built: dict[int, Context] = {}
 def _retain(device: Device) -> RawContext:
     # Never released: the last release would reset the context under every library that shares it.
     return RawContext(driver.query("cuDevicePrimaryCtxRetain", device.handle))
+
+
+def _release_unviewed() -> None:
+    from cudrv.memory import closing
+
+    closing.release_unviewed()
 
 
 def _exists(raw: RawContext) -> bool:

@@ -165,7 +165,7 @@ def test_each_launch_is_checked_though_the_address_is_the_same(kernels):
     for bad, cause in [
         (tensor(y.ptr, N, "i4"), "expected a float32 array, got int32"),
         (tensor(y.ptr, N // 2, "f4", [2]), "strided"),
-        (tensor(y.ptr, 1 << 30, "f4"), "not device memory"),
+        (tensor(y.ptr, 1 << 40, "f4"), "not device memory"),
         (tensor(y.ptr, -1, "f4"), "negative"),
         (tensor(y.ptr, (4, 4), "f4", [2**62, 2**62]), "argument 3"),
         (tensor(y.ptr, N, "f4", device=(1, 0)), "device type 1"),

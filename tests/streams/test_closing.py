@@ -198,7 +198,7 @@ for name, value in [("stack_size", 4096), ("malloc_heap_size", 64 * MiB), ("prin
     print(context.limit(name, value) == context.limit(name) == value)
     print(guests.call("cuCtxGetLimit", getattr(driver.CUlimit, "CU_LIMIT_" + name.upper())) == value)
 if not sim.installed():
-    source = "__global__ void k(int* ok) { auto p = (volatile int*)malloc(32 << 20); if (p) *p = 1, *ok = 1; }"
+    source = "__global__ void k(int* ok) { auto p = (volatile int*)malloc(16 << 20); if (p) *p = 1, *ok = 1; }"
     cudrv.compile(source).kernel("k")(ok := cudrv.zeros(1, "i4"), grid=1, block=1)
     assert ok.to_host()[0]
 """

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 
-from cudrv.compiler.binaries import bundle
 from cudrv.compiler.source import encoding
 from cudrv.compiler.source.paths import StrPath, absolute
 from cudrv.errors import CompileError
@@ -26,7 +25,7 @@ def read_link_inputs(given: Iterable[StrPath | bytes]) -> tuple[LinkInput, ...]:
 
 
 def _read(item: StrPath | bytes, number: int) -> LinkInput:
-    from cudrv.compiler.binaries import formats
+    from cudrv.compiler.binaries import bundle, formats
 
     path = None
     if isinstance(item, bytes | bytearray | memoryview):
@@ -49,6 +48,8 @@ def _read(item: StrPath | bytes, number: int) -> LinkInput:
 
 def read_file(path: str) -> bytes:
     """Read a source, a bundle or a compiled image. Raise `TooLargeError` if it passes the limit for its kind."""
+    from cudrv.compiler.binaries import bundle
+
     with open(path, "rb") as file:
         start = file.read(len(bundle.MAGIC))
         if start == bundle.MAGIC:

@@ -1,4 +1,4 @@
-"""`zeros`, `full` and `to_device`: new device arrays with initial values."""
+"""`zeros`, `full`, `to_device` and `shared_empty`: the functions that make new device arrays, beside `empty`."""
 
 from typing import Any
 

@@ -28,7 +28,8 @@ static void end_thread(void *record) {
     free(thread->message);
     if (!thread->state) return free(thread);
     thread->next = __atomic_load_n(&ended_threads, __ATOMIC_RELAXED);
-    while (!__atomic_compare_exchange_n(&ended_threads, &thread->next, thread, 1, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {}
+    while (!__atomic_compare_exchange_n(&ended_threads, &thread->next, thread, 1, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        continue;
 }
 
 static void delete_ended_threads(void) {
@@ -124,8 +125,8 @@ static int leave(struct call *call, int result) {
     X(kernel, (cudrv_handle a, const char *b, const char *c, cudrv_handle *d), (a, b, c, d)) \
     X(launch, (cudrv_handle a, const cudrv_options *b, const cudrv_argument *c, size_t d, cudrv_stream e), \
       (a, b, c, d, e)) \
-    X(fft, (int a, const cudrv_tensor *b, const cudrv_tensor *c, const int *d, size_t e, const char *f, cudrv_stream g), \
-      (a, b, c, d, e, f, g)) \
+    X(fft, (int a, const cudrv_tensor *b, const cudrv_tensor *c, const int *d, size_t e, const char *f, \
+            cudrv_stream g), (a, b, c, d, e, f, g)) \
     X(from_python, (void *a, cudrv_handle *b), (a, b)) \
     X(view, (void *a, cudrv_view *b), (a, b)) \
     X(release, (cudrv_handle a), (a)) \

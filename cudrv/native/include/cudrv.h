@@ -187,7 +187,7 @@ typedef struct {
     /* Check the arguments and queue a launch, in order with all other work on its arrays. */
     int (*launch)(cudrv_handle kernel, const cudrv_options *options, const cudrv_argument *arguments, size_t count,
                   cudrv_stream stream);
-    /* Queue a transform of `source` into `target`. NULL `axes` are the last `axis_count`. `norm` is NumPy's, or NULL. */
+    /* Transform `source` into `target`. NULL `axes` are the last `axis_count`. `norm` is NumPy's, or NULL. */
     int (*fft)(int transform, const cudrv_tensor *source, const cudrv_tensor *target, const int *axes,
                size_t axis_count, const char *norm, cudrv_stream stream);
 

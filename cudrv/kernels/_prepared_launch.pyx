@@ -18,7 +18,7 @@ cdef class PreparedLaunch:
 
     @property
     def offsets(self):
-        return [self.packer.checks[i].offset for i in range(self.packer.count)]
+        return self.packer.offsets
 
     @property
     def grid(self):

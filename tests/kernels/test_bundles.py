@@ -59,6 +59,13 @@ def test_bundle_runs_with_all_its_checks_and_compiles_nothing(way, saved, compil
     assert compilations == []
 
 
+def test_bundle_knows_its_kernels_reach(saved, compilations):
+    values = cudrv.full(2, 4, "f4")
+    with pytest.raises(cudrv.ArgumentError, match="values"):
+        cudrv.load(saved).kernel("scale")(values, 2.0, grid=1, block=3)
+    assert (values.to_host().tolist(), compilations) == ([4, 4], [])
+
+
 def test_kernel_of_a_bundle_pickles(saved):
     values = cudrv.full(1, 4, "f4")
     pickle.loads(pickle.dumps(cudrv.load(saved).kernel("scale")))(values, 2.0, grid=1, block=1)

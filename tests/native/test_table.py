@@ -333,3 +333,10 @@ def test_graph_keeps_what_was_allocated_and_freed_while_it_was_captured(capturer
     np.testing.assert_array_equal(result.to_host(), 2 * VALUES)
     if capturer == "the host":
         guests.call("cuGraphExecDestroy", graph.executable)
+
+
+def test_launch_that_would_run_past_a_tensor_is_refused(kernels, raw):
+    x, y = raw.memory(VALUES), raw.memory(VALUES)
+    check(launch(kernels["axpy"], 1.0, tensor(x, N, "f4"), tensor(y, N, "f4"), N, threads=N))
+    refused(launch(kernels["axpy"], 1.0, tensor(x, N, "f4"), tensor(y, N // 2, "f4"), N, threads=N), "ArgumentError")
+    np.testing.assert_array_equal(cudrv.from_pointer(y, N, "f4").to_host(), 2 * VALUES)

@@ -24,6 +24,8 @@ from cudrv.memory.allocator import Allocator
 from cudrv.ordering._access_log import AccessLog, mark_access
 from cudrv.streams._selection import ContextCore, hosts_context, resolve_context, selected_context
 
+_Create = Callable[[int], tuple[int, int]]
+
 # An allocation is mapped once in a process, so that all its arrays there are ordered with one another.
 _mappings: dict[bytes, "weakref.ref[_Mapping]"] = {}
 _receiving = new_lock()
@@ -32,19 +34,21 @@ _receiving = new_lock()
 class _Mapping:
     """Shared memory as this process sees it. `token` names it in every process.
 
-    `create()` maps the memory, and returns its address and a file descriptor for it, which this object then owns.
+    `nbytes` is the size of its array. `create(size)` maps that, rounded up, and returns the address and a file
+    descriptor, which this object then owns.
     """
 
-    def __init__(self, context: ContextCore, token: bytes, nbytes: int, create: Callable[[], tuple[int, int]]) -> None:
+    def __init__(self, context: ContextCore, token: bytes, nbytes: int, create: _Create) -> None:
         self.context, self.token, self.nbytes = context, token, nbytes
+        size = nbytes + -nbytes % virtual_memory.granularity(context.device.handle)
 
         def attempt() -> int:
-            address, self.descriptor = create()
+            address, self.descriptor = create(size)
             return address
 
-        self.address = context.allocator._allocate_outside(nbytes, attempt, "a shared array")
+        self.address = context.allocator._allocate_outside(size, attempt, "a shared array")
         self.accesses = AccessLog()
-        release = functools.partial(_release, context.allocator, token, nbytes, self.descriptor)
+        release = functools.partial(_release, context.allocator, token, size, self.descriptor)
         self._owned = context._release_queue.own(self.address, release, self.accesses, outlives_context=True)
         self.accesses.kept_by(self)
         self._region = publish(self.accesses, context._raw, self.address, nbytes)
@@ -52,7 +56,9 @@ class _Mapping:
         ForkingPickler.register(DeviceArray, _send)
 
     def array(self, offset: int, shape: Dims, strides: Dims, dtype: DTypeLike) -> DeviceArray:
-        return wrap(self.address + offset, shape, strides, dtype, self.context, self.accesses, self)
+        array = wrap(self.address + offset, shape, strides, dtype, self.context, self.accesses, self)
+        array._set_whole(self.address, self.address + self.nbytes)
+        return array
 
 
 def _release(allocator: Allocator, token: bytes, nbytes: int, descriptor: int, address: int) -> None:
@@ -77,8 +83,7 @@ def allocate(shape: ShapeLike, dtype: DTypeLike) -> DeviceArray:
         return empty(extents, checked)
     if not device.attribute("handle_type_posix_file_descriptor_supported"):
         raise UnavailableError(f"device {device.index} ({device.name}) cannot share memory between processes")
-    nbytes += -nbytes % virtual_memory.granularity(device.handle)
-    mapping = _Mapping(context, os.urandom(16), nbytes, lambda: virtual_memory.create(device.handle, nbytes))
+    mapping = _Mapping(context, os.urandom(16), nbytes, functools.partial(virtual_memory.create, device.handle))
     return mapping.array(0, extents, packed_strides(extents, checked.itemsize), checked)
 
 
@@ -112,8 +117,8 @@ def _receive(sent: Any, token: bytes, nbytes: int, uuid: bytes, layout: Any, rea
 
 
 def _open(descriptor: int, token: bytes, nbytes: int, context: ContextCore) -> _Mapping:
-    def create() -> tuple[int, int]:
-        return virtual_memory.open_descriptor(descriptor, context.device.handle, nbytes), os.dup(descriptor)
+    def create(size: int) -> tuple[int, int]:
+        return virtual_memory.open_descriptor(descriptor, context.device.handle, size), os.dup(descriptor)
 
     return _Mapping(context, token, nbytes, create)
 

@@ -94,7 +94,8 @@ cdef inline bint has_same_history(ArrayCore array, Slot* slot) noexcept:
     if type(array._accesses) is not Block:
         return not overlaps_any(own_regions, slot.start, slot.end)
     cdef PyObject* block = <PyObject*>array._accesses
-    return (<Block>block).keeper != NULL and slot.end <= (<Block>block).ptr + (<Block>block).size
+    # An arena may have cut the block to another size.
+    return (<Block>block).keeper != NULL and array.whole_end == (<Block>block).ptr + (<Block>block).size
 
 
 cdef ArrayCore wrapped(const Tensor* tensor, address_t ptr, bint readonly):
@@ -128,6 +129,8 @@ cdef ArrayCore remember(size_t index, const Tensor* tensor, ArrayCore array):
     owner = None if type(history) is Block else array
     cdef ArrayCore kept = wrap(array.ptr, array.shape, array.strides, array.dtype, array.context, history, owner)
     kept.readonly = array.readonly
+    if type(history) is Block:
+        kept.whole_start, kept.whole_end = (<Block>history).ptr, (<Block>history).ptr + (<Block>history).size
     slots[index] = slot
     arrays[index] = kept
     return kept

@@ -134,3 +134,9 @@ def test_failure_halfway_leaks_nothing(call, allocator):
     with sim.fail_call(name=call), pytest.raises(cudrv.DriverError, match=call):
         cudrv.shared_empty(1, "f4")
     assert (held(), allocator.stats().reserved) == (before, 0)
+
+
+def test_launch_that_would_run_past_a_received_array_is_refused(common):
+    received = pickle.loads(ForkingPickler.dumps(cudrv.shared_empty(N, "f4")[1:]))
+    with pytest.raises(cudrv.ArgumentError, match=f"element {N - 1}"):
+        common.kernel("axpy")(1.0, cudrv.zeros(N, "f4"), received, N, threads=N)

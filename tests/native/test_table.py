@@ -335,8 +335,9 @@ def test_graph_keeps_what_was_allocated_and_freed_while_it_was_captured(capturer
         guests.call("cuGraphExecDestroy", graph.executable)
 
 
-def test_launch_that_would_run_past_a_tensor_is_refused(kernels, raw):
-    x, y = raw.memory(VALUES), raw.memory(VALUES)
-    check(launch(kernels["axpy"], 1.0, tensor(x, N, "f4"), tensor(y, N, "f4"), N, threads=N))
-    refused(launch(kernels["axpy"], 1.0, tensor(x, N, "f4"), tensor(y, N // 2, "f4"), N, threads=N), "ArgumentError")
-    np.testing.assert_array_equal(cudrv.from_pointer(y, N, "f4").to_host(), 2 * VALUES)
+def test_launch_that_would_run_past_its_allocation_is_refused(kernels):
+    x, y = tensor_of(source := cudrv.full(512, 1, "f4")), tensor(allocate(1024), 128, "f4")
+    check(launch(kernels["slow_copy"], x, y, 256, 0, threads=256))
+    refused(launch(kernels["axpy"], 1.0, x, y, 257, threads=257), "writes element 256")
+    assert cudrv.from_pointer(y.data, 256, "f4").to_host().tolist() == source[:256].to_host().tolist()
+    check(api.deallocate(y.data, None))

@@ -24,6 +24,8 @@ nav:
       - graphs.md
       - embedding.md
       - frameworks.md
+      - native.md
+      - bundles.md
       - fft.md
       - fields.md
       - mersenne.md

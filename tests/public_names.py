@@ -17,7 +17,7 @@ MODULES = [
     "cudrv.field",
     "cudrv.mersenne",
     "cudrv.sim",
-    *(f"cudrv.adapters.{name}" for name in ("jax", "scipy", "torch")),
+    *(f"cudrv.adapters.{name}" for name in ("cupy", "jax", "numba", "scipy", "torch")),
 ]
 _UNLISTED = {"__init__", "__repr__", "__str__", "__slots__", "__hash__", "__reduce__", "__module__"}
 # Their constructors take internal objects.

@@ -21,6 +21,7 @@ from cudrv.kernels._launch import Function
 from cudrv.kernels._prepared_launch import PreparedLaunch
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
+from cudrv.memory.reclaimers import Stage
 from cudrv.ordering._access_log import AccessLog, ForeignStream
 from cudrv.streams.context_barrier import whole_context
 
@@ -146,6 +147,7 @@ def _load(kernel: Kernel, devices: list[cudrv.Context], shared: int) -> int:
     for context in devices:
         index = context.device.index
         if (key, index) not in _loaded:
+            context.allocator._reclaimers.add(Stage.BEFORE_CLOSE, _refuse_close)
             function = _loaded[key, index] = kernel._function(context)
             _xla.add_function(key, index, context.handle, function.handle)
             if (image := function.occupancy.image).has_variables():
@@ -156,9 +158,17 @@ def _load(kernel: Kernel, devices: list[cudrv.Context], shared: int) -> int:
     return key
 
 
-@functools.cache
+def _refuse_close() -> None:
+    raise RuntimeError("a context cannot be closed once JAX has kernels there, since XLA may run them at any time")
+
+
 def _devices() -> list[cudrv.Context]:
-    """Register the handler, and return the contexts of JAX's devices.
+    return list(map(cudrv.context, _device_indices()))
+
+
+@functools.cache
+def _device_indices() -> list[int]:
+    """Register the handler, and return the indices of JAX's devices.
 
     That starts JAX first: a handler that XLA refuses while it starts would leave the process with no GPU.
     """
@@ -172,7 +182,7 @@ def _devices() -> list[cudrv.Context]:
         jax.ffi.register_ffi_target(_TARGET, capsule, platform="CUDA")
     except RuntimeError as error:
         raise UnavailableError(f"JAX {jax.__version__} has refused cudrv's handler. Update cudrv. {error}") from None
-    return [cudrv.context(device.local_hardware_id) for device in devices]
+    return [device.local_hardware_id for device in devices]
 
 
 def _interface_version() -> int:

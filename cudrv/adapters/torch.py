@@ -5,11 +5,12 @@ from typing import Any
 import torch
 
 import cudrv
+from cudrv.adapters.torch_memory import mem_pool
 from cudrv.adapters.torch_operators import op
 from cudrv.interop.exports import capsule_for
 from cudrv.interop.libraries.torch import library
 
-__all__ = ["op", "tensor"]
+__all__ = ["mem_pool", "op", "tensor"]
 
 _library = library(torch.Tensor)
 

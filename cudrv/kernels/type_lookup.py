@@ -4,7 +4,7 @@ from cudrv.compiler.binaries.binary import Variable
 from cudrv.compiler.types import library_types, symbols
 from cudrv.compiler.types.ctype import CType, Kind, pointee
 from cudrv.errors import CompileError
-from cudrv.kernels.program import LOADED, Program
+from cudrv.kernels.program import Program
 
 
 class TypeLookup:
@@ -23,10 +23,13 @@ class TypeLookup:
         whole = (each for each in taken if each.name == name and each.fields is not None and "<" not in name)
         if found := next(whole, None) or library_types.named(name):
             return found
-        if self._program.fixed_arch == LOADED:
-            raise ValueError(f"{module} was loaded from a binary, which does not describe its types")
+        if not self._program.can_point_to(boxed := f"__cudrv_box<{name} >"):
+            raise ValueError(
+                f"{module} was loaded from a binary, which does not describe its types. A bundle has those that its "
+                "kernels take, and those that Module.dtype was asked for before it was saved."
+            )
         try:
-            box = _parameter(self._program.pointing_to(f"__cudrv_box<{name} >")).element
+            box = _parameter(self._program.pointing_to(boxed)).element
         except CompileError as error:
             raise ValueError(f"{module} has no complete type {name!r}:\n{error.log}") from None
         if not box.fields:

@@ -67,3 +67,7 @@ cdef class Allocation:
     cdef Allocation lender
     cdef object spares
     cdef bint is_reused
+
+
+cdef inline FreeLists origin_of(Allocation allocation):
+    return (allocation if allocation.lender is None else allocation.lender).free_lists

@@ -7,6 +7,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from operator import attrgetter
 
 from cudrv.bindings._cpython cimport likely, unlikely
+from cudrv.bindings._driver_table cimport CONTEXT_IS_DESTROYED, fail
 from cudrv.memory._block cimport push_free, remove_free
 
 cdef enum:
@@ -19,6 +20,14 @@ cdef enum:
     # To make a block this large out of others, the driver remaps pages, which takes up to a millisecond a GiB.
     LARGE = 16 << 20
     MAX_EXCESS = 512 << 20
+
+
+def refuse_request(nbytes):
+    """The `refill` of the free lists of a closed context."""
+    fail("cuMemAlloc", CONTEXT_IS_DESTROYED)
+
+
+cdef object refuse = refuse_request
 
 
 @cython.final
@@ -41,7 +50,8 @@ cdef class Allocation:
                 spare.append(self.lender)
         elif self.block is not None:
             self.block.keeper = NULL
-            self.free_lists.free(self.block)
+            if likely(self.free_lists.refill is not refuse):
+                self.free_lists.free(self.block)
 
 
 @cython.final

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from cudrv.bindings import driver
-from cudrv.bindings._driver_table import OwnedHandle
+from cudrv.bindings._driver_table import OwnedHandle, RawContext
 from cudrv.interop._dlpack import set_dtype
 from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop.libraries import torch_tracers
@@ -18,7 +18,7 @@ from cudrv.ordering.release_queue import add_capture_probe
 from cudrv.streams import _torch_watch
 from cudrv.streams._selection import ContextCore, StreamCore
 
-_pooled: set[tuple[ContextCore, int]] = set()
+_pooled: set[tuple[RawContext, int]] = set()
 
 
 class TensorStorage(Storage):
@@ -105,7 +105,7 @@ def started_library() -> ArrayLibrary | None:
 
 def is_pooled(context: ContextCore, handle: int) -> bool:
     """Return True if `handle` is or was PyTorch's current stream and is from its pool, which is never destroyed."""
-    if (context, handle) in _pooled:
+    if (context._raw, handle) in _pooled:
         return True
     torch = sys.modules.get("torch")
     if torch is None or not context._primary or not torch.cuda.is_initialized():
@@ -113,8 +113,8 @@ def is_pooled(context: ContextCore, handle: int) -> bool:
     current = torch.cuda.current_stream(context.device.index)
     # The id of a `torch.cuda.ExternalStream` is its handle.
     if current.cuda_stream == handle != current.stream_id:
-        _pooled.add((context, handle))
-    return (context, handle) in _pooled
+        _pooled.add((context._raw, handle))
+    return (context._raw, handle) in _pooled
 
 
 def _pooled_stream(context: ContextCore, handle: int) -> StreamCore | None:

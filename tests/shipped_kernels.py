@@ -103,6 +103,14 @@ def mersenne_numbers():
         assert mersenne.find_factors(p, 1, 95, k_range=(k - 5000, k + 9001)) == [q]
 
 
+def conditions():
+    flag, result = cudrv.full(1, 1, "i2"), cudrv.zeros(1, "i4")
+    with cudrv.capture() as graph, graph.when(flag):
+        result.fill(5)
+    graph.launch()
+    assert result.to_host()[0] == 5
+
+
 def main():
     names, kernel = set(), cudrv.Module.kernel
 
@@ -111,7 +119,7 @@ def main():
         return kernel(module, name)
 
     cudrv.Module.kernel = noted
-    for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers):
+    for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers, conditions):
         part()
     cudrv.context().synchronize()
     print("ran:", *sorted(names))

@@ -17,7 +17,7 @@ from support import python, slow
 HERE = Path(__file__).parent
 SHORT = ["--steps", "10", "--size", "512"] if sim.installed() else ["--steps", "30"]
 # Only the simulator's cuFFT launches that one.
-NOT_IN_THE_PRODUCT = {"visit"}
+NOT_IN_THE_PRODUCT = {"visit", "__cudrv_layouts", "__cudrv_pointer_to"}
 
 
 @pytest.mark.parametrize("kind", ["pool", slow("arena"), slow("direct")])

@@ -15,6 +15,7 @@ import cudrv
 from cudrv import sim
 from cudrv.bindings import nvrtc
 from cudrv.compiler import disk_cache, toolchain
+from cudrv.compiler.binaries.binary import to_state
 from support import KERNELS, in_threads, needs_nvrtc, python
 
 KERNEL = "__global__ void k(int* x) { *x = VALUE; }\n"
@@ -53,7 +54,7 @@ def test_hit_is_the_same_module_and_compiles_nothing(compilations):
     compilations.clear()
     second = cudrv.compile(source, include_dirs=[KERNELS])
     assert (first.from_cache, second.from_cache, compilations) == (False, True, [])
-    assert second._program.first == first._program.first
+    assert to_state(second._program.first) == to_state(first._program.first)
     assert "never referenced" in second.log
 
 

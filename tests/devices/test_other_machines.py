@@ -59,7 +59,7 @@ except cudrv.UnavailableError as error:
     print(error)
 """
     *results, error = posing(f"--gpu t4 --driver {release}", LOAD + code)
-    assert results == ["8 bytes, 16 bytes, 2 bytes", "ValueError", "True", "[8. 8. 8.]"]
+    assert results == ["double*, Step, short", "ValueError", "True", "[8. 8. 8.]"]
     assert "no device attribute d3d12_cig_supported. Update" in error
 
 

@@ -107,7 +107,7 @@ def test_read_only_ones_are_only_read(common, raw, kind):
 def test_lazy_views_are_refused_by_every_call(raw, state, cure):
     kernel = cudrv.compile("__global__ void k(int, const float2*) {}").kernel("k")
     lazy = raw.array(Tensor, noise(N, "c8"), **{state: True})
-    with pytest.raises(cudrv.ArgumentError, match=f"argument x: .*{cure}"):
+    with pytest.raises(cudrv.ArgumentError, match=f"argument 2: .*{cure}"):
         kernel(0, lazy, threads=1)
     for use in (cudrv.asarray, cudrv.fft.fft, lambda array: cudrv.memcpy(np.empty(N, "c8"), array)):
         with pytest.raises(TypeError, match=cure):

@@ -22,6 +22,7 @@ nav:
       - memory.md
       - allocator.md
       - graphs.md
+      - tuning.md
       - embedding.md
       - frameworks.md
       - native.md
@@ -40,6 +41,7 @@ nav:
       - api/kernels.md
       - api/arrays.md
       - api/streams.md
+      - api/tuning.md
       - api/configuration.md
       - api/errors.md
       - api/fft.md

@@ -33,6 +33,7 @@ from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.module import Module, compile, compile_file, load
 from cudrv.kernels.scalar import Scalar
 from cudrv.memory.allocator import Allocator, MemoryStats
+from cudrv.profiling.profile import Timings, annotate, profile
 from cudrv.runtime import wiring as _wiring
 from cudrv.settings import Settings, configure
 from cudrv.streams._lease import Lease, lease
@@ -40,6 +41,8 @@ from cudrv.streams.context import Context, context, current_stream
 from cudrv.streams.event import Event
 from cudrv.streams.lease import run
 from cudrv.streams.stream import Stream
+from cudrv.tuning.tune import tune
+from cudrv.tuning.tuned import Tuned
 
 # `fft` is a quarter of the package, so it is imported with the first context, or when it is asked for.
 _FFT_CLASSES = ("CacheStats", "Callback", "Plan")
@@ -109,8 +112,11 @@ __all__ = [
     "Stream",
     "TensorMap",
     "Texture",
+    "Timings",
     "TorchSource",
+    "Tuned",
     "UnavailableError",
+    "annotate",
     "asarray",
     "capture",
     "chunks",
@@ -130,8 +136,10 @@ __all__ = [
     "memcpy",
     "memcpy_async",
     "pinned_empty",
+    "profile",
     "run",
     "shared_empty",
     "to_device",
+    "tune",
     "zeros",
 ]

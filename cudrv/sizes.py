@@ -37,3 +37,8 @@ def format_size(nbytes: int) -> str:
         if nbytes >= 1024**power:
             return f"{nbytes / 1024**power:.2f}".rstrip("0").rstrip(".") + f" {unit}"
     return f"{nbytes} B"
+
+
+def format_seconds(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
+    return f"{seconds / scale:.{2 if seconds < 10 * scale else 1}f} {unit}"

@@ -1,6 +1,7 @@
-"""Turning a file's bytes into text, for sources, headers and worktodo files alike."""
+"""Text: decoding sources, headers and worktodo files alike, and printing tables."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 
 def decode(data: bytes) -> str:
@@ -15,3 +16,10 @@ def decode(data: bytes) -> str:
     text = data.decode(detect_encoding(data), "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end keep their marks, and DOS ends a file with Ctrl-Z.
     return re.sub("(?m)^\ufeff+|\x1a+$", "", text) if "\ufeff" in text or "\x1a" in text else text
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return lines whose columns are aligned."""
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -111,6 +111,12 @@ def conditions():
     assert result.to_host()[0] == 5
 
 
+def tuning():
+    source, x = "__global__ void set(int* x) { *x = 7 + 0 * N; }", cudrv.zeros(1, "i4")
+    cudrv.tune(source, "set", x, space={"N": [1]}, launch=lambda p: {"threads": 1})(x)
+    assert x.to_host()[0] == 7
+
+
 def main():
     names, kernel = set(), cudrv.Module.kernel
 
@@ -119,7 +125,7 @@ def main():
         return kernel(module, name)
 
     cudrv.Module.kernel = noted
-    for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers, conditions):
+    for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers, conditions, tuning):
         part()
     cudrv.context().synchronize()
     print("ran:", *sorted(names))

@@ -23,7 +23,7 @@ LAYERS = [
     "interop",
     "kernels",
     "copies",
-    "tables graphs descriptors",
+    "tables graphs descriptors profiling tuning",
     "fft",
     "runtime sim",
     "__init__",

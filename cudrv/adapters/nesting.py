@@ -1,22 +1,9 @@
 """Reaching the arrays inside a launch's structs and lists."""
 
-import dataclasses
-import keyword
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-
-def fields_of(value: Any) -> dict[str, Any] | None:
-    """Return the fields of a struct that is given by their names, and None for any other value."""
-    if isinstance(value, Mapping):
-        return {name: value[name] for name in value}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {_in_cpp(field.name): getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
-
-
-def _in_cpp(name: str) -> str:
-    return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
+from cudrv.kernels.struct_values import fields_of
 
 
 def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:

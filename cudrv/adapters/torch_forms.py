@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from cudrv.adapters.nesting import fields_of
 from cudrv.errors import ArgumentError
 from cudrv.interop._dlpack import dtype_named
 from cudrv.kernels._array_arguments import Preparation
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 from cudrv.kernels.scalar import Scalar
+from cudrv.kernels.struct_values import fields_of
 
 Take = Callable[..., Any]
 """Gives the next value for a mark, such as `take("int")`."""
@@ -30,6 +30,8 @@ def flatten(value: Any, tensors: list[Any], integers: list[Any], reals: list[Any
     if isinstance(value, torch.Tensor):
         tensors.append(value)
         return f"('tensor', '{value.dtype}', {value.dim()}, {bool(value.is_contiguous())})"
+    if isinstance(value, torch.SymBool):
+        value = bool(value)
     if value is None or isinstance(value, bool | str | bytes):
         return f"('constant', {value!r})"
     if isinstance(value, np.number | np.bool_):

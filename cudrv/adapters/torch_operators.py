@@ -2,22 +2,25 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 
 from cudrv.adapters import identity
 from cudrv.adapters._direct_call import DirectCall
 from cudrv.adapters.torch_forms import Plan, flatten
+from cudrv.errors import Error
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_family import KernelFamily
+from cudrv.kernels.scalar import Scalar
 
 # Inductor must hand a kernel the strides that it had in eager mode. The first tag came with PyTorch 2.8.
 _STRIDES = getattr(torch.Tag, "needs_exact_strides", None) or torch.Tag.needs_fixed_stride_order
-_SCHEMA_TYPES = {"POINTER": "Tensor", "VIEW": "Tensor", "REAL": "float", "BFLOAT": "float"}
+_SCHEMA_TYPES = {"POINTER": "Tensor", "VIEW": "Tensor", "REAL": "Scalar", "BFLOAT": "Scalar"}
 _SCHEMA_TYPES |= dict.fromkeys(("SIGNED", "UNSIGNED"), "SymInt")
-_ANY_CALL = "str form, Tensor[] read, Tensor(a!)[] written, SymInt[] integers, float[] reals"
+_ANY_CALL = "str form, Tensor[] read, Tensor(a!)[] written, SymInt[] integers, Scalar[] reals"
 
 _library = torch.library.Library("cudrv", "FRAGMENT")
 _kernels: dict[str, Kernel] = {}
@@ -28,8 +31,9 @@ def op(kernel: Kernel) -> Callable[..., None]:
     """Make a kernel a PyTorch operator, for `torch.compile`, `torch.export` and other tracers.
 
     The result is called like the kernel, with tensors for its arrays and no `stream`, `reads` or `writes`. It changes
-    in place the tensors whose pointers are not `const`. It has no gradient: use it in a `torch.autograd.Function`.
-    Call `op` outside compiled code, and before loading an exported program that has the operator.
+    in place the tensors whose pointers are not `const`. It has no gradient, and refuses a tensor that needs one: use it
+    in a `torch.autograd.Function`. Call `op` outside compiled code, and before loading an exported program that has
+    the operator.
 
     Args:
         kernel: A kernel, a template or a set of overloads.
@@ -84,6 +88,14 @@ def _writes(name: str, form: str) -> tuple[bool, ...]:
     return _plan(name, form).writes
 
 
+def _refuse_gradients(kernel: Kernel, values: Iterable[Any]) -> None:
+    if torch.is_grad_enabled() and any(isinstance(value, torch.Tensor) and value.requires_grad for value in values):
+        raise RuntimeError(
+            f"{kernel.name} is given a tensor that requires a gradient, which an operator would silently leave out. "
+            "Call it in a torch.autograd.Function or under torch.no_grad(), or pass the tensor's .detach()."
+        )
+
+
 def _define(name: str, kernel: Kernel) -> Callable[..., None]:
     """Each argument costs the dispatcher time, so the usual calls of a plain kernel have overloads of their own."""
     any_call = _add_overload(f"{name}.any", _ANY_CALL, lambda form, *values: _plan(name, form).launch(*values))
@@ -93,6 +105,7 @@ def _define(name: str, kernel: Kernel) -> Callable[..., None]:
         integers: list[Any] = []
         reals: list[Any] = []
         form = flatten((args, named), tensors, integers, reals)
+        _refuse_gradients(kernel, tensors)
         writes = _writes(name, form)
         read = [tensor for tensor, is_written in zip(tensors, writes, strict=True) if not is_written]
         written = [tensor for tensor, is_written in zip(tensors, writes, strict=True) if is_written]
@@ -103,24 +116,33 @@ def _define(name: str, kernel: Kernel) -> Callable[..., None]:
         by_threads = _add_overload(name, ", ".join([*parameters, "SymInt threads"]), DirectCall(kernel, "threads"))
         listed = ", ".join([*parameters, "SymInt grid", "SymInt block"])
         by_grid = _add_overload(f"{name}.grid", listed, DirectCall(kernel, "grid", "block"))
-        call = _with_shortcuts(call_any, by_threads, by_grid, len(parameters))
+        call = _with_shortcuts(kernel, call_any, by_threads, by_grid, len(parameters))
     call.__doc__ = kernel.__doc__
     call.operator = getattr(torch.ops.cudrv, name)  # type: ignore[attr-defined]
     return call
 
 
-def _with_shortcuts(call_any: Callable[..., None], by_threads: Any, by_grid: Any, count: int) -> Callable[..., None]:
+def _with_shortcuts(
+    kernel: Kernel, call_any: Callable[..., None], by_threads: Any, by_grid: Any, count: int
+) -> Callable[..., None]:
     integer, is_compiling = (int, torch.SymInt), torch.compiler.is_dynamo_compiling
     # This saves the overload's own Python frame, but Dynamo knows only the overload.
-    eager = getattr(by_threads, "_op", by_threads)
+    eager, any_requires_grad = getattr(by_threads, "_op", by_threads), torch._C._any_requires_grad
 
     def call(*args: Any, threads: Any = None, **named: Any) -> None:
         if len(args) == count:
-            if not named and isinstance(threads, integer):
-                return (by_threads if is_compiling() else eager)(*args, threads)  # type: ignore[no-any-return]
-            grid, block = named.get("grid"), named.get("block")
-            if threads is None and len(named) == 2 and isinstance(grid, integer) and isinstance(block, integer):
-                return by_grid(*args, grid, block)  # type: ignore[no-any-return]
+            if (is_traced := is_compiling()) or any_requires_grad(*args):
+                _refuse_gradients(kernel, args)
+            try:
+                if not named and isinstance(threads, integer):
+                    return (by_threads if is_traced else eager)(*args, threads)  # type: ignore[no-any-return]
+                grid, block = named.get("grid"), named.get("block")
+                if threads is None and len(named) == 2 and isinstance(grid, integer) and isinstance(block, integer):
+                    return by_grid(*args, grid, block)  # type: ignore[no-any-return]
+            except RuntimeError as error:
+                # The dispatcher takes only Python's own numbers.
+                if isinstance(error, Error) or not any(isinstance(each, np.generic | Scalar) for each in args):
+                    raise
         return call_any(*args, threads=threads, **named)
 
     return call

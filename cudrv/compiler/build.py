@@ -86,7 +86,10 @@ def _with_checks(binary: Binary, request: CompileRequest, arch: str, units: Sequ
         # Only some inputs can be linked into PTX.
         with contextlib.suppress(CompileError):
             code = _image(request, arch.replace("sm_", "compute_"), units)[0]
-    return binary._replace(reach=reach_of(code, binary.entries), debug_ptx=code if has_lines else b"")
+    waiters = ptx.grid_waiters(code or units[0].output.ptx, [entry.symbol for entry in binary.entries])
+    return binary._replace(
+        reach=reach_of(code, binary.entries), debug_ptx=code if has_lines else b"", grid_waiters=waiters
+    )
 
 
 def _texture_reads(units: Sequence[TranslationUnit]) -> dict[str, tuple[str, ...]]:

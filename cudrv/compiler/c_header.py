@@ -106,7 +106,10 @@ def header_of(bundle: Bundle, name: str) -> str:
     if not kernels:
         raise CompileError(f"{bundle.name} has no kernel for a header. Name its templates' instances with --instance.")
     # Kernels are named before types, so that adding a struct never renames one.
-    functions, declarations = [names.new(entry.name) for entry in kernels], Declarations(names)
+    functions, declarations = (
+        names.several([entry.name.replace("-", " minus ") for entry in kernels]),
+        Declarations(names),
+    )
     texts = [
         _function(entry, function, index, declarations, names.prefix)
         for index, (entry, function) in enumerate(zip(kernels, functions, strict=True))
@@ -139,13 +142,15 @@ def _function(entry: Entry, name: str, index: int, declarations: Declarations, p
     # No usable name starts with an underscore, and one with the prefix could hide a type.
     own = [each if is_usable(each) and not each.startswith(f"{prefix}_") else f"_{at}" for at, each in enumerate(given)]
     declared = map(declarations.declare, parameters, own)
+    # C passes an array, such as a std::array's items, as its address.
+    addresses = [f"{'&' * (ctype.kind is not Kind.ARRAY)}{each}" for ctype, each in zip(parameters, own, strict=True)]
     return _FUNCTION.substitute(
         title=comment(f"{entry.name}({format_signature(parameters)})"),
         name=name,
         p=prefix,
         index=index,
         parameters=", ".join([f"const {prefix}_module *_module", f"{prefix}_config _config", *declared]),
-        addresses=", ".join(f"&{each}" for each in own) or "NULL",
+        addresses=", ".join(addresses) or "NULL",
     )
 
 

@@ -24,7 +24,7 @@ try:
 except ImportError:
     from hashlib import blake2b
 
-MAGIC = b"cudrv cache 4\n"
+MAGIC = b"cudrv cache 5\n"
 BINARY, PROBE_RESULT = ".bin", ".note"
 """The endings of files' names. A probe result has facts that are slow to find, such as which NVRTC is installed."""
 

@@ -18,6 +18,7 @@ from cudrv.memory._free_lists cimport Allocation, FreeLists
 from cudrv.memory._host_memory cimport HostMemory, get_buffer, pinned_memory_of
 from cudrv.ordering._access_log cimport THEN_MARK, AccessLog, Use, begin, end, mark_access
 from cudrv.ordering._capturing cimport refuse_beside_capture
+from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport StreamCore, stream_in
 
@@ -68,6 +69,8 @@ cdef int try_copy(Timeline timeline, address_t target, AccessLog written, addres
     if written is not None:
         uses[count] = Use(<PyObject*>written, True)
         count += 1
+    if is_profiling():
+        recorder.describe_copy(nbytes, target, written, source, read)
     cdef int state = begin(timeline, uses, count)
     with nogil:
         status = driver.cuMemcpyAsync(target, source, nbytes, timeline.stream)
@@ -79,6 +82,8 @@ def memset(Timeline timeline not None, address_t target, AccessLog written not N
            size_t count):
     """Queue a fill of `count` words of 1, 2 or 4 bytes."""
     cdef Use use = Use(<PyObject*>written, True)
+    if is_profiling():
+        recorder.describe("fill", width * count, [(written, f"its target at {target:#x}")])
     cdef int status, pushed = begin(timeline, &use, 1)
     with nogil:
         if width == 1:
@@ -96,6 +101,8 @@ def copy_to_peer(Timeline timeline not None, ArrayCore target not None, ArrayCor
     cdef Use uses[2]
     uses[0] = Use(<PyObject*>source._accesses, False)
     uses[1] = Use(<PyObject*>target._accesses, True)
+    if is_profiling():
+        recorder.describe_copy(source.nbytes, target.ptr, target._accesses, source.ptr, source._accesses)
     cdef int status, pushed = begin(timeline, uses, 2)
     with nogil:
         status = driver.cuMemcpyPeerAsync(
@@ -122,6 +129,9 @@ def copy_pitched(Timeline timeline not None, ArrayCore target not None, ArrayCor
     copy.target.memory_type = copy.source.memory_type = UNIFIED
     uses[0] = Use(<PyObject*>source._accesses, False)
     uses[1] = Use(<PyObject*>target._accesses, True)
+    if is_profiling():
+        nbytes = copy.width * copy.height * copy.depth
+        recorder.describe_copy(nbytes, target.ptr, target._accesses, source.ptr, source._accesses)
     cdef int status, pushed = begin(timeline, uses, 2)
     with nogil:
         status = driver.cuMemcpy3DAsync(&copy, timeline.stream)

@@ -17,6 +17,7 @@ from cudrv.bindings._driver_table cimport RELAXED_CAPTURE, OwnedHandle, address_
 from cudrv.bindings._thread_pool cimport ThreadPool
 from cudrv.memory._host_memory cimport HostMemory
 from cudrv.ordering._access_log cimport Use, begin, end
+from cudrv.ordering._profiling cimport is_profiling, recorder
 
 cdef extern from *:
     """
@@ -260,6 +261,8 @@ cdef class StagerCore:
         for i in range(count):
             job.workers[i] = (<Lane?>lanes[i]).worker
 
+        if is_profiling():
+            recorder.describe("copy from host to device" if upload else "copy from device to host", nbytes, ())
         # The stream's lock gives the lanes to one copy at a time, and makes that copy one operation.
         cdef Use use = Use(<PyObject*>array._accesses, upload)
         cdef int pushed = begin(timeline, &use, 1)

@@ -17,7 +17,7 @@ import cudrv
 from cudrv import DeviceArray
 from cudrv.field import arithmetic
 from cudrv.field.arithmetic import Operand
-from cudrv.field.words import capturing
+from cudrv.field.words import capturing, is_graph_input
 
 if TYPE_CHECKING:
     from cudrv.field.fields import Field
@@ -253,6 +253,11 @@ class Tensor:
     def _computed_from(self, source: "Tensor") -> Self:
         """Note that this tensor was written from `source`, and return it."""
         if source._memory.from_captured_inverse:
+            if is_graph_input(self._words):
+                raise cudrv.CaptureError(
+                    "this writes a result of inverse() into an input of the graph, whose replacements could not be "
+                    "told of a zero. Use inverse_or_zero()."
+                )
             self._memory.from_captured_inverse = True
         return self
 

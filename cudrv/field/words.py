@@ -10,6 +10,12 @@ def capturing(context: cudrv.Context) -> bool:
     return stream_in(context, None)._timeline.capture() is not None
 
 
+def is_graph_input(array: DeviceArray) -> bool:
+    """Return True if the open capture's calls may have another array in this one's place."""
+    capture = stream_in(array.context, None)._timeline.capture()
+    return capture is not None and capture.is_input(array._accesses)
+
+
 def packed(array: DeviceArray) -> DeviceArray:
     return array if array.contiguous else array.copy()
 

@@ -10,6 +10,7 @@ from cudrv.graphs._inputs cimport Inputs
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, end
 from cudrv.ordering._capturing cimport close_capture, open_capture
 from cudrv.ordering._launch_log cimport note_launch
+from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._lease cimport push_shared
 from cudrv.streams._selection cimport ContextCore, Scope, StreamCore, launch_stream, pop, stream_in
@@ -154,6 +155,8 @@ cdef inline int enqueue_with(GraphCore graph, tuple values, Timeline timeline) e
 
 
 cdef inline int enqueue(GraphCore graph, Py_ssize_t count, Timeline timeline) except -1:
+    if is_profiling():
+        recorder.describe(graph.display_name, 0, ())
     cdef int status, pushed = begin(timeline, graph.uses, count)
     with nogil:
         status = driver.cuGraphLaunch(graph._executable.pointer, timeline.stream)

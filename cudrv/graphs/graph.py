@@ -21,6 +21,7 @@ from cudrv.graphs.recorder import Recorder, checked_inputs
 from cudrv.interop.imports import ImportRefusedError
 from cudrv.interop.libraries.capture_guards import CaptureGuard
 from cudrv.interop.operands import MirrorUse, Operands, locks, on_device
+from cudrv.kernels.scalar import Scalar
 from cudrv.ordering._access_log import AccessLog, mark_work
 from cudrv.ordering.capture_state import Capture, open_captures
 from cudrv.streams._selection import StreamCore, stream_in
@@ -51,6 +52,7 @@ class Graph(GraphCore):
         self._has_conditions = self._is_flat = False
         self._kept: list[object] = []
         self._fixed: dict[AccessLog, bool] = {}
+        self._fixed_scalars: set[object] = set()
         self._neighbours: list[tuple[ArrayCore, bool]] = []
         self._display_names: dict[str, None] = {}
         self._locks: list[threading.Lock] = []
@@ -156,7 +158,9 @@ class Graph(GraphCore):
         self._has_conditions, self._unreplayed = capture.has_conditions, capture.spares.unreplayed
         self._unreplayed.append(weakref.ref(self))
         written = {**capture.written, accesses: True}
+        self._fixed_scalars = capture.scalars
         if recorder is not None:
+            self._fixed_scalars -= recorder.scalars
             self._neighbours = recorder.neighbours
             self._is_flat = not capture.has_conditions and all(len(node.path) == 1 for node in recorder.nodes)
         for array, writes in self._neighbours:
@@ -212,6 +216,12 @@ class Graph(GraphCore):
             raise CaptureError(
                 "CUDA cannot copy a graph with when or repeat_while into a capture; make its calls there"
             )
+        if capture.recorder is not None and self._fixed_scalars & capture.recorder.scalars:
+            raise CaptureError(
+                "this graph uses a Scalar that is an input of the capture, but not of the graph itself, so it would "
+                "keep its first value. Capture the graph with that Scalar among its inputs."
+            )
+        capture.scalars |= self._fixed_scalars | {value for value in values if isinstance(value, Scalar)}
         timeline = stream._timeline
 
         def add(uses: nesting.Uses) -> int:

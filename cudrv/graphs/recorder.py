@@ -50,6 +50,7 @@ class Recorder:
     def __init__(self, inputs: Sequence[Input]) -> None:
         self.inputs = tuple(inputs)
         self.arrays = {index: each for index, each in enumerate(inputs) if isinstance(each, ArrayCore) and each.size}
+        self.scalars = {each for each in inputs if isinstance(each, Scalar)}
         self.nodes: list[Node] = []
         self.neighbours: list[tuple[ArrayCore, bool]] = []
         """Other parts of the inputs' buffers, which stay, each with whether it is written."""

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -8,3 +9,4 @@ from cudrv.arrays.views import ShapeLike
 def wrap_pointer(
     ptr: object, shape: ShapeLike, dtype: DTypeLike, strides: Sequence[int] | None, readonly: bool, owner: object
 ) -> DeviceArray: ...
+def follow_libraries(array: DeviceArray, libraries: list[Any]) -> None: ...

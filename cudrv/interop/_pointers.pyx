@@ -8,6 +8,8 @@ from cudrv.arrays._array cimport ArrayCore, wrap
 from cudrv.arrays._dtype cimport DTypeInfo, dtype_info_of
 from cudrv.bindings._cpython cimport small_int
 from cudrv.bindings._driver_table cimport address_t, check, driver
+from cudrv.interop._foreign_array cimport ArrayLibrary, current_handle, stream_or_default
+from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport ContextCore
 
 from cudrv.arrays._array import checked_shape
@@ -47,6 +49,17 @@ def wrap_pointer(ptr, shape, dtype, strides, bint readonly, owner):
     cdef ArrayCore array = wrap(address, extents, steps, dtype, context, imported, imported)
     array.readonly = readonly
     return array
+
+
+def follow_libraries(ArrayCore array not None, list libraries not None):
+    """Log all that the libraries have queued on their current streams as a write of the array."""
+    cdef ArrayLibrary library
+    cdef Timeline timeline, last = None
+    for library in libraries:
+        timeline = stream_or_default(array.context, current_handle(library, array.context))._timeline
+        if timeline is not last and timeline.capture() is None:
+            array._accesses.root().add(timeline, timeline.checkpoint(), True, False)
+        last = timeline
 
 
 cdef tuple checked_strides(object strides, tuple extents):

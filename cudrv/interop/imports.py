@@ -14,7 +14,7 @@ from cudrv.arrays.views import ShapeLike
 from cudrv.errors import Error, UnavailableError
 from cudrv.interop._foreign_array import is_foreign, library_of
 from cudrv.interop._lifetimes import ImportedMemory
-from cudrv.interop._pointers import wrap_pointer
+from cudrv.interop._pointers import follow_libraries, wrap_pointer
 from cudrv.interop.libraries.classify import started_libraries
 from cudrv.interop.protocols import (
     ForeignArray,
@@ -27,7 +27,7 @@ from cudrv.interop.protocols import (
     storage_of,
 )
 from cudrv.memory._host_memory import pinned_memory_of
-from cudrv.ordering._access_log import ForeignStream, mark_access, note_earlier_work
+from cudrv.ordering._access_log import ForeignStream, mark_access
 from cudrv.streams._selection import ContextCore, StreamCore, leaves_stream_open, resolve_stream, selected_context
 from cudrv.streams.stream import AnyStream
 
@@ -203,8 +203,5 @@ def from_pointer(
     array = wrap_pointer(ptr, shape, dtype, strides, readonly, owner)
     if ("torch" in sys.modules or "cupy" in sys.modules) and array._accesses.history().holder() is None:
         # It may be a library's memory, with work queued on it of which cudrv has no record.
-        for library in started_libraries():
-            stream = library.own_stream(array.context)
-            if stream._timeline.capture() is None:
-                note_earlier_work(stream._timeline, array._accesses)
+        follow_libraries(array, started_libraries())
     return array

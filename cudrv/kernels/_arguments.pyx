@@ -33,6 +33,7 @@ from cudrv.kernels._rules cimport (
     VIEW,
     Rule,
 )
+from cudrv.ordering._capturing cimport note_scalar
 
 from cudrv.errors import ArgumentError
 from cudrv.kernels import _rules
@@ -74,6 +75,7 @@ cdef inline object number_of(Rule rule, object value, char* target, Packed* pack
     """Return a `Scalar`'s number, and any other value as it is."""
     if type(value) is not scalar_type or rule.check.form not in (SIGNED, UNSIGNED, HANDLE, REAL, BFLOAT, COMPLEX, RAW):
         return value
+    note_scalar(value)
     if packed.preparation != NULL:
         (<Preparation>packed.preparation).note(packed, rule, value, target)
     return value.value

@@ -13,7 +13,7 @@ cdef extern from "Python.h":
     PyObject* tuple_item "PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t index) noexcept
 
 cdef enum:
-    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, CLUSTER, COOPERATIVE, KEYWORD_COUNT
+    THREADS, GRID, BLOCK, STREAM, SHARED, READS, WRITES, CLUSTER, COOPERATIVE, OVERLAP, KEYWORD_COUNT
 
 cdef tuple KEYWORDS
 
@@ -37,6 +37,7 @@ cdef class Function:
     cdef public ReachCheck reach
     # An `AccessChecks`, if the module was loaded in debug mode.
     cdef public object access_checks
+    cdef public object parameters
 
     cdef int use_shared(self, Py_ssize_t shared) except -1
 

@@ -14,6 +14,7 @@ _K = TypeVar("_K", bound=KernelCore)
 class Function:
     handle: int
     occupancy: Any
+    parameters: object
     reach: ReachCheck | None
     access_checks: AccessChecks | None
     def __init__(self, context: ContextCore, occupancy: object, writes_variables: bool) -> None: ...
@@ -31,6 +32,7 @@ class KernelCore:
         stream: AnyStream = None,
         cluster: _Dims | None = None,
         cooperative: bool = False,
+        overlap: bool = False,
         reads: Iterable[object] | None = None,
         writes: Iterable[object] | None = None,
         **named: object,
@@ -49,6 +51,7 @@ class KernelCore:
             stream: The stream to launch on. Defaults to the current one.
             cluster: The blocks in a thread block cluster.
             cooperative: True for a cooperative launch, whose grid `resident_blocks` limits.
+            overlap: True to let it start before the stream's previous kernel has ended, for which it must wait itself.
             reads: Arrays that the kernel reads by bare addresses, for cudrv to order.
             writes: The same, for arrays that it writes.
             **named: More of the kernel's arguments, by their C++ names.

@@ -28,8 +28,9 @@ from cudrv.kernels._bounds cimport given_arrays
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
 from cudrv.kernels._prepared_launch cimport prepared_launch
 from cudrv.ordering._access_log cimport AccessLog, Use, begin, begin_watching, end
-from cudrv.ordering._capturing cimport open_capture_count
+from cudrv.ordering._capturing cimport observer_count
 from cudrv.ordering._launch_log cimport launch_log, note_launch
+from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport (
     ContextCore,
@@ -248,7 +249,7 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         return launch_from_heap(kernel, arguments, count, options, None)
     if unlikely(stream is None or (packed.context != NULL and packed.context != <PyObject*>stream.context)):
         return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
-    if unlikely(open_capture_count) and packed.preparation == NULL and has_inputs(stream._timeline):
+    if unlikely(observer_count) and packed.preparation == NULL and has_inputs(stream._timeline):
         return launch_slowly(kernel, arguments, options, reads if packed.declares else None, writes)
     cdef Function function = kernel.last
     if unlikely(function is None or function.context is not stream.context):
@@ -265,6 +266,7 @@ cdef int launch(KernelCore kernel, PyObject** arguments, Py_ssize_t count, PyObj
         return 0
 
     cdef uintptr_t is_extended = <uintptr_t>options[CLUSTER] | <uintptr_t>options[COOPERATIVE] | function.needs_cluster
+    is_extended |= <uintptr_t>options[OVERLAP]
     if unlikely(is_extended or function.access_checks is not None or is_only_prepared(packed)):
         return launch_extended(function, packer, options, packed, stream, &grid, &block, shared)
     accept(function, packed, &grid, &block, shared)
@@ -297,6 +299,25 @@ cdef inline int accept(Function function, Packed* packed, Dims* grid, Dims* bloc
         note_change(<ArrayLibrary>packed.library, packed.written[i])
     # Logging this access orders the module's variables, and keeps it loaded until the launch is done.
     use(packed, <PyObject*>function.accesses, function.writes_variables)
+    if is_profiling() and not is_only_prepared(packed):
+        describe(function, packed)
+    return 0
+
+
+cdef int describe(Function function, Packed* packed) except -1:
+    """Tell the open profile of a launch."""
+    cdef Py_ssize_t i, nbytes = 0
+    cdef GivenArray* given
+    arrays = [(function.accesses, "its module's variables")]
+    for i in range(packed.array_count):
+        given = &packed.arrays[i]
+        nbytes += given.nbytes
+        if isinstance(<object>given.array, ArrayCore):
+            is_packed = packed.values <= given.target < <char*>packed.pointers
+            name = function.parameters.pointer_at(given.target - packed.values)[0] if is_packed else "a list"
+            array = <ArrayCore>given.array
+            arrays.append((array._accesses, f"{name}: {array.dtype} {array.shape} at {array.ptr:#x}"))
+    recorder.describe(function.occupancy.display_name, nbytes, arrays)
     return 0
 
 
@@ -306,7 +327,7 @@ cdef int launch_extended(Function function, Packer packer, PyObject** options, P
     cdef ExtendedLaunch extended
     configure_extended(
         &extended, function.occupancy, function.most_blocks, grid, block, shared, options[CLUSTER],
-        options[COOPERATIVE], options[THREADS] != NULL,
+        options[COOPERATIVE], options[OVERLAP], options[THREADS] != NULL,
     )
     accept(function, packed, grid, block, shared)
     if is_only_prepared(packed):

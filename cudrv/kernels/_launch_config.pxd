@@ -32,7 +32,7 @@ cdef struct Config:
 
 cdef struct ExtendedLaunch:
     Config config
-    Attribute attributes[2]
+    Attribute attributes[3]
 
 
 cdef int parse_any_dims(str keyword, object value, long long least, Dims* dims) except -1
@@ -40,7 +40,8 @@ cdef int check_grid(object occupancy, const Dims* grid) except -1
 cdef bint choose_any(object occupancy, PyObject* threads, PyObject* grid_given, PyObject* block_given,
                      long long best_size, long long max_threads, Dims* grid, Dims* block) except -1
 cdef int configure_extended(ExtendedLaunch* launch, object occupancy, dict known, Dims* grid, const Dims* block,
-                            Py_ssize_t shared, PyObject* cluster, PyObject* cooperative, bint rounds_up) except -1
+                            Py_ssize_t shared, PyObject* cluster, PyObject* cooperative, PyObject* overlap,
+                            bint rounds_up) except -1
 
 
 cdef inline long long row_size(long long threads, long long size) noexcept:

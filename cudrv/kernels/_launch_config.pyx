@@ -1,5 +1,5 @@
 # cython: cdivision=True
-"""A launch's grid and block, from its keywords, and the `CUlaunchConfig` of a cluster or cooperative launch."""
+"""A launch's grid and block, from its keywords, and the `CUlaunchConfig` of a launch with attributes."""
 
 from cpython.number cimport PyIndex_Check
 from libc.string cimport memset
@@ -14,6 +14,7 @@ cdef enum:
     # CUlaunchAttributeID.
     COOPERATIVE = 2
     CLUSTER_DIMENSION = 4
+    PROGRAMMATIC_STREAM_SERIALIZATION = 6
     # Far above any device's limit, and small enough to multiply.
     MOST_CLUSTER_EXTENT = 1024
 
@@ -123,11 +124,15 @@ cdef bint choose_any(object occupancy, PyObject* threads, PyObject* grid_given, 
 
 
 cdef int configure_extended(ExtendedLaunch* launch, object occupancy, dict known, Dims* grid, const Dims* block,
-                            Py_ssize_t shared, PyObject* cluster, PyObject* cooperative, bint rounds_up) except -1:
+                            Py_ssize_t shared, PyObject* cluster, PyObject* cooperative, PyObject* overlap,
+                            bint rounds_up) except -1:
     """Fill all of `launch` but its stream. `known` caches the results of `occupancy.most_blocks`."""
-    if cooperative != NULL and not isinstance(<object>cooperative, (int, numpy.bool_)):
-        raise TypeError(f"cooperative is True or False, got {<object>cooperative!r}")
-    cdef bint together = cooperative != NULL and <object>cooperative
+    cdef bint together = parse_flag("cooperative", cooperative), overlaps = parse_flag("overlap", overlap)
+    if overlaps and not occupancy.waits_for_previous_grid:
+        raise ValueError(
+            f"{occupancy.display_name}: with overlap=True it would race with the previous kernel, since cudrv sees no "
+            "cudaGridDependencySynchronize() in it. That needs compute capability 9.0, and a source or PTX"
+        )
     cdef Dims size = Dims(1, 1, 1)
     shape = occupancy.cluster if cluster == NULL else <object>cluster
     if shape is not None:
@@ -160,10 +165,18 @@ cdef int configure_extended(ExtendedLaunch* launch, object occupancy, dict known
     launch.config.attributes = launch.attributes
     if together:
         add_attribute(launch, COOPERATIVE)[0] = 1
+    if overlaps:
+        add_attribute(launch, PROGRAMMATIC_STREAM_SERIALIZATION)[0] = 1
     # A device with no clusters can still run clusters of one.
     if cluster != NULL and (size.x * size.y * size.z > 1 or occupancy.needs_cluster):
         store_dims(add_attribute(launch, CLUSTER_DIMENSION), &size)
     return 0
+
+
+cdef bint parse_flag(str keyword, PyObject* value) except -1:
+    if value != NULL and not isinstance(<object>value, (int, numpy.bool_)):
+        raise TypeError(f"{keyword} is True or False, got {<object>value!r}")
+    return value != NULL and <object>value
 
 
 cdef inline long long round_up(long long count, long long size) noexcept:

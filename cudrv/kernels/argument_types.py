@@ -131,7 +131,7 @@ def distance(argument: ArgumentType, parameter: CType) -> int | None:
     if argument.kind == TEXTURE:
         return 0 if (parameter.kind, parameter.size) == (Kind.UNSIGNED, 8) else None
     is_integer, is_real = parameter.kind in (Kind.BOOL, *INTEGER_KINDS), parameter.kind in (Kind.REAL, Kind.BFLOAT)
-    own = _dtype_of(parameter)
+    own = number_dtype(parameter)
     dtype = _PYTHON_DTYPES.get(argument.kind, argument.dtype if argument.kind == SCALAR else "")
     if not own:
         return None
@@ -191,7 +191,7 @@ def _pointer_distance(argument: ArgumentType, pointer: CType) -> int | None:
         return None
     if argument.readonly and not pointer.const:
         return None
-    is_exact = argument.dtype == _dtype_of(target) or (argument.dtype == "record" and argument.size == target.size)
+    is_exact = argument.dtype == number_dtype(target) or (argument.dtype == "record" and argument.size == target.size)
     likeness = (
         0 if is_exact and target.kind is not Kind.POINTER else 4 if target.kind in (Kind.VOID, Kind.OPAQUE) else 2
     )
@@ -199,7 +199,7 @@ def _pointer_distance(argument: ArgumentType, pointer: CType) -> int | None:
     return likeness + (pointer.const and not argument.readonly)
 
 
-def _dtype_of(ctype: CType) -> str:
+def number_dtype(ctype: CType) -> str:
     """Return the one dtype that is the same type, or "" if there is none."""
     if ctype.kind is Kind.COMPLEX or ctype.name in ("float2", "double2"):
         return f"complex{8 * ctype.size}"

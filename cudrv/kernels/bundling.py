@@ -13,6 +13,8 @@ from cudrv.errors import CompileError
 from cudrv.kernels.kernel_lookup import KernelLookup
 from cudrv.kernels.program import LOADED, has_same_kernels
 
+_LIBRARIES = ("cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "std::", "_Z")
+
 
 def bundle_of(lookup: KernelLookup, archs: Iterable[str] | None) -> Bundle:
     """Implement `Module.save`, up to the writing."""
@@ -33,7 +35,9 @@ def bundle_of(lookup: KernelLookup, archs: Iterable[str] | None) -> Bundle:
         except CompileError as error:
             warnings.warn(f"the bundle of {name} has no PTX for later GPUs: {error}", stacklevel=3)
     for variable in _common(binaries, f"{name} has other kernels or signatures").variables:
-        program.typed_like(variable.name)
+        # Each costs a compilation, and NVIDIA's headers define hundreds of constants.
+        if not variable.name.startswith(_LIBRARIES):
+            program.typed_like(variable.name)
     types = {}
     for key, typed in program.described_types().items():
         what = key.partition("<")[2].rpartition(">")[0].strip()

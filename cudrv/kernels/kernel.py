@@ -38,6 +38,7 @@ class Kernel(KernelCore):
     | `stream` | The stream to launch on. Defaults to the current one. |
     | `cluster` | The blocks in a thread block cluster. |
     | `cooperative` | True for a cooperative launch, whose grid `resident_blocks` limits. |
+    | `overlap` | True to let it start before the stream's previous kernel has ended, for which it must wait itself. |
     | `reads`, `writes` | Arrays that the kernel reaches by bare addresses, for cudrv to order. |
 
     A call raises `ArgumentError` if the arguments do not match the signature or the kernel is certain to run past an
@@ -136,6 +137,7 @@ def _load(
     image, symbol = program.image_in(context), program.symbol_in(context, symbol)
     function = Function(context, KernelOccupancy(image, symbol, display_name), image.binary.may_write_variables(symbol))
     function.reach = reach_check(program, image.binary, symbol, parameters)
+    function.parameters = parameters
     if image.checks is not None:
         from cudrv.kernels.access_checks import AccessChecks
 

@@ -118,6 +118,14 @@ class KernelFamily(FamilyCore, Kernel):
         best = entries if len(entries) == 1 else _best(entries, types)
         if len(best) != 1:
             raise self._refusal(types, best)
+        if saved := self._lookup.saved_templates(self.name):
+            from cudrv.kernels.saved_instances import source_would_choose
+
+            if not source_would_choose(best[0], saved, types):
+                raise ArgumentError(
+                    f"{self.name}: the arguments ({', '.join(map(str, types))}) may mean an instance that the bundle "
+                    f'lacks. Save it with that one, or write "{best[0].name}" in Module.kernel.'
+                )
         return self._lookup.instance(best[0], program)
 
     def _refusal(self, types: Sequence[ArgumentType], tied: Sequence[Entry]) -> ArgumentError:

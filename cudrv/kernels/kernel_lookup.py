@@ -49,12 +49,18 @@ class KernelLookup:
         count = symbols.count_arguments(arguments or "")
         return [each for each in self.program.first.templates if each.name == template and each.takes(count)]
 
+    def saved_templates(self, name: str) -> list[Template]:
+        """Return the templates that had this bare name in a bundle's source."""
+        templates = self.program.first.templates if self.program.fixed_arch == LOADED else ()
+        return [each for each in templates if each.name == symbols.canonical(name)]
+
     def _find(self, name: str, signature: str | None) -> Kernel:
         if not isinstance(name, str):
             raise TypeError(f"a kernel's name is a string, got {type(name).__name__}")
         entries, templates = self.entries(name), self.templates(name)
         is_bare = symbols.split_arguments(name)[1] is None
-        if len({entry.symbol for entry in entries}) == 1 and not (is_bare and templates):
+        is_open = (is_bare and templates) or (signature is None and self.saved_templates(name))
+        if len({entry.symbol for entry in entries}) == 1 and not is_open:
             return self._kernel(entries[0], self.program, signature)
         if signature is not None and (entries or len(templates) > 1):
             return self._overload(name, signature, entries)

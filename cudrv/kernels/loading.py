@@ -61,6 +61,7 @@ def _of_image(data: bytes, name: str) -> Program:
         readers = frozenset(kernels)
     entries = tuple(untyped_entries(kernels))
     binary = Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code), debug_ptx=code)
+    binary = binary._replace(grid_waiters=ptx.grid_waiters(code, kernels))
     if 0 < len(code) <= _MOST_ANALYSED:
         from cudrv.compiler.reach.analysis import reach_of
 

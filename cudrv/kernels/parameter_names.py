@@ -17,6 +17,7 @@ LAUNCH_OPTIONS = {
     "writes": None,
     "cluster": None,
     "cooperative": False,
+    "overlap": False,
 }
 """With their defaults, in the order of the enum in `_launch.pxd`."""
 

@@ -31,5 +31,8 @@ class Scalar:
         """The number that it was made with."""
         return self._value
 
+    def __bool__(self) -> bool:
+        raise TypeError("a Scalar is neither true nor false, since a graph's calls may change it. Test its .value.")
+
     def __repr__(self) -> str:
         return f"cudrv.Scalar({self._value!r})"

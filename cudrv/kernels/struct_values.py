@@ -154,11 +154,16 @@ def _are_in_place(struct: CType, names: Sequence[str]) -> bool:
 def _by_name(ctype: CType, value: Any) -> Mapping[Any, object] | None:
     if ctype.kind is Kind.ARRAY:
         return None
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {_in_cpp(field.name): getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, tuple) and (names := getattr(value, "_fields", None)):
         is_own = set(names) <= {field.name for field in named_fields(ctype)}
         return dict(zip(names, value, strict=True)) if is_own or not _are_in_place(ctype, names) else None
+    return fields_of(value)
+
+
+def fields_of(value: Any) -> Mapping[Any, object] | None:
+    """Return the fields of a mapping or a dataclass by their C++ names, and None for any other value."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {_in_cpp(field.name): getattr(value, field.name) for field in dataclasses.fields(value)}
     return value if isinstance(value, Mapping) else None
 
 

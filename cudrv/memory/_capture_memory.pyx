@@ -4,7 +4,7 @@ cimport cython
 
 from cudrv.memory._free_lists cimport Allocation
 from cudrv.ordering._access_log cimport AccessLog, ForwardingLog
-from cudrv.ordering._capturing cimport open_capture_count
+from cudrv.ordering._capturing cimport is_in_capture
 
 from cudrv.errors import CaptureError
 
@@ -27,7 +27,7 @@ cdef class SharedLog(ForwardingLog):
         return self.base
 
     cdef int note_change(self) except -1:
-        if not open_capture_count and self.allocation.spares.awaits_replay():
+        if not is_in_capture() and self.allocation.spares.awaits_replay():
             raise CaptureError(
                 "this array was made inside capture() and shares memory with that graph's temporaries, so a replay "
                 "would destroy what is written now. Make an array that holds input or state before the capture."

@@ -334,8 +334,11 @@ cdef int view(PyObject* given, cudrv_view* result) except -1:
     cdef ArrayCore array = cudrv.asarray(<object>given)
     # A closed array's address may be another's by now.
     array.context._raw.check()
-    dims = describe(array, &result.tensor)
     result.readonly = array.readonly
+    # A tensor has no such flag, so nothing could refuse a launch that writes to a shared constant through it.
+    if array.readonly:
+        array = array.copy()
+    dims = describe(array, &result.tensor)
     return hold((array, dims), &result.handle)
 
 

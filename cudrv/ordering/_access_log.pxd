@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport driver, enter_context, leave_context
-from cudrv.ordering._capturing cimport open_capture_count
+from cudrv.ordering._capturing cimport observer_count
 from cudrv.ordering._stream_lock cimport NOBODY, SOMEBODY
 from cudrv.ordering._timeline cimport Timeline
 
@@ -16,6 +16,8 @@ cdef enum:
     # The operation is on host memory. An event must follow it; or the host must wait for it.
     THEN_MARK = 8
     THEN_WAIT = 16
+    # A profile is timing it.
+    TIMED = 32
 
 
 # One stream's read or write: the stream's timeline, to which it holds a reference, and the operation's ticket.
@@ -85,6 +87,7 @@ cpdef mark_access(Timeline timeline, AccessLog accesses, bint write=*)
 cdef int begin_bookkeeping(Timeline timeline, Use* uses, Py_ssize_t count) except -1
 cdef int begin_slowly(Timeline timeline, Use* uses, Py_ssize_t count, int pushed, bint is_work) except -1
 cdef int end_slowly(Timeline timeline, int state) except -1
+cdef int start_timing(Timeline timeline, int state) except -1
 cdef int add_access(Timeline timeline, Use* use, int state) except -1
 
 
@@ -135,7 +138,7 @@ cdef inline int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
 cdef inline int begin_watching(Timeline timeline, Use* uses, Py_ssize_t count, bint watched) except -1:
     """Do `begin`. Pass a false `watched` only for one of cudrv's own streams that is known not to be capturing."""
     cdef int state = enter_context(timeline.context)
-    watched = open_capture_count or (watched and (timeline.borrowed or may_be_captured(timeline)))
+    watched = observer_count or (watched and (timeline.borrowed or may_be_captured(timeline)))
     if likely(timeline.holder == NOBODY and not watched and not busy_elsewhere(timeline, uses, count)):
         timeline.holder = SOMEBODY
     else:
@@ -152,7 +155,7 @@ cdef inline int log_uses(Timeline timeline, Use* uses, Py_ssize_t count, int sta
     for i in range(count):
         if not update_last_access(timeline, &uses[i]):
             add_access(timeline, &uses[i], state)
-    return state
+    return start_timing(timeline, state) if unlikely(state & TIMED) else state
 
 
 cdef inline int end(Timeline timeline, int state) except -1:

@@ -19,8 +19,9 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from cudrv.bindings._driver_table cimport OwnedHandle
+from cudrv.bindings._driver_table cimport OwnedHandle, check, driver
 from cudrv.ordering._capturing cimport refuse_beside_capture
+from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport PER_THREAD, Timeline, wait_for_event
 
 
@@ -192,7 +193,7 @@ cdef class AccessLog:
         """Make `timeline`'s later work wait for every access so far."""
         cdef Access* access = self.conflict(timeline, True)
         while access != NULL:
-            wait_for_access(timeline, access[0])
+            wait_for_access(timeline, access[0], None)
             access = self.conflict(timeline, True)
         return 0
 
@@ -266,11 +267,6 @@ cpdef mark_access(Timeline timeline, AccessLog accesses, bint write=True):
     end(timeline, begin_bookkeeping(timeline, &use, 1))
 
 
-def note_earlier_work(Timeline timeline not None, AccessLog accesses not None):
-    """Log all the work on the stream so far as a write. Unlike `mark_access`, it holds up none of its later work."""
-    accesses.note_work_of(ForeignStream(timeline, True))
-
-
 def mark_work(Timeline timeline not None, AccessLog accesses not None, bint write):
     """Do `mark_access` for work that the caller queues, and that counts as cudrv's own."""
     cdef Use use = Use(<PyObject*>accesses, write)
@@ -282,16 +278,20 @@ cdef int begin_bookkeeping(Timeline timeline, Use* uses, Py_ssize_t count) excep
     return log_uses(timeline, uses, count, begin_slowly(timeline, uses, count, enter_context(timeline.context), False))
 
 
-cdef int wait_for_access(Timeline timeline, Access access) except -1:
+cdef int wait_for_access(Timeline timeline, Access access, AccessLog cause) except -1:
+    """`cause` is the log of an operation's array, or None for a block that has just been allocated."""
     # Take a reference: another thread may replace the entry while the GIL is released.
     cdef Timeline other = <Timeline>access.timeline
+    if is_profiling():
+        recorder.note_wait(timeline, timeline.release_queue, other, cause)
     return timeline.wait_for_ticket(other, access.ticket)
 
 
-cdef Access* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) except? NULL:
+cdef Access* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count, PyObject** cause) except? NULL:
     cdef Access* access
     cdef Py_ssize_t i
     for i in range(count):
+        cause[0] = uses[i].accesses
         access = (<AccessLog>uses[i].accesses).conflict(timeline, uses[i].write)
         if access != NULL:
             return access
@@ -300,6 +300,7 @@ cdef Access* first_conflict(Timeline timeline, Use* uses, Py_ssize_t count) exce
 
 cdef int lock_in_order(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
     """Queue waits for the accesses that conflict with `uses`, and return with the stream locked and none left."""
+    cdef PyObject* cause
     cdef Access* access
     while True:
         timeline.acquire()
@@ -308,14 +309,14 @@ cdef int lock_in_order(Timeline timeline, Use* uses, Py_ssize_t count) except -1
                 # One timeline covers every thread's per-thread default stream, so wait for its last operation, which
                 # may have been another thread's.
                 wait_for_event(timeline, timeline.spare_event)
-            access = first_conflict(timeline, uses, count)
+            access = first_conflict(timeline, uses, count, &cause)
         except BaseException:
             timeline.release()
             raise
         if access == NULL:
             return 0
         timeline.release()
-        wait_for_access(timeline, access[0])
+        wait_for_access(timeline, access[0], <AccessLog>cause)
 
 
 cdef list note_foreign_work(Timeline timeline, Use* uses, Py_ssize_t count):
@@ -339,8 +340,11 @@ cdef int begin_slowly(Timeline timeline, Use* uses, Py_ssize_t count, int pushed
     cdef list waiting_streams
     cdef Py_ssize_t i
     cdef int after = 0
+    cdef list events = None
     try:
         capture = timeline.capture_in_context()
+        if is_profiling():
+            events = recorder.events_for(timeline, timeline.release_queue, is_work and capture is None)
         if capture is None and is_work:
             refuse_beside_capture()
         for i in range(count):
@@ -359,8 +363,24 @@ cdef int begin_slowly(Timeline timeline, Use* uses, Py_ssize_t count, int pushed
     except BaseException:
         leave_context(pushed)
         raise
-    timeline.waiting_streams = waiting_streams
+    timeline.waiting_streams, timeline.timing_events = waiting_streams, events
+    pushed |= 0 if events is None else TIMED
     return pushed | (after if is_work else 0) | (UNUSUAL if timeline.borrowed or waiting_streams is not None else 0)
+
+
+cdef int start_timing(Timeline timeline, int state) except -1:
+    cdef int status = record(timeline, timeline.timing_events[0])
+    if status:
+        end(timeline, state & ~TIMED)
+        check("cuEventRecord", status)
+    return state
+
+
+cdef int record(Timeline timeline, OwnedHandle event) noexcept:
+    cdef int status
+    with nogil:
+        status = driver.cuEventRecord(event.pointer, timeline.stream)
+    return status
 
 
 cdef int end_slowly(Timeline timeline, int state) except -1:
@@ -370,6 +390,10 @@ cdef int end_slowly(Timeline timeline, int state) except -1:
     timeline.waiting_streams = None
     try:
         try:
+            if state & TIMED:
+                events, timeline.timing_events = timeline.timing_events, None
+                check("cuEventRecord", record(timeline, events[1]))
+                events.append(None)
             if timeline.borrowed and not state & CAPTURED:
                 timeline.record_end_event()
         finally:

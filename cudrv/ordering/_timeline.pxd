@@ -39,6 +39,8 @@ cdef class Timeline(StreamLock):
     cdef list mark_events
     # The streams that are to wait for the operation under way.
     cdef list waiting_streams
+    # The events that a profile has round it.
+    cdef list timing_events
     # For a timeline of a whole context, the object that records and waits for events. See streams/context_barrier.py.
     cdef object barrier
     # How many `Stream`s and `ForeignStream`s can still queue work. The last to go appends `serial` to `abandoned`,

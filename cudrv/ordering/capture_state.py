@@ -30,6 +30,8 @@ class Capture:
         self.spares = Spares([])
         self.inputs: list[AccessLog] = []
         """The logs of the arrays that a call of the graph can replace."""
+        self.scalars: set[object] = set()
+        """Each `Scalar` that its launches have, whether an input or not."""
         self.recorder: Any = None
         """The `Recorder` that takes its launches, if it has inputs."""
         self.has_conditions = False

@@ -6,6 +6,7 @@ import gc
 import io
 import runpy
 
+import numpy as np
 import pytest
 
 import cudrv
@@ -134,6 +135,43 @@ def test_an_exported_program_is_saved_and_loaded(torch, program, strict):
     saved.seek(0)
     for each in (torch.export.load(saved), exported.run_decompositions()):
         torch.testing.assert_close(each.module()(x := torch.randn(8, 7)), expected(x))
+
+
+@pytest.mark.parametrize("how", ["export", "make_fx", "compile"])
+def test_a_float_follows_the_size_that_it_is_made_of(torch, ops, how):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    class Mean(torch.nn.Module):
+        def forward(self, x):
+            n, y = x.shape[0], torch.zeros_like(x)
+            ops.axpy(1 / n, x, y, n, threads=n)
+            ops.scale(y, 1 / n, n, threads=n)
+            return y
+
+    if how == "export":
+        traced = torch.export.export(Mean(), (torch.ones(4),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]).module()
+    elif how == "make_fx":
+        traced = make_fx(Mean(), tracing_mode="symbolic")(torch.ones(4))
+    else:
+        traced = torch.compile(Mean(), fullgraph=True, dynamic=True)
+    for n in (4, 8):
+        assert traced(torch.ones(n)).tolist() == [1 / n**2] * n
+
+
+def test_an_operator_takes_numpys_numbers(torch, ops):
+    ops.axpy(np.float32(2), None, y := torch.ones(4), np.int32(4), threads=4)
+    assert y.tolist() == [3] * 4
+
+
+def test_an_operator_does_not_drop_a_gradient(torch, ops):
+    x, y = torch.ones(4, requires_grad=True), torch.zeros(4)
+    for call in (lambda: ops.axpy(2.0, x, y, 4, threads=4), lambda: ops.axpy(2.0, x, y, n=4, threads=4)):
+        for each in (call, torch.compile(call, backend="aot_eager")):
+            with pytest.raises(RuntimeError, match="requires a gradient"):
+                each()
+        with torch.no_grad():
+            call()
+    assert y.tolist() == [4] * 4
 
 
 def test_opcheck(torch, ops):

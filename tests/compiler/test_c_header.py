@@ -74,6 +74,31 @@ def test_arguments_arrive_as_the_kernel_declares_them(language, folder):
     assert out.to_host().tolist() == [1, 2.5, 3, 1, 1, 15, 7, 2, 65, 1, 6, 5, 8]
 
 
+def test_arrays_by_value_initialiser_lists_and_names_that_could_be_confused(tmp_path):
+    (tmp_path / "k.cu").write_text("""#include <cuda/std/array>
+    struct Gaps { char tag; double value; short last; };
+    __global__ void take(double* out, cuda::std::array<int, 3> items, Gaps gaps) {
+      out[0] = items[2], out[1] = gaps.value, out[2] = gaps.last;
+    }
+    namespace a { __global__ void f(double* out) { out[3] = -1; } }
+    __global__ void a_f(double* out) { out[3] = 4; }
+    __global__ void put(double* out, int) { out[4] = -1; }
+    __global__ void put(double* out, float) { out[4] = -1; }
+    __global__ void put_2(double* out, float x) { out[4] = x; }""")
+    assert main(["compile", str(tmp_path / "k.cu"), "--arch=sm_80", f"--header={tmp_path}/k.h"]) == 0
+    (tmp_path / "caller.c").write_text("""#include "k.h"
+    int run(double *out) {
+        k_module m; k_config c = {.grid = {1}, .block = {1}}; int32_t items[] = {10, 20, 30};
+        return k_load(&m) || k_take(&m, c, out, items, (k_Gaps){1, 2, 3}) || k_a_f(&m, c, out) ||
+            k_put_2(&m, c, out, 5) || cuCtxSynchronize() || k_unload(&m);
+    }""")
+    built = build("-shared", "-fPIC", tmp_path / "caller.c", *with_driver(tmp_path), output=tmp_path / "caller.so")
+    out = cudrv.zeros(5, "f8")
+    with CurrentContext(out.context._raw):
+        assert ctypes.CDLL(str(built)).run(ctypes.c_void_p(out.ptr)) == 0
+    assert out.to_host().tolist() == [30, 2, 3, 4, 5]
+
+
 def test_pointer_of_another_type_does_not_compile(folder):
     (folder / "wrong.c").write_text(
         '#include "k.h"\nint f(k_module *m, k_config c, float *x) { return k_load_2(m, c, x); }'

@@ -133,3 +133,9 @@ def test_inverse_in_a_pytorch_graph():
     assert y[0].to_host().tolist() == INVERSES[0].tolist()
     with pytest.raises(ZeroDivisionError):
         y.to_host()
+
+
+def test_an_inverse_is_not_written_into_a_graphs_input():
+    x, total = BabyBear.tensor([0, 2]), BabyBear.zeros(2)
+    with pytest.raises(cudrv.CaptureError, match="input of the graph"), cudrv.capture(inputs=[total.raw]):
+        total += x.inverse()

@@ -328,3 +328,27 @@ def test_new_inputs_that_a_kernel_would_run_past_are_refused(common, is_nested):
     graph(exact, N)
     graph(big[4 : N + 4], N + 4)
     assert total.to_host().tolist() == [2] * N + [1] * 4
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("has_inputs", [False, True])
+def test_a_scalar_that_an_inner_graph_has_fixed_cannot_be_an_input(axpy, depth, has_inputs):
+    (a, x), (b, y), rate = pair(0), pair(1), cudrv.Scalar(0.5)
+    with cudrv.capture(inputs=[y] * has_inputs) as inner:
+        axpy(rate, x, y)
+    for _ in range(depth - 1):
+        with cudrv.capture() as middle:
+            inner.launch()
+        inner = middle
+    with cudrv.capture(inputs=[rate]) as outer:
+        with pytest.raises(cudrv.CaptureError, match="keep its first value"):
+            inner.launch()
+        axpy(rate, x, y)
+    outer(3.0)
+    close(y, b + 3 * a)
+
+
+def test_a_scalar_has_no_truth():
+    for use in (bool, cudrv.zeros(1, bool).fill):
+        with pytest.raises(TypeError):
+            use(cudrv.Scalar(0))

@@ -66,6 +66,44 @@ def test_bundle_knows_its_kernels_reach(saved, compilations):
     assert (values.to_host().tolist(), compilations) == ([4, 4], [])
 
 
+def test_bare_name_gives_the_sources_instance_or_is_refused(tmp_path):
+    source = cudrv.compile("""
+    template <class T> __global__ void put(double* out, T value) { *out = value; }
+    template <class T, int N = 3> __global__ void other(T* out) { *out = N; }
+    template <class T, unsigned N = 3> __global__ void usual(T* out, int more) { *out = N + more; }
+    template <int N> __global__ void only(double* out) { *out = N; }
+    template <class... T> __global__ void sum(double* out, T... values) { *out = (values + ...); }
+    __global__ void mix(double* out, int value) { *out = 100 + value; }
+    template <class T> __global__ void mix(double* out, T value) { *out = value; }""")
+    for name in ("put<float>", "put<int>", "other<double, 5>", "usual<double>", "only<4>", "mix<float>"):
+        source.kernel(name)
+    out = cudrv.zeros(1, "f8")
+    source.kernel("sum").resolve(out, 1, np.float32(1))
+    source.save(tmp_path / "k.cudrv")
+    module = cudrv.load(tmp_path / "k.cudrv")
+    for name, arguments, expected in [
+        ("put", [np.float32(0.5)], 0.5),
+        ("put", [7], 7),
+        ("usual", [np.int16(1)], 4),
+        ("mix", [1], 101),
+        ("mix", [np.float32(2)], 2),
+        ("sum", [1, np.float32(2)], 3),
+        ("other<double, 5>", [], 5),
+    ]:
+        module.kernel(name)(out, *arguments, threads=1)
+        assert out.to_host()[0] == expected
+    for name, *arguments in [("put", 0.1), ("other",), ("only",), ("mix", np.int64(3)), ("sum", 1, 0.1)]:
+        with pytest.raises(cudrv.ArgumentError, match="an instance that the bundle lacks"):
+            module.kernel(name)(out, *arguments, threads=1)
+
+
+def test_constants_of_nvidias_headers_cost_no_compilations(tmp_path, compilations):
+    module = cudrv.compile("#include <cuda/std/array>\n__global__ void k(int* x) { *x = 1; }", arch="sm_80")
+    compilations.clear()
+    module.save(tmp_path / "k.cudrv")
+    assert len(compilations) < 5
+
+
 def test_kernel_of_a_bundle_pickles(saved):
     values = cudrv.full(1, 4, "f4")
     pickle.loads(pickle.dumps(cudrv.load(saved).kernel("scale")))(values, 2.0, grid=1, block=1)

@@ -300,6 +300,17 @@ def test_view_keeps_its_array_and_describes_it(allocator):
     assert allocator.stats().live == 0
 
 
+def test_a_constant_is_not_changed_through_its_view():
+    constant = cudrv.context().constant(np.arange(4, dtype="i4"))
+    check(api.view(id(constant), view := View()))
+    seen = cudrv.from_pointer(view.tensor.data, 4, "i4")
+    assert (view.readonly, seen.to_host().tolist()) == (1, [0, 1, 2, 3])
+    seen.fill(9)
+    del seen
+    check(api.release(view.handle))
+    assert constant.to_host().tolist() == [0, 1, 2, 3]
+
+
 def test_null_pointers_and_wrong_handles_give_a_status(kernels):
     draw, outcomes = random.Random(29), set()
     for name, parameters in natives._FUNCTIONS.items():

@@ -68,6 +68,8 @@ class Binary(NamedTuple):
     """How far its kernels reach through their pointers, by symbol, in the form of `reach/stored.py`."""
     debug_ptx: bytes = b""
     """What debug mode adds its checks to: PTX that was loaded, or that was compiled with line information."""
+    grid_waiters: frozenset[str] = frozenset()
+    """The symbols of the kernels that are known to wait for the previous grid."""
 
     def may_write_variables(self, symbol: str) -> bool:
         """Return True unless a kernel is known to write none. A compressed fatbin does not show its variables."""
@@ -94,6 +96,7 @@ def to_state(binary: Binary) -> dict[str, Any]:
         "texture_reads": dict(binary.texture_reads),
         "reach": dict(binary.reach),
         "debug_ptx": binary.debug_ptx,
+        "grid_waiters": sorted(binary.grid_waiters),
     }
 
 
@@ -109,7 +112,8 @@ def from_state(state: dict[str, Any]) -> Binary:
     templates += [Template(name, name, 1, 0) for name in state.get("overloaded", ())]
     readers, texture_reads = frozenset(state.get("readers", ())), state.get("texture_reads", {})
     binary = Binary(state["image"], state["log"], entries, tuple(templates), variables, readers, texture_reads)
-    return binary._replace(reach=state.get("reach", {}), debug_ptx=state.get("debug_ptx", b""))
+    waiters = frozenset(state.get("grid_waiters", ()))
+    return binary._replace(reach=state.get("reach", {}), debug_ptx=state.get("debug_ptx", b""), grid_waiters=waiters)
 
 
 def to_bytes(binary: Binary) -> bytes:

@@ -71,6 +71,15 @@ def _reached(bodies: dict[bytes, bytes], kernels: list[str]) -> set[bytes]:
     return found
 
 
+def grid_waiters(ptx: bytes, kernels: list[str]) -> frozenset[str]:
+    """Return the kernels that wait for the previous grid somewhere, as `overlap=True` needs."""
+    if b"griddepcontrol.wait" not in ptx:
+        return frozenset()
+    code = functions(ptx)
+    waiting = {name for name, body in code.items() if re.search(rb"(?m)^[^/\n]*griddepcontrol\.wait", body)}
+    return frozenset(name for name in kernels if waiting & _reached(code, [name]))
+
+
 def readers(ptx: bytes, kernels: list[str], variables: list[str]) -> frozenset[str]:
     """Return the kernels that certainly write none of the variables."""
     names = {variable.encode() for variable in variables}

@@ -19,7 +19,7 @@ def define_lines(defines: Mapping[str, object]) -> bytes:
             (name.isascii() and name.isidentifier()) or re.fullmatch(_MACRO_NAME, name)
         ):
             raise ValueError(f"defines: {name!r} is not a macro name")
-        text = _as_cpp(name, value)
+        text = as_cpp(name, value)
         if any(character in text for character in "\0\r\n") or text.rstrip().endswith("\\"):
             raise ValueError(f"defines: the value of {name} must be one line, got {text!r}")
         if "/*" in text and "/*" in re.sub(r'"(?:\\.|[^"\\])*"|/\*.*?\*/|//.*', "", text):
@@ -28,7 +28,7 @@ def define_lines(defines: Mapping[str, object]) -> bytes:
     return "".join([*lines, "#line 1\n"] if lines else []).encode(errors="surrogateescape")
 
 
-def _as_cpp(name: str, value: object) -> str:
+def as_cpp(name: str, value: object) -> str:
     """Only values whose Python spelling means the same in C++ are taken: "1/2" is 0 there, and "(3, 4)" is 4."""
     if isinstance(value, enum.Enum) and isinstance(value, int | float | str):
         value = value.value

@@ -48,6 +48,14 @@ class Names:
         self.prefix = prefix
         self._taken: set[str] = set()
 
+    def several(self, texts: list[str]) -> list[str]:
+        """Name some texts, so that one that is an identifier already keeps it, and a suffix takes nobody's own name."""
+        names: dict[int, str] = {}
+        for at in sorted(range(len(texts)), key=lambda at: identifier(texts[at]) != texts[at]):
+            if f"{self.prefix}_{identifier(texts[at])}" not in self._taken:
+                names[at] = self.new(texts[at])
+        return [names.get(at) or self.new(text) for at, text in enumerate(texts)]
+
     def new(self, text: str) -> str:
         name = stem = f"{self.prefix}_{identifier(text) or 'unnamed'}"
         count = 1
@@ -135,4 +143,5 @@ def _plain_fields(ctype: CType) -> list[Field]:
 
 
 def _padding(start: int, end: int) -> list[str]:
-    return [f"unsigned char _padding{start}[{end - start}]"] if start < end else []
+    """An initialiser list skips unnamed bit fields, and would fill a named member."""
+    return [f"unsigned char {', '.join([': 8'] * (end - start))}"] if start < end else []

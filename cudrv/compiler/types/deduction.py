@@ -17,6 +17,8 @@ class Deducing(NamedTuple):
     """The kernel's parameters that take part, as C++."""
     types: list[str]
     """The type of the argument for each."""
+    positions: list[int]
+    """Those arguments' positions."""
 
 
 def deducing_parameters(kernel: Declaration, given: int, arguments: Sequence[str]) -> Deducing | None:
@@ -35,8 +37,8 @@ def deducing_parameters(kernel: Declaration, given: int, arguments: Sequence[str
     uses = [_deduced_by(parameter, unsettled) for parameter in fixed]
     pairs = list(zip(fixed, uses, arguments, strict=False))
     settled = {name for _, names, each in pairs if each != UNTYPED and each not in PYTHON_NUMBERS for name in names}
-    result = Deducing([], [])
-    for parameter, names, argument in pairs:
+    result = Deducing([], [], [])
+    for position, (parameter, names, argument) in enumerate(pairs):
         if argument in PYTHON_NUMBERS and names - settled:
             # Python numbers that share a type take the widest among them.
             sharing = {each for _, others, each in pairs if others & names}
@@ -44,11 +46,13 @@ def deducing_parameters(kernel: Declaration, given: int, arguments: Sequence[str
         if names and argument != UNTYPED and argument not in PYTHON_NUMBERS:
             result.parameters.append(lexer.joined(parameter))
             result.types.append(argument)
+            result.positions.append(position)
     if has_pack and unsettled.intersection(parameters[-1]):
         if UNTYPED in (rest := arguments[len(fixed) :]):
             return None
         result.parameters.append(lexer.joined(parameters[-1]))
         result.types.extend(PYTHON_NUMBERS.get(argument, argument) for argument in rest)
+        result.positions.extend(range(len(fixed), len(arguments)))
     return result
 
 

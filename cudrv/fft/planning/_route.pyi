@@ -29,6 +29,7 @@ class Execution:
         destroys: bool,
         loop: tuple[int, int, int],
         refill: Pass | None,
+        nbytes: int,
     ) -> None: ...
 
 class Route:

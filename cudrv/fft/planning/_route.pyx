@@ -14,7 +14,8 @@ from cudrv.bindings._cpython cimport unlikely
 from cudrv.fft.cufft._plan cimport PLAN_USES, Call, Entry, PlanCore, PlanTable
 from cudrv.interop._borrowing cimport borrowed
 from cudrv.ordering._access_log cimport Use
-from cudrv.ordering._capturing cimport open_capture_count
+from cudrv.ordering._capturing cimport observer_count
+from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.streams._selection cimport StreamCore, stream_in
 
 from cudrv.fft.planning.graph_inputs import run_on_copies
@@ -49,6 +50,7 @@ cdef class Execution:
     """A step that executes the cuFFT plan of `key`.
 
     `loop` is (repeats, source step, target step). `refill`, if given, first fills the table of the plan's callback.
+    `nbytes` is what it reads and writes.
     """
 
     cdef readonly object key
@@ -57,8 +59,10 @@ cdef class Execution:
     cdef Call call
     cdef Pass refill
     cdef Entry entry
+    cdef Py_ssize_t nbytes
 
-    def __cinit__(self, key, int target, int source, bint inverse, bint destroys, loop, Pass refill):
+    def __cinit__(self, key, int target, int source, bint inverse, bint destroys, loop, Pass refill, Py_ssize_t nbytes):
+        self.nbytes = nbytes
         self.key, self.target, self.source, self.destroys, self.refill = key, target, source, destroys, refill
         self.call.inverse = inverse
         self.call.repeats, self.call.source_step, self.call.target_step = loop
@@ -73,6 +77,10 @@ cdef class Execution:
         if plan.work_bytes:
             call.work_area = scratch.ptr + work_offset
             uses[2] = Use(<PyObject*>scratch._accesses, True)
+        if is_profiling():
+            sides = {"input": source, "output": target}.items()
+            arrays = [(array._accesses, f"its {side} at {array.ptr:#x}") for side, array in sides]
+            recorder.describe(plan.display_name, self.nbytes, arrays)
         return plan.execute(&call, uses, 3 if plan.work_bytes else 2, stream._timeline)
 
 
@@ -127,7 +135,7 @@ cdef class Route:
             nbytes = self.scratch_bytes(plans)
             if nbytes:
                 scratch = allocate(&nbytes, 1, BYTE, stream)
-        if unlikely(open_capture_count) and self.runs_on_copies(plans, x, out, factor, scratch, stream):
+        if unlikely(observer_count) and self.runs_on_copies(plans, x, out, factor, scratch, stream):
             return out
         return self.run_steps(plans, x, out, factor, scratch, stream)
 

@@ -60,9 +60,8 @@ class _Run(NamedTuple):
         (key, loop, _), stage = self.layout, self.stage
         key = key._replace(load=self.load, store=self.store)
         repeats = loop.extent, loop.source, loop.target
-        return Execution(
-            key, self.target.slot, self.source.slot, stage.inverse, stage.kind == "c2r", repeats, self.refill
-        )
+        slots, nbytes = (self.target.slot, self.source.slot), self.source.nbytes + self.target.nbytes
+        return Execution(key, *slots, stage.inverse, stage.kind == "c2r", repeats, self.refill, nbytes)
 
 
 def _slot_of(factor: Operand | None) -> int | None:

@@ -121,7 +121,7 @@ typedef struct {
 
 /* A launch's options, which are those of a launch from Python. Start from zeros. */
 typedef struct {
-    int32_t axes;       /* how many items of the four arrays count; 0 means 1 */
+    int32_t axes;       /* how many items of the four arrays count; 0 means 1. A 0 among them launches nothing */
     int64_t threads[3]; /* the total, or else give `grid` and `block`. With neither, nothing is launched */
     int64_t grid[3];
     int64_t block[3];   /* with `threads`, zeros choose the size with the best occupancy */
@@ -194,7 +194,7 @@ typedef struct {
     /* Make a handle for a Module or a Kernel of Python's, which is a PyObject*. */
     int (*from_python)(void *object, cudrv_handle *handle);
     /* Describe a Python array of any library, which is a PyObject*. Until the view is released it keeps the array
-     * alive, and work on its tensor is ordered with that library's. */
+     * alive, and work on its tensor is ordered with that library's. A read-only array is described by a copy. */
     int (*view)(void *object, cudrv_view *view);
 
     int (*release)(cudrv_handle handle);

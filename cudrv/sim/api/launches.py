@@ -19,7 +19,7 @@ from cudrv.sim.status import CallError, FaultError, NotModelledError, Status, re
 
 _END, _BUFFER_POINTER, _BUFFER_SIZE = 0, 1, 2
 _ATTRIBUTE_BYTES = 72
-_IGNORE, _COOPERATIVE, _CLUSTER_DIMENSION, _PRIORITY, _CARVEOUT = 0, 2, 4, 8, 14
+_IGNORE, _COOPERATIVE, _CLUSTER_DIMENSION, _MAY_OVERLAP, _PRIORITY, _CARVEOUT = 0, 2, 4, 6, 8, 14
 
 
 def _resident_blocks(function: Function, threads: int, dynamic_shared: int) -> int:
@@ -195,6 +195,6 @@ def _launch_configured(thread: Thread, config: Pointer, handle: Pointer, pointer
         elif attribute == _CLUSTER_DIMENSION:
             if value != [1, 1, 1]:
                 raise NotModelledError("clusters")
-        elif attribute not in (_IGNORE, _PRIORITY, _CARVEOUT):
+        elif attribute not in (_IGNORE, _MAY_OVERLAP, _PRIORITY, _CARVEOUT):
             raise NotModelledError(enum_name(driver.CUlaunchAttributeID, attribute))
     _launch(thread, handle, tuple(shape), stream, pointers, extra, cooperative)

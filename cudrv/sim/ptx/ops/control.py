@@ -53,6 +53,13 @@ def _trap(site: Site) -> Step:
     return step
 
 
+@decodes("griddepcontrol")
+def _grid_dependency(site: Site) -> Step:
+    """A stream's kernels never overlap here."""
+    site.need("wait", "launch_dependents")
+    return lambda group: None
+
+
 @decodes("nanosleep")
 def _sleep(site: Site) -> Step:
     read = site.reader(site.operands[0], site.take_type("u32"))

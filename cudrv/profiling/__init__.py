@@ -1,0 +1,1 @@
+"""Where the GPU's time goes: `profile` and `annotate`."""

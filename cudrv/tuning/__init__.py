@@ -1,0 +1,1 @@
+"""Choosing the fastest of a kernel's variants: `tune`."""

@@ -10,7 +10,7 @@ cdef enum:
 
 cdef class ArrayCore:
     cdef readonly address_t ptr
-    """The address of the first element."""
+    """The address of the first element. An empty view has that of the place where it was cut."""
     cdef readonly Py_ssize_t size
     """The number of elements."""
     cdef readonly int ndim
@@ -42,6 +42,11 @@ cdef class DescriptorCore:
     cdef readonly bint _writes
     cdef readonly AccessLog _accesses
     cdef Py_ssize_t _size
+
+
+cdef inline address_t exported_address(ArrayCore array) noexcept:
+    """DLPack and the array interface want null for an array with no elements."""
+    return array.ptr if array.size else 0
 
 
 cdef ArrayCore allocate(const Py_ssize_t* shape, int ndim, DTypeInfo element, StreamCore stream)

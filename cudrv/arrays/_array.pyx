@@ -68,7 +68,7 @@ cdef class ArrayCore:
     def _view(self, Py_ssize_t offset, shape, strides, dtype, *, bint readonly=False, owner=None):
         """Return a view of this memory that starts `offset` bytes further on. The caller must keep it within bounds."""
         cdef ArrayCore view = wrap(
-            self.ptr + offset, shape, strides, dtype, self.context, self._accesses,
+            self.ptr + offset if self.ptr else 0, shape, strides, dtype, self.context, self._accesses,
             self._owner if owner is None else owner,
         )
         view.readonly = self.readonly or readonly
@@ -101,7 +101,7 @@ cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, 
         if extents[i] != 1 and array.size and array.dims[ndim + i] != strides[i]:
             array.contiguous = False
         array.dims[ndim + i] = strides[i]
-    array.ptr = ptr if array.size else 0
+    array.ptr = ptr
     array._accesses = accesses
     array._owner = owner
     return array

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cudrv.arrays.views import indexed
 from cudrv.memory._host_memory import await_host, pinned_memory_of, wait_before_buffers
 
 # ndarray's methods that touch the elements. The rest only make views, or go through ufuncs.
@@ -34,6 +35,8 @@ class PinnedArray(np.ndarray[Any, Any]):
         # NumPy does not ask before it uses a view, as in `other[:] = pinned[0]` or `rng.random(out=pinned[0])`.
         if isinstance(result, np.void) or pinned_memory_of(result):
             await_host(reached, True)
+        if isinstance(result, np.ndarray) and not result.size:
+            result = _where_it_was_cut(result, plain, key)
         return _guarded(result)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -87,6 +90,22 @@ def _guarded(result: Any) -> Any:
     if type(result) in (tuple, list) and result and isinstance(result[0], np.ndarray):
         return type(result)(map(_guarded, result))
     return result.view(PinnedArray) if type(result) is np.ndarray and pinned_memory_of(result) else result
+
+
+def _where_it_was_cut(empty: NDArray[Any], array: NDArray[Any], key: Any) -> NDArray[Any]:
+    """NumPy puts an empty slice at the start of its axis, but a kernel may take `array[n:]` as the end of a range."""
+    if (memory := pinned_memory_of(array)) is None:
+        return empty
+    try:
+        offset = indexed(array.shape, array.strides, key)[0]
+    except TypeError:
+        # An advanced index gives no view.
+        return empty
+    whole = np.asarray(memory)
+    offset = min(max(array.ctypes.data + offset - whole.ctypes.data, 0), whole.nbytes)
+    moved: NDArray[Any] = np.ndarray(empty.shape, empty.dtype, whole, offset)
+    moved.flags.writeable = empty.flags.writeable
+    return moved
 
 
 def _reached(array: NDArray[Any], key: Any) -> NDArray[Any]:

@@ -23,7 +23,7 @@ def output(out: DeviceArray) -> DeviceArray:
 
 def overlap(first: DeviceArray, second: DeviceArray) -> bool:
     """Return True if two contiguous arrays share memory."""
-    return first.ptr < second.ptr + second.nbytes and second.ptr < first.ptr + first.nbytes
+    return max(first.ptr, second.ptr) < min(first.ptr + first.nbytes, second.ptr + second.nbytes)
 
 
 def readable(array: DeviceArray, out: DeviceArray) -> DeviceArray:

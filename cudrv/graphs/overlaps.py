@@ -41,6 +41,12 @@ def contains(whole: ArrayCore, part: ArrayCore) -> bool:
     return all(least >= 0 and most < axis.extent for least, most, axis in zip(low, high, axes, strict=True))
 
 
+def borders(array: ArrayCore, empty: ArrayCore) -> bool:
+    """Return True if an empty view's address is from the first byte of `array` to just after its last."""
+    start, axes = _bytes_of(array)
+    return 0 <= empty.ptr - start <= 1 + sum((axis.extent - 1) * axis.target for axis in axes)
+
+
 def _bytes_of(array: ArrayCore) -> tuple[int, list[Axis]]:
     """Return the lowest address, and axes with positive strides that reach every byte from there, the widest first."""
     axes = [(extent, stride) for extent, stride in zip(array.shape, array.strides, strict=True) if stride]

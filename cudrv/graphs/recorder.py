@@ -15,7 +15,7 @@ from cudrv.arrays._array import ArrayCore, MirrorCore, whole_of
 from cudrv.bindings import graphs
 from cudrv.errors import ArgumentError, CaptureError
 from cudrv.graphs._inputs import Inputs, Node, Slot
-from cudrv.graphs.overlaps import contains, shares_memory
+from cudrv.graphs.overlaps import borders, contains, shares_memory
 from cudrv.interop._foreign_array import is_foreign
 from cudrv.interop.operands import Operands
 from cudrv.kernels._bounds import bounds_of
@@ -79,7 +79,9 @@ class Recorder:
         """Return the position of the input that `value` is, or is a view of."""
         if not isinstance(value, ArrayCore):
             return next((index for index, each in enumerate(self.inputs) if each is value), None)
-        if not value.size or not capture.is_input(value._accesses):
+        if not value.size:
+            return self._index_of_empty(value)
+        if not capture.is_input(value._accesses):
             return None
         array = whole_of(value)
         touched = [index for index, each in self.arrays.items() if shares_memory(each, array)]
@@ -90,6 +92,20 @@ class Recorder:
                 "that input's replacements. Make the whole array the input."
             )
         return found
+
+    def _index_of_empty(self, view: ArrayCore) -> int | None:
+        """An empty view follows the input that it lies in or next to, since a kernel may take it as a range's end."""
+        for index, each in enumerate(self.inputs):
+            if each is view:
+                return index
+        buffer = view._accesses.history()
+        near = [at for at, each in self.arrays.items() if each._accesses.history() is buffer and borders(each, view)]
+        if any(pair not in self._tied for pair in itertools.combinations(near, 2)):
+            raise CaptureError(
+                f"an empty view touches inputs {near[0] + 1} and {near[-1] + 1}, and could follow either. Make it an "
+                "input of its own."
+            )
+        return near[0] if near else None
 
     def order(self, capture: Capture, timeline: Timeline, value: object, index: int | None, writes: bool) -> bool:
         """Order a use of an array in an input's buffer within the capture. Return False for any other value."""

@@ -12,7 +12,7 @@ import importlib
 import os
 import time
 
-from cudrv.arrays._array cimport ArrayCore
+from cudrv.arrays._array cimport ArrayCore, exported_address
 from cudrv.arrays._dtype cimport dtype_info_of
 
 cdef extern from *:
@@ -197,7 +197,8 @@ def make_capsule(ArrayCore array not None, manager, bint versioned, bint readonl
     cdef int i, ndim = array.ndim
     tensor.dtype.code, tensor.dtype.bits = code_of(array.dtype)
     tensor.dtype.lanes, tensor.byte_offset, tensor.ndim = 1, 0, ndim
-    tensor.data, tensor.device_type, tensor.device_id = <void*><uintptr_t>array.ptr, CUDA, array.context.index
+    tensor.data = <void*><uintptr_t>exported_address(array)
+    tensor.device_type, tensor.device_id = CUDA, array.context.index
     cdef void* managed = PyMem_Malloc(sizeof(Versioned) + 2 * ndim * sizeof(int64_t))
     if managed == NULL:
         raise MemoryError()

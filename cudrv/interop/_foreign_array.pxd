@@ -101,8 +101,9 @@ cdef inline bint read_tensor(ArrayLibrary library, PyObject* value, Tensor* tens
                 return False
             count += (tensor.shape[i] - 1) * tensor.strides[i]
     info.nbytes = count * (<DTypeInfo>info.element).size
-    info.ptr = <uintptr_t>tensor.data + tensor.byte_offset if count else 0
-    if tensor.data == NULL and count:
+    info.ptr = <uintptr_t>tensor.data + tensor.byte_offset
+    # PyTorch gives null for an empty view too. An import finds its address.
+    if tensor.data == NULL:
         return False
     if likely(library.lazy_flags):
         return fields_are_plain(library, field(<char*>value, library.impl_offset), info)

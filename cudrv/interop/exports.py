@@ -77,7 +77,7 @@ def _safe_to_export(array: DeviceArray) -> DeviceArray:
     if min(strides, default=0) < 0 and "torch" in sys.modules:
         raise BufferError("PyTorch ends the process when it is given a negative stride; export this view's .copy()")
     alignment = math.gcd(array.itemsize, _WIDEST) if array.dtype.kind in "iufc" else array.dtype.alignment
-    if math.gcd(array.ptr, *strides) % alignment:
+    if array.size and math.gcd(array.ptr, *strides) % alignment:
         raise BufferError(f"kernels fault on elements that are not aligned to {alignment} bytes; export its .copy()")
     return array if tuple(strides) == array.strides else array._view(0, array.shape, strides, array.dtype)
 
@@ -146,7 +146,7 @@ def interface(given: DeviceArray) -> dict[str, Any]:
         "version": 3,
         "shape": array.shape,
         "typestr": array.dtype.str,
-        "data": (array.ptr, given.readonly),
+        "data": (array.ptr if array.size else 0, given.readonly),
         "strides": None if array.contiguous else array.strides,
         "stream": driver.LEGACY_STREAM,
     }

@@ -123,7 +123,9 @@ class Imports:
         if host is None:
             return value
         try:
-            memory, _ = locate(Memory(host.ctypes.data, host.shape, host.strides, host.dtype, False, host))
+            # Nothing shows that an empty array's address is pinned.
+            ptr = host.ctypes.data if host.size else 0
+            memory, _ = locate(Memory(ptr, host.shape, host.strides, host.dtype, False, host))
         except (ValueError, UnavailableError):
             return value
         if not host.size and isinstance(value, np.ndarray):

@@ -52,7 +52,10 @@ class Memory(NamedTuple):
             strides = tuple(value.strides)
         readonly = managed_tensor.readonly or says_readonly(value) or (library is not None and library.immutable)
         strides = strides or packed_strides(shape, dtype.itemsize)
-        return cls(ptr, shape, strides, dtype, readonly, managed_tensor, storage_of(value, library))
+        storage = storage_of(value, library)
+        if not ptr and storage is not None:
+            ptr = storage.address_of_empty()
+        return cls(ptr, shape, strides, dtype, readonly, managed_tensor, storage)
 
     def span(self) -> tuple[int, int]:
         """Return the address of the first byte, and of the one after the last."""

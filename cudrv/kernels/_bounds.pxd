@@ -22,9 +22,6 @@ cdef inline Bounds quick_bounds(GivenArray* given, PyObject* library) noexcept:
     """Return as much of the whole array as can be had without a call. `library` is `Packed.library`."""
     cdef char* storage
     cdef address_t start
-    if given.nbytes == 0:
-        # Its address is null, wherever it was cut from.
-        return Bounds(0, 0, given.ptr == 0)
     if likely(is_child(given.array, <PyObject*>ArrayCore)):
         if likely((<ArrayCore>given.array).whole_end):
             return Bounds((<ArrayCore>given.array).whole_start, (<ArrayCore>given.array).whole_end, True)

@@ -32,7 +32,7 @@ cdef Bounds whole_bounds(GivenArray* given) except *:
 
 
 cdef list given_arrays(Packed* packed):
-    """Return for each array its offset in the packed arguments, its address, and the fields of its `Bounds`."""
+    """Return for each array its offset in the packed arguments, its address and size, and its `Bounds`' fields."""
     cdef list found = []
     cdef GivenArray* given
     cdef Bounds bounds
@@ -42,7 +42,7 @@ cdef list given_arrays(Packed* packed):
         bounds = whole_bounds(given)
         is_packed = packed.values <= given.target < <char*>packed.pointers
         offset = given.target - packed.values if is_packed else None
-        found.append((offset, given.ptr, bounds.start, bounds.end, bounds.is_whole))
+        found.append((offset, given.ptr, given.nbytes, bounds.start, bounds.end, bounds.is_whole))
     return found
 
 

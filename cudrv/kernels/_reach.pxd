@@ -21,7 +21,7 @@ cdef struct Step:
 
 # One end of an access, as compiler/reach/stored.py describes it.
 cdef struct Site:
-    int pointer, is_upward, enabled
+    int pointer, is_upward, wraps, enabled
     int limits[4]
 
 

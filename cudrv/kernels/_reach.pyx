@@ -60,7 +60,9 @@ cdef class ReachCheck:
         self.sites = <Site*>self.keep([
             number
             for site in reach.sites
-            for number in (site.pointer, site.is_upward, site.enabled, *(site.limits * MOST_LIMITS)[:MOST_LIMITS])
+            for number in (
+                site.pointer, site.is_upward, site.wraps, site.enabled, *(site.limits * MOST_LIMITS)[:MOST_LIMITS]
+            )
         ])
         self.registers = <int64_t*>PyMem_Calloc(self.first_result + self.step_count, sizeof(int64_t))
         if self.registers == NULL:
@@ -173,7 +175,7 @@ cdef class ReachCheck:
         return False
 
     cdef bint is_within_limits(self, const Site* site, const Room* rooms) noexcept:
-        cdef int64_t room = rooms[site.pointer].sides[site.is_upward]
+        cdef int64_t room = room_for(site, &rooms[site.pointer])
         cdef int i
         for i in range(MOST_LIMITS):
             if self.registers[site.limits[i]] <= room:
@@ -201,7 +203,7 @@ cdef class ReachCheck:
             system.row_count, system.budget = len(rows) // (system.variables + 1), SITE_BUDGET
             for at in range(len(rows)):
                 system.rows[at // (system.variables + 1)][at % (system.variables + 1)] = self.registers[<int>rows[at]]
-            system.rows[0][0] -= room.sides[site.is_upward] + 1
+            system.rows[0][0] -= room_for(site, room) + 1
             if solve(&system):
                 found[count] = i
                 for at in range(system.variables):
@@ -220,6 +222,11 @@ cdef class ReachCheck:
 cdef inline uint64_t mixed(uint64_t key, uint64_t value) noexcept:
     key = (key ^ value) * MIXER
     return key ^ key >> 29
+
+
+cdef inline int64_t room_for(const Site* site, const Room* room) noexcept:
+    """The bytes before a slice are of no use to an index that wraps round below zero."""
+    return 0 if site.wraps and room.sides[0] != UNLIMITED else room.sides[site.is_upward]
 
 
 cdef inline void set_room(Room* room, int64_t before, int64_t after, GivenArray* given) noexcept:

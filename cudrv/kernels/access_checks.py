@@ -1,5 +1,6 @@
 """Debug mode's checks on the GPU: what a launch may reach, and the error for its first bad access."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
@@ -8,9 +9,11 @@ from cudrv.arrays._array import ArrayCore, empty
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext
-from cudrv.compiler.binaries.checked_ptx import HEADER, RANGE, RECORD, VARIABLE, CheckedPtx
+from cudrv.compiler.binaries.checked_ptx import COUNTS, HEADER, RANGE, RECORD, VARIABLE, CheckedPtx, CheckSite
+from cudrv.compiler.binaries.pointer_origins import Origin, Place
+from cudrv.compiler.reach.operations import fit
 from cudrv.compiler.types.ctype import Kind, pointer_offsets
-from cudrv.errors import ArgumentError
+from cudrv.errors import ArgumentError, DriverError
 from cudrv.kernels._bounds import block_at, own_memory
 from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.packed_parameters import PackedParameters, thread_name
@@ -20,7 +23,7 @@ from cudrv.streams._selection import StreamCore
 _Range = tuple[int, int]
 _EVERYTHING = (0, 2**64 - 1)
 # No byte is in it, and unlike zeros it does not stand for an unknown range.
-_NOTHING = (1, 1)
+_NOTHING = (2**64 - 1, 1)
 _LOWEST_ADDRESS = 1 << 32
 
 
@@ -29,6 +32,7 @@ class _Given(NamedTuple):
 
     offset: int | None
     ptr: int
+    nbytes: int
     start: int
     end: int
     is_whole: bool
@@ -46,6 +50,13 @@ class AccessChecks:
     def __init__(self, image: LoadedModule, checked: CheckedPtx, parameters: PackedParameters) -> None:
         self._checked, self._parameters = checked, parameters
         self.address, self.nbytes = image.locate(VARIABLE)
+        self._variables: dict[str, _Given] = {}
+        for variable in image.binary.variables:
+            # The driver's compiler may have dropped it.
+            with contextlib.suppress(DriverError):
+                if not variable.constant:
+                    ptr, nbytes = image.locate(variable.symbol)
+                    self._variables[f"variable {variable.name}"] = _Given(None, ptr, nbytes, ptr, ptr + nbytes, True)
         self._pointers = {
             start + offset
             for start, ctype in zip(parameters.offsets, parameters.types, strict=True)
@@ -73,17 +84,17 @@ class AccessChecks:
             own_memory() if raw or declares or self._checked.uses_drivers_memory else [_EVERYTHING], allowed
         )
 
-        def own_range(pointer: tuple[int, int] | None) -> _Range:
-            if pointer is None or not self._parameters.has(*pointer, 8):
+        def own_range(origin: Origin | None) -> _Range:
+            if (at := self._only_pointer(origin)) is None:
                 return 0, 0
-            at = self._parameters.offsets[pointer[0]] + pointer[1]
             if (array := by_offset.get(at)) is not None and array.is_whole:
                 return (array.start, array.end) if array.end else _NOTHING
             return _NOTHING if at in self._pointers and words.get(at) == 0 else (0, 0)
 
         ranges = b"".join(itertools.starmap(RANGE.pack, [*map(own_range, self._checked.pointers), *forbidden]))
-        table = empty(HEADER.size + RECORD.size + len(ranges), "u1", stream=stream)
-        upload(stream, HEADER.pack(table.ptr + self.nbytes, len(forbidden)) + bytes(RECORD.size) + ranges, table)
+        rest = bytes(RECORD.size + COUNTS.size) + ranges
+        table = empty(HEADER.size + len(rest), "u1", stream=stream)
+        upload(stream, HEADER.pack(table.ptr + self.nbytes, len(forbidden)) + rest, table)
         return Table(table, given)
 
     def raise_first(self, table: Table, geometry: Sequence[int], stream: StreamCore) -> None:
@@ -93,27 +104,50 @@ class AccessChecks:
         if not is_set:
             return
         site = self._checked.sites[number]
-        arrays = [each for each in table.given if each.end]
-        nearest = min(arrays, key=lambda each: max(each.start - address, address + site.size - each.end), default=None)
-        label, where = "", "but the launch has no array"
-        if site.pointer is not None:
-            at = self._parameters.offsets[site.pointer[0]] + site.pointer[1]
-            own = next((each for each in table.given if each.offset == at and each.is_whole), None)
-            if own is not None or address < _LOWEST_ADDRESS:
-                nearest, label, where = own, f", argument {self._parameters.pointer_at(at)[0]}", "but it has no array"
-        if nearest is not None:
-            name = "an array in a list, reads= or writes="
-            if nearest.offset is not None:
-                name = f"argument {self._parameters.pointer_at(nearest.offset)[0]}"
-            label = f", {name}" if label else f", nearest to {name}"
-            where = f"which is offset {address - nearest.ptr} of an array of {nearest.end - nearest.ptr} bytes"
+        label, where = self._place_of(address, site, table.given)
         who = f"{thread_name(indices, geometry)} {'writes' if site.writes else 'reads'}"
         what = f"{site.size} bytes at {address:#x}" + f" ({site.line})" * bool(site.line)
         where += f" and no multiple of {site.size}" * bool(address % site.size)
-        advice = "" if site.pointer else " If it is meant for another array, name that in reads= or writes=."
+        advice = " If it is meant for another array, name that in reads= or writes=." * (self._only_pointer(site.origin) is None)
         raise ArgumentError(
             f"{self._parameters.kernel_name}{label}: {who} {what}, {where}. The access was skipped.{advice}"
         )
+
+    def _only_pointer(self, origin: Origin | None) -> int | None:
+        """Return where an address's pointer is in the packed arguments, unless a second one has a part in it."""
+        if origin is None or any(self._offset_of(other) in self._pointers for other in origin.others):
+            return None
+        return self._offset_of(origin.pointer)
+
+    def _offset_of(self, place: Place) -> int | None:
+        return self._parameters.offsets[place[0]] + place[1] if self._parameters.has(*place, 8) else None
+
+    def _place_of(self, address: int, site: CheckSite, given: list[_Given]) -> tuple[str, str]:
+        """Return the words for the array that a bad access was meant for, and for where it is towards that."""
+        if (at := self._only_pointer(site.origin)) is not None:
+            own = next((each for each in given if each.offset == at and each.is_whole), None)
+            if own is not None:
+                return f", {self._name_of(at)}", _offset_in(own, address)
+            if address < _LOWEST_ADDRESS:
+                return f", {self._name_of(at)}", "but it has no array"
+        named = [*((self._name_of(each.offset), each) for each in given if each.end), *self._variables.items()]
+        if not named:
+            return "", "but the launch has no array"
+        name, nearest = min(named, key=lambda each: max(each[1].start - address, address + site.size - each[1].end))
+        return f", nearest to {name}", _offset_in(nearest, address)
+
+    def _name_of(self, offset: int | None) -> str:
+        if offset is None:
+            return "an array in a list, reads= or writes="
+        return f"argument {self._parameters.pointer_at(offset)[0]}"
+
+
+def _offset_in(array: _Given, address: int) -> str:
+    where = f"which is offset {fit(address - array.ptr, 64, True)} of"
+    if (array.start, array.end) == (array.ptr, array.ptr + array.nbytes):
+        return f"{where} an array of {array.nbytes} bytes"
+    whole = f"cut from offset {array.ptr - array.start} of an array of {array.end - array.start} bytes"
+    return f"{where} a view of {array.nbytes} bytes, {whole}"
 
 
 def _is_address(word: int) -> bool:

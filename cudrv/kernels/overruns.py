@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cudrv.compiler.binaries.binary import Binary
 from cudrv.compiler.reach import stored
-from cudrv.compiler.types.ctype import INTEGER_KINDS, Kind
+from cudrv.compiler.types.ctype import INTEGER_KINDS, Kind, pointer_offsets
 from cudrv.errors import ArgumentError, Error
 from cudrv.kernels._reach import ReachCheck
 from cudrv.kernels.packed_parameters import PackedParameters, thread_name
@@ -61,12 +61,20 @@ class _Refusals:
         def read(index: int, offset: int, size: int) -> int:
             return int.from_bytes(values[self._parameters.offsets[index] + offset :][:size], "little")
 
+        types = enumerate(self._parameters.types)
+        pointers = [(index, offset) for index, ctype in types for offset in pointer_offsets(ctype)]
         found = []
         for at, solution, before, after in candidates:
             site = self._reach.sites[at]
             access = self._reach.accesses[site.access]
-            witness = confirmed(self._reach, site, solution, geometry, read)
-            if witness and not -before <= witness.offset <= after - access.size:
+            witness = confirmed(self._reach, site, solution, geometry, read, pointers)
+            if witness is None:
+                continue
+            place, slack = self._reach.pointers[site.pointer], 0
+            if access.may_be_widened and place != stored.SHARED_MEMORY and (read(*place, 8) + witness.offset) % 4 == 0:
+                # One byte of the word in the array is enough.
+                slack = 3
+            if not -before - slack <= witness.offset <= after - access.size + slack:
                 found.append((site.pointer, access, witness, before, after))
         if not found:
             return

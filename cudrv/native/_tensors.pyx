@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uintptr_t
 import ctypes
 import sys
 
-from cudrv.arrays._array cimport MAX_DIMS, wrap
+from cudrv.arrays._array cimport MAX_DIMS, exported_address, wrap
 from cudrv.arrays._dtype cimport DTypeInfo
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport address_t
@@ -160,7 +160,8 @@ cdef object describe(ArrayCore array, cudrv_tensor* result):
         tensor.shape[axis], tensor.strides[axis] = array.dims[axis], array.dims[ndim + axis] // array.element.size
     tensor.dtype.code, tensor.dtype.bits = code
     tensor.dtype.lanes, tensor.byte_offset, tensor.ndim = 1, 0, ndim
-    tensor.data, tensor.device_type, tensor.device_id = <void*><uintptr_t>array.ptr, CUDA, array.context.index
+    tensor.data = <void*><uintptr_t>exported_address(array)
+    tensor.device_type, tensor.device_id = CUDA, array.context.index
     return dims
 
 

@@ -83,6 +83,93 @@ def test_the_modules_variables(module):
     assert module.variable("counts").to_host().tolist() == [1, 0, 0, 2]
 
 
+def kernel_of(source, before="", **options):
+    return cudrv.compile(f"{before}\n__global__ void k{source}", **options).kernel("k")
+
+
+def test_an_overrun_of_a_variable_names_it():
+    kernel = kernel_of("(const int* at) { tab[*at] = 1; }", "__device__ float tab[4];")
+    message = error_of(kernel, ints(4), grid=1, block=1)
+    assert message.startswith("k, nearest to variable tab: ")
+    assert "offset 16 of an array of 16 bytes" in message
+
+
+def test_the_message_tells_a_view_from_its_whole_array(module):
+    scatter, x = module.kernel("scatter"), cudrv.zeros(8, "i4")
+    assert "offset 28 of a view of 24 bytes, cut from offset 4 of an array of 32 bytes" in error_of(
+        scatter, ints(7), x[1:-1], grid=1, block=1
+    )
+    assert "offset -4 of a view of 0 bytes" in error_of(scatter, ints(-1), x[:0], grid=1, block=1)
+    for index in (-1, 0):
+        message = error_of(module.kernel("gather"), ints(index), cudrv.empty(0, "i4"), x, grid=1, block=1)
+        assert re.search(r"offset -?\d{1,2} of an array of 0 bytes", message)
+
+
+@pytest.mark.parametrize("options", [[], ["-G"]], ids=["optimised", "-G"])
+def test_a_loop_that_retries_a_skipped_atomic_ends(options):
+    source = "(int* keys) { int h = threadIdx.x; while (atomicCAS(keys + h, -1, 7) != -1) h++; }"
+    kernel, keys = kernel_of(source, options=options), ints(1, 2, 3, 4)
+    assert "offset 16 of an array of 16 bytes" in error_of(kernel, keys, grid=1, block=1)
+    keys[3:].fill(-1)
+    kernel(keys, grid=1, block=1)
+    assert keys.to_host().tolist() == [1, 2, 3, 7]
+
+
+def test_many_threads_with_a_bad_access_each_all_run_to_their_end():
+    kernel = kernel_of("(int* x, const int* at, int* done) { x[*at] = 1; atomicAdd(done, 1); }")
+    done = ints(0)
+    error_of(kernel, ints(0), ints(1), done, grid=128, block=256)
+    assert done.to_host()[0] == 128 * 256
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        "cuda::atomic_ref<short, cuda::thread_scope_device>(x[*at]).fetch_add(3)",
+        "atomicAdd((int*)x + *at / 2, 3 << *at % 2 * 16)",
+    ],
+    ids=["atomic_ref", "by hand"],
+)
+def test_an_atomic_may_be_widened_to_the_word_at_an_arrays_end(add):
+    kernel = kernel_of(f"(short* x, const int* at) {{ {add}; }}", "#include <cuda/atomic>")
+    x = cudrv.zeros(5, "i2")
+    kernel(x, ints(4), grid=1, block=1)
+    assert x.to_host().tolist() == [0, 0, 0, 0, 3]
+    assert "offset 12 of an array of 10 bytes" in error_of(kernel, x, ints(6), grid=1, block=1)
+    assert "offset 8 of an array of 8 bytes" in error_of(kernel, cudrv.zeros(4, "i2"), ints(4), grid=1, block=1)
+
+
+def test_a_store_is_not_widened(module):
+    message = error_of(module.kernel("at_byte"), cudrv.zeros(6, "i1"), ints(4), grid=1, block=1)
+    assert "offset 4 of an array of 6 bytes" in message
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["*(int*)((char*)(p + t) + ((char*)y - (char*)x))", "x[(y - x) + t]", "p[(y - x) + t]"],
+)
+def test_an_address_from_two_pointers_may_be_in_any_array_of_the_launch(target):
+    kernel = kernel_of(f"(int* x, int* y, int* p) {{ int t = threadIdx.x; {target} = 1; }}")
+    x, y = cudrv.zeros(4, "i4"), cudrv.zeros(4, "i4")
+    kernel(x, y, x, grid=1, block=4)
+    assert (x.to_host().tolist(), y.to_host().tolist()) == ([0] * 4, [1] * 4)
+    assert "argument y: thread 4 writes" in error_of(kernel, x, y, x, grid=1, block=5)
+
+
+def test_an_integer_of_eight_bytes_is_no_second_pointer():
+    kernel, x, y = kernel_of("(int* x, int* y, long n) { x[n + *y] = 1; }"), ints(0), ints(0)
+    assert "k, argument x: " in error_of(kernel, x, y, distance(x, y), grid=1, block=1)
+
+
+@pytest.mark.parametrize("offset", ["010", "0X8", "0b1000", "8U", "4+4", "12-4"])
+def test_each_spelling_of_an_offset_is_read(offset):
+    source = f'(int* x, const int* at) {{ asm volatile("st.u32 [%0+{offset}], 1;" :: "l"(x + *at) : "memory"); }}'
+    kernel, x = kernel_of(source), cudrv.zeros(3, "i4")
+    kernel(x, ints(0), grid=1, block=1)
+    assert x.to_host().tolist() == [0, 0, 1]
+    assert "offset 12 of" in error_of(kernel, x, ints(1), grid=1, block=1)
+
+
 def test_arrays_in_a_list(module):
     rows = [cudrv.zeros(2, "i4"), cudrv.zeros(3, "i4")]
     message = error_of(module.kernel("rows"), rows, ints(1, 3), grid=1, block=2)

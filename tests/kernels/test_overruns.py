@@ -47,7 +47,7 @@ def test_each_change_to_a_launch_that_has_passed_is_checked(module):
     assert "thread 0 of block 1 writes element 100" in refusal(axpy, 1.0, x, y, 101, grid=2, block=100)
     assert "thread 100 writes element 100" in refusal(axpy, 1.0, x, y, 200, grid=1, block=101)
     assert "argument x: with n=100, thread 99 reads" in refusal(axpy, 1.0, floats(99), y, 100, grid=1, block=100)
-    assert "the array has 0" in refusal(axpy, 1.0, x, y[5:5], 100, grid=2, block=100)
+    assert "only elements -5 to 94" in refusal(axpy, 1.0, x, y[5:5], 100, grid=2, block=100)
     assert (y.to_host() == 3).all()
 
 
@@ -94,6 +94,69 @@ def test_the_end_of_a_long_loop_is_found_at_once(module):
 
 def test_an_index_that_wraps_round_is_reported_as_it_is(module):
     assert f"writes element {2**32 - 1} " in refusal(module.kernel("last"), cudrv.empty(8, "u1"), 0, threads=1)
+
+
+def kernel_of(source):
+    return cudrv.compile(f"__global__ void k{source}").kernel("k")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "o[threadIdx.x - 1] = 1;",
+        "unsigned i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) o[i] = a[i - 1] + a[i + 1];",
+        "(o + 2)[threadIdx.x - 1] = 1;",
+        "o[n - 5] = 1;",
+        "for (unsigned i = threadIdx.x; i < n; i += blockDim.x) o[i] = a[i - 1];",
+    ],
+)
+def test_a_halo_does_not_help_an_unsigned_index_that_wraps_round(body):
+    kernel = kernel_of(f"(float* o, const float* a, unsigned n) {{ {body} }}")
+    assert " element 42949672" in refusal(kernel, floats(8)[1:-1], floats(8)[1:-1], 4, grid=1, block=4)
+
+
+@pytest.mark.parametrize("index", ["(int)threadIdx.x - 1", "size_t(threadIdx.x) - 1", "threadIdx.x + n - 1 - 1L"])
+def test_an_index_that_does_not_wrap_round_reaches_the_halo(index):
+    x = floats(6, 0)
+    kernel_of(f"(float* o, unsigned n) {{ o[{index}] = 1; }}")(x[1:], 1, grid=1, block=4)
+    assert x.to_host().tolist() == [1] * 4 + [0] * 2
+
+
+@pytest.mark.parametrize(
+    ("index", "n", "last"), [("t & (n - 1)", 8, 7), ("t & ((1 << n) - 1)", 3, 7), ("t & 5", 0, 5), ("t & n", 15, 15)]
+)
+def test_masks_are_followed(index, n, last):
+    kernel, x = kernel_of(f"(float* o, int n) {{ int t = threadIdx.x; o[{index}] = 1; }}"), floats(last + 1, 0)
+    kernel(x, n, grid=1, block=32)
+    assert x.to_host()[last] == 1
+    assert f"writes element {last} " in refusal(kernel, floats(last), n, grid=1, block=32)
+
+
+def test_a_loop_over_a_threads_share_is_followed():
+    kernel = kernel_of(
+        """(const float* x, float* y, int n) {
+          int c = (n + 31) / 32, a = threadIdx.x * c, b = min(a + c, n);
+          for (int j = a; j < b; j++) y[j] = x[j];
+        }"""
+    )
+    y = floats(300, 0)
+    kernel(floats(300), y, 300, grid=1, block=32)
+    assert y.to_host().all()
+    assert "reads element 299 " in refusal(kernel, floats(299), y, 300, grid=1, block=32)
+
+
+def test_the_word_that_holds_an_arrays_last_bytes_may_be_read_and_updated_but_not_stored():
+    def on_word(statement):
+        return kernel_of(f"(char* x, int i, int* out) {{ int* word = (int*)x + i; {statement}; }}")
+
+    x, out = cudrv.full(5, 1, "i1"), cudrv.zeros(1, "i4")
+    for kernel in (on_word("atomicAdd(word, 2)"), on_word("*out = *(volatile int*)word & 255")):
+        kernel(x, 1, out, threads=1, block=1)
+        assert "element 11" in refusal(kernel, x, 2, out, threads=1, block=1)
+        assert "element 7" in refusal(kernel, cudrv.zeros(4, "i1"), 1, out, threads=1, block=1)
+    assert (x.to_host().tolist(), out.to_host()[0]) == ([1, 1, 1, 1, 3], 3)
+    for statement in ("*word = 1", "atomicAdd(word, 2); *(volatile int*)word = 1"):
+        assert "writes element 7" in refusal(on_word(statement), x, 1, out, threads=1, block=1)
 
 
 def test_dynamic_shared_memory(module):

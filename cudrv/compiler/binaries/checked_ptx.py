@@ -2,6 +2,7 @@
 
 The checks read one variable, which is all zeros except during a checked launch. A bad access is recorded there and
 sent to spare bytes instead, so that the instruction itself needs no change and a load gives zero.
+A thread that goes on making bad accesses is ended, since it may be in a loop that only a real one could finish.
 """
 
 import functools
@@ -11,7 +12,7 @@ import struct
 from typing import NamedTuple
 
 from cudrv.compiler.binaries import pointer_origins, ptx, statements
-from cudrv.compiler.binaries.pointer_origins import Place
+from cudrv.compiler.binaries.pointer_origins import Origin
 from cudrv.compiler.binaries.statements import GENERIC, AccessKind, Statement
 
 VARIABLE = "__cudrv_checks"
@@ -19,6 +20,8 @@ HEADER = struct.Struct("<QQ")
 """The variable starts with the address and the number of the forbidden ranges, each a start and an end, in order."""
 RECORD = struct.Struct("<IIQ6I8x")
 """Then comes the first bad access: whether there is one, its site, its address, and its thread's and block's index."""
+COUNTS = struct.Struct("<4096x")
+"""Then come counts of the bad accesses. Threads share these 1024 words by a hash of their indices."""
 RANGE = struct.Struct("<QQ")
 """Then, for each of `CheckedPtx.pointers`, the range of its array, or zeros if it has none.
 
@@ -26,26 +29,29 @@ An access whose pointer is not known has a range of its own there. It starts as 
 the forbidden ranges sets it to the gap that it found, which saves most other threads the search.
 """
 
-_RANGES_AT = HEADER.size + RECORD.size
+_COUNTS_AT = HEADER.size + RECORD.size
+_RANGES_AT = _COUNTS_AT + COUNTS.size
+_MOST_SKIPPED = 2048
 _VARIABLES = re.compile(r"(?m)^(?:\.\w+ )?\.(global|const) [^=;\n]*?\.[bsuf](\d+)\s+([\w$]+)((?:\[\d+\])*)\s*[=;]")
 _START = re.compile(r"(?m)^\s*\.address_size\s+64\b.*")
 _OWN_LIMITS = re.compile(r"\.(?:maxntid|reqntid|maxnreg)\b|\b(?:wgmma|setmaxnreg)\.")
 _COPY = re.compile(r"cp\.async\.c[ag]\.shared")
 _SIGNATURE = """.func (.param .b64 __cudrv_result) __cudrv_checked(
     .param .b64 __cudrv_address, .param .b64 __cudrv_size, .param .b64 __cudrv_alignment, .param .b64 __cudrv_own_end,
-    .param .b64 __cudrv_gap, .param .b32 __cudrv_site, .param .b32 __cudrv_writes)"""
+    .param .b64 __cudrv_gap, .param .b32 __cudrv_site, .param .b32 __cudrv_writes, .param .b64 __cudrv_slack)"""
 _DECLARATIONS = f"""
 .visible .global .align 16 .b8 {VARIABLE}[{{nbytes}}];
 .global .align 64 .b8 __cudrv_spare[128];
 {_SIGNATURE};
 """
 # It returns the address to use. An access with an array of its own comes here only if it has missed that.
+# The slack is how many of its bytes may lie outside an array, at either end.
 _FUNCTION = f"""
 {_SIGNATURE}
 {{
     .reg .pred %p<3>;
-    .reg .b32 %r<2>;
-    .reg .b64 %address, %end, %table, %low, %high, %middle, %start, %stop, %word, %below, %above;
+    .reg .b32 %r<3>;
+    .reg .b64 %address, %end, %table, %low, %high, %middle, %start, %stop, %word, %below, %above, %first;
     ld.param.b64 %address, [__cudrv_address];
     ld.global.v2.u64 {{%table, %high}}, [{VARIABLE}];
     setp.eq.u64 %p1, %table, 0;
@@ -62,6 +68,9 @@ _FUNCTION = f"""
     and.b64 %word, %word, %address;
     setp.ne.or.u64 %p1, %word, 0, %p1;
     @%p1 bra BAD;
+    ld.param.b64 %word, [__cudrv_slack];
+    add.s64 %first, %address, %word;
+    sub.s64 %end, %end, %word;
     mov.u64 %low, 0;
     mov.u64 %below, 0;
     mov.u64 %above, -1;
@@ -74,7 +83,7 @@ SEARCH:
     add.s64 %word, %word, %table;
     ld.global.v2.u64 {{%start, %stop}}, [%word];
     setp.le.u64 %p1, %end, %start;
-    setp.ge.u64 %p2, %address, %stop;
+    setp.ge.u64 %p2, %first, %stop;
     @%p1 mov.u64 %high, %middle;
     @%p1 mov.u64 %above, %start;
     @%p2 add.s64 %low, %middle, 1;
@@ -91,6 +100,7 @@ BAD:
     st.global.u64 [{VARIABLE}+{HEADER.size + 8}], %address;
 INDICES
 DIVERT:
+COUNT
     ld.param.b32 %r1, [__cudrv_writes];
     mul.wide.u32 %word, %r1, 64;
     mov.u64 %address, __cudrv_spare;
@@ -113,7 +123,7 @@ DONE:
 _IN_VARIABLE = """    mov.u64 %start, {symbol};
     cvta.{space}.u64 %start, %start;
     add.s64 %stop, %start, {nbytes};
-    setp.ge.u64 %p1, %address, %start;
+    setp.ge.u64 %p1, %first, %start;
     setp.le.and.u64 %p1, %end, %stop, %p1;
     @%p1 bra DONE;
 """
@@ -121,17 +131,34 @@ _INDICES = "".join(
     f"    mov.u32 %r1, %{name};\n    st.global.u32 [{VARIABLE}+{HEADER.size + 16 + 4 * at}], %r1;\n"
     for at, name in enumerate(f"{kind}.{axis}" for kind in ("tid", "ctaid") for axis in "xyz")
 )
+_HASH = "".join(
+    f"    mov.u32 %r2, %{name};\n    mad.lo.u32 %r1, %r2, {factor}, %r1;\n"
+    for name, factor in {"tid.y": 33, "tid.z": 67, "ctaid.x": 257, "ctaid.y": 521, "ctaid.z": 769}.items()
+)
+_COUNT = f"""    mov.u32 %r1, %tid.x;
+{_HASH}    and.b32 %r1, %r1, {COUNTS.size // 4 - 1};
+    mul.wide.u32 %word, %r1, 4;
+    mov.u64 %start, {VARIABLE};
+    add.s64 %word, %word, %start;
+    atom.global.add.u32 %r1, [%word+{_COUNTS_AT}], 1;
+    setp.ge.u32 %p1, %r1, {_MOST_SKIPPED};
+    @%p1 exit;
+"""
 _IF_GLOBAL = "isspacep.global %cudrv_ok, %cudrv_at;\n@!%cudrv_ok bra {label};\n"
 # The generic address of a parameter lies inside the window of global memory, as that of a constant may.
 _UNLESS_PARAMETER = "isspacep.param %cudrv_ok, %cudrv_at;\n@%cudrv_ok bra {label};\n"
 _IN_RANGE = f"""ld.global.v2.u64 {{{{%cudrv_start, %cudrv_end}}}}, [{VARIABLE}+{{at}}];
-setp.ge.u64 %cudrv_ok, %cudrv_at, %cudrv_start;
-setp.lt.and.u64 %cudrv_ok, %cudrv_at, %cudrv_end, %cudrv_ok;
-add.s64 %cudrv_start, %cudrv_at, %cudrv_size;
-setp.le.and.u64 %cudrv_ok, %cudrv_start, %cudrv_end, %cudrv_ok;
+{{bytes_inside}}setp.lt.and.u64 %cudrv_ok, %cudrv_at, %cudrv_end, %cudrv_ok;
 and.b64 %cudrv_start, %cudrv_at, {{mask}};
 setp.eq.and.u64 %cudrv_ok, %cudrv_start, 0, %cudrv_ok;
 @%cudrv_ok bra {{label}};
+"""
+_ALL_BYTES = """setp.ge.u64 %cudrv_ok, %cudrv_at, %cudrv_start;
+add.s64 %cudrv_start, %cudrv_at, %cudrv_size;
+setp.le.and.u64 %cudrv_ok, %cudrv_start, %cudrv_end, %cudrv_ok;
+"""
+_ANY_BYTE = """add.s64 %cudrv_last, %cudrv_at, 3;
+setp.ge.u64 %cudrv_ok, %cudrv_last, %cudrv_start;
 """
 _CALL = """{{
 .param .b64 cudrv_0;
@@ -141,6 +168,7 @@ _CALL = """{{
 .param .b64 cudrv_4;
 .param .b32 cudrv_5;
 .param .b32 cudrv_6;
+.param .b64 cudrv_7;
 .param .b64 cudrv_result;
 st.param.b64 [cudrv_0], %cudrv_at;
 st.param.b64 [cudrv_1], %cudrv_size;
@@ -149,7 +177,8 @@ st.param.b64 [cudrv_3], {own_end};
 st.param.b64 [cudrv_4], {gap};
 st.param.b32 [cudrv_5], {site};
 st.param.b32 [cudrv_6], {writes};
-call (cudrv_result), __cudrv_checked, (cudrv_0, cudrv_1, cudrv_2, cudrv_3, cudrv_4, cudrv_5, cudrv_6);
+st.param.b64 [cudrv_7], {slack};
+call (cudrv_result), __cudrv_checked, (cudrv_0, cudrv_1, cudrv_2, cudrv_3, cudrv_4, cudrv_5, cudrv_6, cudrv_7);
 ld.param.b64 %cudrv_at, [cudrv_result];
 }}
 """
@@ -159,14 +188,14 @@ class CheckSite(NamedTuple):
     size: int
     writes: bool
     line: str
-    pointer: Place | None
+    origin: Origin | None
     """The kernel's pointer that its address is made from, if that is known."""
 
 
 class CheckedPtx(NamedTuple):
     image: bytes
     sites: list[CheckSite]
-    pointers: list[Place | None]
+    pointers: list[Origin | None]
     """What each range in the variable is for: a pointer of any of the kernels, or an access with no known pointer."""
     uses_drivers_memory: bool
     """Whether it calls `malloc`, or has a grid barrier, whose counter the driver allocates."""
@@ -217,7 +246,9 @@ def _function(text: str) -> str:
         for space, bits, symbol, extents in _VARIABLES.findall(text)
         if "__cudrv_tag" not in symbol
     ]
-    return _FUNCTION.replace("INDICES\n", _INDICES).replace("VARIABLES\n", "".join(tests))
+    # A grid barrier would wait for an ended thread for ever.
+    function = _FUNCTION.replace("COUNT\n", "" if "%envreg" in text else _COUNT)
+    return function.replace("INDICES\n", _INDICES).replace("VARIABLES\n", "".join(tests))
 
 
 @functools.cache
@@ -235,14 +266,14 @@ class _Site:
         statement: Statement,
         kind: AccessKind,
         checked: CheckedPtx,
-        origins: dict[str, Place],
+        origins: dict[str, Origin],
         files: dict[int, str],
     ) -> None:
         self._statement, self._kind, self._number = statement, kind, len(checked.sites)
         if (address := statements.split_address(statement.operands[kind.address])) is None:
             raise statements.UnreadableError(f"the address {statement.operands[kind.address]}")
         self._base, self._offset = address
-        self._size = kind.size or int(statement.operands[2], 0)
+        self._size = kind.size or statements.integer(statement.operands[2])
         pointer = origins.get(self._base) if kind.space == "global" else None
         if pointer is None or pointer not in checked.pointers:
             checked.pointers.append(pointer)
@@ -258,15 +289,16 @@ class _Site:
         opcode, operands, guard, *_ = self._statement
         label, is_generic = f"$cudrv_{self._number}", self._kind.space == GENERIC
         own_end, gap = ("%cudrv_end", 0) if self._has_pointer else (0, self._range_at)
+        bytes_inside, slack = (_ANY_BYTE, 3) if self._kind.may_be_widened else (_ALL_BYTES, 0)
         parts = [
-            "\n{\n.reg .pred %cudrv_ok;\n.reg .b64 %cudrv_at, %cudrv_size, %cudrv_start, %cudrv_end;\n",
+            "\n{\n.reg .pred %cudrv_ok;\n.reg .b64 %cudrv_at, %cudrv_size, %cudrv_start, %cudrv_end, %cudrv_last;\n",
             f"mov.u64 %cudrv_at, {self._base};\nadd.s64 %cudrv_at, %cudrv_at, {self._offset};\n",
             f"@{guard[1:] if guard.startswith('!') else f'!{guard}'} bra {label};\n" if guard else "",
             (_IF_GLOBAL + _UNLESS_PARAMETER * passes_parameters).format(label=label) if is_generic else "",
             self._size_read(),
-            _IN_RANGE.format(at=self._range_at, mask=self._size - 1, label=label),
+            _IN_RANGE.format(at=self._range_at, bytes_inside=bytes_inside, mask=self._size - 1, label=label),
             _CALL.format(
-                alignment=self._size, own_end=own_end, gap=gap, site=self._number, writes=int(self._kind.writes)
+                alignment=self._size, own_end=own_end, gap=gap, site=self._number, writes=int(self._kind.writes), slack=slack
             ),
         ]
         operands = [*operands[: self._kind.address], "[%cudrv_at]", *operands[self._kind.address + 1 :]]

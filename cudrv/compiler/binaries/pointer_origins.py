@@ -3,8 +3,9 @@
 import collections
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from cudrv.compiler.binaries.statements import Statement, destinations, parameter_names, split_address
+from cudrv.compiler.binaries.statements import NAME, Statement, destinations, parameter_names, split_address
 
 Place = tuple[int, int]
 """A parameter's index and an offset in it."""
@@ -16,7 +17,13 @@ _SUMS = {"add": (1, 2), "sub": (1,), "mad": (3,)}
 _CHOICES = {"mov": (1,), "selp": (1, 2)}
 
 
-def of_registers(head: str, statements: Sequence[Statement]) -> dict[str, Place]:
+class Origin(NamedTuple):
+    pointer: Place
+    others: frozenset[Place]
+    """The other parameters of eight bytes that the address is computed from. PTX does not say which are pointers."""
+
+
+def of_registers(head: str, statements: Sequence[Statement]) -> dict[str, Origin]:
     """`head` has the kernel's parameters. The order of the statements plays no part."""
     writers: dict[str, list[Statement]] = collections.defaultdict(list)
     readers: dict[str, list[str]] = collections.defaultdict(list)
@@ -45,7 +52,35 @@ def of_registers(head: str, statements: Sequence[Statement]) -> dict[str, Place]
             if not found <= origins[register]:
                 origins[register] |= found
                 waiting += readers[register]
-    return {register: min(found) for register, found in origins.items() if len(found) == 1 and _ELSEWHERE not in found}
+    sources = _sources(statements, parameters)
+    return {
+        register: Origin(min(found), frozenset(sources[register] - found))
+        for register, found in origins.items()
+        if len(found) == 1 and _ELSEWHERE not in found
+    }
+
+
+def _sources(statements: Sequence[Statement], parameters: dict[str, int]) -> dict[str, set[Place]]:
+    """Return the parameters of eight bytes that each register is computed from, other than by loads and comparisons."""
+    sources: dict[str, set[Place]] = collections.defaultdict(set)
+    results: dict[str, list[str]] = collections.defaultdict(list)
+    for statement in statements:
+        if not statement.opcode[0].isalpha() or statement.opcode.startswith("setp"):
+            continue
+        for register in destinations(statement):
+            if _LOAD.fullmatch(statement.opcode):
+                sources[register] |= {_loaded_from(register, [statement], parameters)} - {_ELSEWHERE}
+            for operand in statement.operands[1:]:
+                for name in () if operand.startswith("[") else NAME.findall(operand):
+                    results[name].append(register)
+    waiting = list(sources)
+    while waiting:
+        found = sources[register := waiting.pop()]
+        for result in results[register]:
+            if not found <= sources[result]:
+                sources[result] |= found
+                waiting.append(result)
+    return sources
 
 
 def _loaded_from(register: str, writers: Sequence[Statement], parameters: dict[str, int]) -> Place:

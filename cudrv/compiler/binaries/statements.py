@@ -19,7 +19,9 @@ _STATEMENT = re.compile(
 _OPERAND = re.compile(r"(?:\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,])+")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _FILE = re.compile(rb'(?m)^\s*\.file\s+(\d+)\s+"(.*)"')
-_ADDRESS = re.compile(r"\[([%\w$]+)(?:\+?(-?(?:0x[0-9a-fA-F]+|[1-9]\d*|0)))?\]")
+_INTEGER = r"(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[0-7]*|[1-9]\d*)U?"
+_TERM = re.compile(rf"(?:\+-?|-){_INTEGER}")
+_ADDRESS = re.compile(rf"\[([%\w$]+)((?:{_TERM.pattern})*)\]")
 _TYPE_BITS = re.compile(r"(?:[bsuf]|bf)(\d+)(x2)?")
 _FEWEST_OPERANDS = {"ld": 2, "ldu": 2, "atom": 3, "mov": 2, "cvta": 2, "add": 3, "sub": 3, "mad": 4, "selp": 4}
 _ACCESSES = {"ld": False, "ldu": False, "st": True, "atom": True, "red": True}
@@ -65,6 +67,8 @@ class AccessKind(NamedTuple):
     writes: bool
     address: int
     """Which operand is the address."""
+    may_be_widened: bool = False
+    """Whether it is a load or an atomic of one word. Atomics on smaller types use those on the word round them."""
 
 
 def statements(body: str) -> Iterator[Statement]:
@@ -117,7 +121,14 @@ def parameter_names(head: str) -> list[str]:
 def split_address(operand: str) -> tuple[str, int] | None:
     """Return the register or symbol, and the offset, of such as "[%rd1+4]"."""
     match = _ADDRESS.fullmatch(operand)
-    return (match[1], int(match[2] or "0", 0)) if match else None
+    return (match[1], sum(map(integer, _TERM.findall(match[2])))) if match else None
+
+
+def integer(literal: str) -> int:
+    """Return the value of one of PTX's integers, with any sign. As in C, one that starts with 0 is octal."""
+    digits = literal.lstrip("+-").removesuffix("U")
+    value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
+    return -value if "-" in literal else value
 
 
 def access_kind(opcode: str) -> AccessKind | None:
@@ -129,7 +140,8 @@ def access_kind(opcode: str) -> AccessKind | None:
         return None
     count = next((int(each[1]) for each in suffixes if each in ("v2", "v4", "v8")), 1) * (2 if bits[2] else 1)
     space = next((each for each in suffixes if each in _SPACES), GENERIC).removesuffix("::cta")
-    return AccessKind(space, count * int(bits[1]) // 8, _ACCESSES[name], 0 if name in ("st", "red") else 1)
+    may_be_widened = name != "st" and (count, bits[1]) == (1, "32")
+    return AccessKind(space, count * int(bits[1]) // 8, _ACCESSES[name], int(name not in ("st", "red")), may_be_widened)
 
 
 def _type_among(suffixes: list[str]) -> str:

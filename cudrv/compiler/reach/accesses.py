@@ -27,6 +27,7 @@ class Access(NamedTuple):
     address: Node
     size: int
     writes: bool
+    may_be_widened: bool
     place: tuple[int, int]
 
 
@@ -86,7 +87,8 @@ class _Walk:
         # Inside a loop, the address may still be a placeholder.
         if address is None or (kind.space == "global" and address.depends & ON_SHARED):
             return []
-        return [Access(each, address, kind.size, kind.writes, instruction.place) for each in conditions if each]
+        described = kind.size, kind.writes, kind.may_be_widened, instruction.place
+        return [Access(each, address, *described) for each in conditions if each]
 
     def _loop(self, header: Block, state: State, found: list[Access], depth: int) -> Iterator[tuple[Block, State]]:
         if depth == _MOST_NESTED_LOOPS:

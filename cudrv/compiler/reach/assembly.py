@@ -41,12 +41,13 @@ def assembled(symbols: Symbols, ends: list[End], files: dict[int, str]) -> store
             tuple(symbols.variables[variable].role for variable in end.variables),
             tuple(map(number, registers)),
             accesses.index(end.access),
+            end.wraps,
         )
         for end, (enabled, limits), registers in zip(ends, quick, rows, strict=True)
     ]
     exact = [
-        stored.Access(nodes.add(condition), nodes.add(address), size, writes, source_line(place, files))
-        for condition, address, size, writes, place in accesses
+        stored.Access(nodes.add(condition), nodes.add(address), size, writes, source_line(place, files), widened)
+        for condition, address, size, writes, widened, place in accesses
     ]
     return stored.Reach(
         tuple(symbols.inputs[symbol] for symbol in steps.inputs),

@@ -129,12 +129,20 @@ class Linear:
             return poly.times(first, power) if operation == op.SHIFT_LEFT else symbols.quotient(first, power)
         if operation == op.AND and number is not None and (masked := self._masked(first, number)) is not None:
             return masked
+        if operation == op.AND and number is None and not is_uniform:
+            value, mask = (first, second) if poly.last_variable(first) else (second, first)
+            if (fixed := poly.as_constant(mask)) is not None:
+                return self._masked(value, fixed)
+            # A mask that comes from the arguments is nearly always one less than a power of two.
+            return symbols.remainder(value, poly.plus(mask, ONE))
         if operation == op.OR:
             for high, low in ((first, second), (second, first)):
                 step = poly.common_factor([high])
                 # A compiler writes a sum like this where it knows that the bits do not meet.
                 if step % 2 == 0 and all(0 < value < (step & -step) for _, value in low) and not is_uniform:
                     return poly.plus(high, low)
+        if operation == op.AND and number is not None and not is_uniform:
+            return self._masked_in_runs(first, number)
         return symbols.uniform(_UNIFORM[operation], first, second) if is_uniform and operation in _UNIFORM else None
 
     def _masked(self, value: Polynomial, mask: int) -> Polynomial | None:
@@ -148,6 +156,12 @@ class Linear:
         if kept is not None and 0 < above < 1 << _ALL_BITS:
             kept = self._symbols.remainder(kept, poly.constant(above // lowest))
         return None if kept is None else poly.scaled(kept, lowest)
+
+    def _masked_in_runs(self, value: Polynomial, mask: int) -> Polynomial | None:
+        """Return the value under a mask that has two runs of ones."""
+        upper = mask & (mask + (mask & -mask))
+        low, high = self._masked(value, mask - upper), self._masked(value, upper)
+        return None if low is None or high is None else poly.plus(low, high)
 
     def _selected(self, condition: Node, first: Node, second: Node) -> list[Case]:
         if self.cases(first) == self.cases(second):

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cudrv.compiler.reach import operations as op
 from cudrv.compiler.reach import polynomials as poly
 from cudrv.compiler.reach.accesses import Access
+from cudrv.compiler.reach.expressions import Node
 from cudrv.compiler.reach.limits import Limits
 from cudrv.compiler.reach.linear import Inequalities, Linear
 from cudrv.compiler.reach.polynomials import Polynomial
@@ -14,12 +16,16 @@ from cudrv.compiler.reach.symbols import Symbols
 Place = tuple[int, int]
 """A parameter's index and an offset in it."""
 
+# An expression that uses its parts twice has twice as many paths at each level.
+_MOST_DEPTH = 10
+
 
 class End(NamedTuple):
     """What becomes a `stored.Site`."""
 
     pointer: Place
     is_upward: bool
+    wraps: bool
     needed: Polynomial
     """The bytes that the access needs on that side of the pointer."""
     limits: list[Polynomial]
@@ -29,35 +35,76 @@ class End(NamedTuple):
     access: Access
 
 
+class _Kind(NamedTuple):
+    """What ends have in common that differ only by a constant, and of which the outermost stands for the rest."""
+
+    pointer: Place
+    is_upward: bool
+    wraps: bool
+    way: Inequalities
+    varying: Polynomial
+
+
 def ends(symbols: Symbols, accesses: list[Access], pointers: set[Place] | None) -> Iterator[End]:
     """Yield the ends, those of writes first. With no `pointers`, any input of eight bytes may be one."""
-    # Of accesses that differ only by a constant offset, the outermost stand for the rest.
-    outermost: dict[tuple[Place, bool, Inequalities, Polynomial], tuple[int, Access]] = {}
+    outermost: dict[_Kind, tuple[int, Access]] = {}
     linear = Linear(symbols)
-    for access in sorted(accesses, key=lambda access: not access.writes):
-        for given, address in linear.cases(access.address):
-            if (split := _split(symbols, address, pointers)) is None:
-                continue
-            offset, rest = poly.split_constant(split[1])
-            for way in linear.combined(linear.ways(access.condition), [given]):
-                for is_upward, needed in ((True, offset + access.size), (False, -offset)):
-                    key = split[0], is_upward, way, rest
-                    if key not in outermost or needed > outermost[key][0]:
-                        outermost[key] = needed, access
+    # Of two that reach as far, the one with the stricter bound is kept.
+    for access in sorted(accesses, key=lambda access: (not access.writes, access.may_be_widened)):
+        for kind, needed in _needs(symbols, linear, access, pointers):
+            if kind not in outermost or needed > outermost[kind][0]:
+                outermost[kind] = needed, access
     found: dict[tuple[Inequalities, Polynomial], list[Polynomial]] = {}
-    for (pointer, is_upward, way, rest), (offset, access) in outermost.items():
-        varying = rest if is_upward else poly.scaled(rest, -1)
-        if not is_upward and symbols.is_plainly_not_negative(poly.plus(rest, poly.constant(-offset))):
+    for kind in sorted(outermost, key=lambda kind: kind.wraps):
+        (pointer, is_upward, wraps, way, varying), (offset, access) = kind, outermost[kind]
+        needs = poly.plus(varying, poly.constant(offset))
+        if not is_upward and symbols.is_plainly_not_negative(poly.scaled(needs, -1)):
             continue
         variables, inequalities = _closed(symbols, varying, way)
         if len(variables) > MOST_VARIABLES or len(inequalities) >= MOST_ROWS:
             continue
         if (way, varying) not in found:
             found[way, varying] = Limits(symbols, way).of(varying, -offset)
-        if limits := [poly.plus(limit, poly.constant(offset)) for limit in found[way, varying]]:
-            yield End(
-                pointer, is_upward, poly.plus(varying, poly.constant(offset)), limits, inequalities, variables, access
-            )
+        limits = [poly.plus(limit, poly.constant(offset)) for limit in found[way, varying]]
+        if limits and not (wraps and any(symbols.is_plainly_not_negative(poly.scaled(each, -1)) for each in limits)):
+            yield End(pointer, is_upward, wraps, needs, limits, inequalities, variables, access)
+
+
+def _needs(symbols: Symbols, linear: Linear, access: Access, pointers: set[Place] | None) -> Iterator[tuple[_Kind, int]]:
+    """Yield an access's ends, each with the constant part of what it needs."""
+    for given, address in linear.cases(access.address):
+        if (split := _split(symbols, address, pointers)) is None:
+            continue
+        offset, rest = poly.split_constant(split[1])
+        for way in linear.combined(linear.ways(access.condition), [given]):
+            yield _Kind(split[0], True, False, way, rest), offset + access.size
+            yield _Kind(split[0], False, False, way, poly.scaled(rest, -1)), -offset
+            # Shared memory has nothing before it, and addresses of 32 bits.
+            for index, scale in _unsigned_indices(access.address, 1) if split[0] != SHARED_MEMORY else ():
+                for also, value in linear.cases(index):
+                    below, varying = poly.split_constant(poly.scaled(value, -scale))
+                    for both in linear.combined([way], [also]):
+                        yield _Kind(split[0], False, True, both, varying), below
+
+
+def _unsigned_indices(node: Node, scale: int, depth: int = 0) -> Iterator[tuple[Node, int]]:
+    """Yield the numbers of 32 bits that an address takes without their sign, each with about its factor."""
+    if node.operation == op.FIT and node.data[0] < 64:
+        if node.data == (32, 0):
+            yield node, scale
+        return
+    parts = node.operands
+    if node.operation in (op.MULTIPLY, op.SHIFT_LEFT):
+        if number := parts[1].constant:
+            scale *= abs(number) if node.operation == op.MULTIPLY else 1 << min(number, 64)
+        # A stride is no index.
+        parts = tuple(each for each in parts if each.depends or not node.depends)
+    elif node.operation in (op.SELECT, op.FIRST_OR):
+        parts = parts[1:]
+    elif node.operation not in (op.ADD, op.FIT):
+        return
+    for part in parts if depth < _MOST_DEPTH else ():
+        yield from _unsigned_indices(part, scale, depth + 1)
 
 
 def _split(symbols: Symbols, address: Polynomial, pointers: set[Place] | None) -> tuple[Place, Polynomial] | None:

@@ -6,6 +6,7 @@ inputs, the constants, and the result of each step. Most numbers here are indice
 
 import enum
 import marshal
+from itertools import starmap
 from typing import Any, NamedTuple
 
 # Another version is ignored, which leaves its kernel unchecked.
@@ -48,6 +49,8 @@ class Site(NamedTuple):
     rows: tuple[int, ...]
     """A constant and a factor for each variable: first for the bytes needed, then for sums that are not negative."""
     access: int
+    wraps: bool = False
+    """If so, what it needs is how far an unsigned index falls below zero, for which no array has room."""
 
 
 class Access(NamedTuple):
@@ -58,6 +61,8 @@ class Access(NamedTuple):
     size: int
     writes: bool
     line: str
+    may_be_widened: bool = False
+    """As in `statements.AccessKind`."""
 
 
 class Reach(NamedTuple):
@@ -89,4 +94,4 @@ def from_bytes(data: bytes) -> Reach | None:
     if version != _VERSION:
         return None
     reach = Reach(*fields)
-    return reach._replace(sites=tuple(map(Site._make, reach.sites)), accesses=tuple(map(Access._make, reach.accesses)))
+    return reach._replace(sites=tuple(starmap(Site, reach.sites)), accesses=tuple(starmap(Access, reach.accesses)))

@@ -1,6 +1,6 @@
 """Deciding exactly, with every wrap-around, whether one thread makes an access, and where."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from cudrv.compiler.reach import operations as op
@@ -26,11 +26,12 @@ class _Line(NamedTuple):
 
 
 def confirmed(
-    reach: Reach, site: Site, solution: Sequence[int], geometry: Sequence[int], read: Callable[[int, int, int], int]
+    reach: Reach, site: Site, solution: Sequence[int], geometry: Sequence[int], read: Callable[[int, int, int], int], pointers: Iterable[tuple[int, int]],
 ) -> Witness | None:
     """Return the access that a solution of a site's inequalities stands for, if its thread is certain to make it.
 
     `read` takes a parameter's index, an offset in it and a size, and returns the bytes there as an integer.
+    `pointers` has the places of those among the kernel's parameters.
     """
     access, pointer = reach.accesses[site.access], reach.pointers[site.pointer]
     chosen = dict(zip(site.variables, solution, strict=True))
@@ -44,6 +45,10 @@ def confirmed(
         return None
     if op.fit(addresses[1] - addresses[0], 64, True) != _MOVE:
         return None
+    # One that is made from two pointers, as `p[y - x]` is, may be meant for any array.
+    for other in pointers:
+        if pointer not in (other, SHARED_MEMORY) and _Thread(reach, chosen, geometry, read, other).value(access.address) != addresses[0]:
+            return None
     if pointer == SHARED_MEMORY:
         return Witness(indices, op.fit(addresses[0] - _SHARED_ADDRESS, 32, True))
     return Witness(indices, op.fit(addresses[0] - read(*pointer, 8), 64, True))

@@ -42,6 +42,9 @@ class TensorStorage(Storage):
         # A storage that cannot be resized wraps other code's memory.
         return super().bounds(ptr) if getattr(self._storage, "resizable", bool)() else None
 
+    def address_of_empty(self) -> int:
+        return int(self._address and self._address + self._tensor.storage_offset() * self._tensor.element_size())
+
     def check(self) -> None:
         if self._storage.data_ptr() != self._address or self._storage.nbytes() < self.nbytes:
             raise ValueError(

@@ -108,7 +108,9 @@ class AccessChecks:
         who = f"{thread_name(indices, geometry)} {'writes' if site.writes else 'reads'}"
         what = f"{site.size} bytes at {address:#x}" + f" ({site.line})" * bool(site.line)
         where += f" and no multiple of {site.size}" * bool(address % site.size)
-        advice = " If it is meant for another array, name that in reads= or writes=." * (self._only_pointer(site.origin) is None)
+        advice = " If it is meant for another array, name that in reads= or writes=." * (
+            self._only_pointer(site.origin) is None
+        )
         raise ArgumentError(
             f"{self._parameters.kernel_name}{label}: {who} {what}, {where}. The access was skipped.{advice}"
         )

@@ -298,7 +298,12 @@ class _Site:
             self._size_read(),
             _IN_RANGE.format(at=self._range_at, bytes_inside=bytes_inside, mask=self._size - 1, label=label),
             _CALL.format(
-                alignment=self._size, own_end=own_end, gap=gap, site=self._number, writes=int(self._kind.writes), slack=slack
+                alignment=self._size,
+                own_end=own_end,
+                gap=gap,
+                site=self._number,
+                writes=int(self._kind.writes),
+                slack=slack,
             ),
         ]
         operands = [*operands[: self._kind.address], "[%cudrv_at]", *operands[self._kind.address + 1 :]]

@@ -70,7 +70,9 @@ def ends(symbols: Symbols, accesses: list[Access], pointers: set[Place] | None) 
             yield End(pointer, is_upward, wraps, needs, limits, inequalities, variables, access)
 
 
-def _needs(symbols: Symbols, linear: Linear, access: Access, pointers: set[Place] | None) -> Iterator[tuple[_Kind, int]]:
+def _needs(
+    symbols: Symbols, linear: Linear, access: Access, pointers: set[Place] | None
+) -> Iterator[tuple[_Kind, int]]:
     """Yield an access's ends, each with the constant part of what it needs."""
     for given, address in linear.cases(access.address):
         if (split := _split(symbols, address, pointers)) is None:

@@ -26,7 +26,12 @@ class _Line(NamedTuple):
 
 
 def confirmed(
-    reach: Reach, site: Site, solution: Sequence[int], geometry: Sequence[int], read: Callable[[int, int, int], int], pointers: Iterable[tuple[int, int]],
+    reach: Reach,
+    site: Site,
+    solution: Sequence[int],
+    geometry: Sequence[int],
+    read: Callable[[int, int, int], int],
+    pointers: Iterable[tuple[int, int]],
 ) -> Witness | None:
     """Return the access that a solution of a site's inequalities stands for, if its thread is certain to make it.
 
@@ -47,7 +52,10 @@ def confirmed(
         return None
     # One that is made from two pointers, as `p[y - x]` is, may be meant for any array.
     for other in pointers:
-        if pointer not in (other, SHARED_MEMORY) and _Thread(reach, chosen, geometry, read, other).value(access.address) != addresses[0]:
+        if (
+            pointer not in (other, SHARED_MEMORY)
+            and _Thread(reach, chosen, geometry, read, other).value(access.address) != addresses[0]
+        ):
             return None
     if pointer == SHARED_MEMORY:
         return Witness(indices, op.fit(addresses[0] - _SHARED_ADDRESS, 32, True))

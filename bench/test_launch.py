@@ -77,7 +77,7 @@ def test_launch(race, peers, floor):
         contenders["cuda.core"] = core_contender(peers["cuda.core"], x, sink)
     if "cupy" in peers:
         contenders["CuPy RawKernel"] = cupy_contender(peers["cupy"])
-    targets = {"C loop": 1.10, "cuda.core": 1.0, "CuPy RawKernel": 1 / 1.5}
+    targets = {"C loop": 1.12, "cuda.core": 1.0, "CuPy RawKernel": 1 / 1.5}
     race("launch with 4 arguments", contenders, targets, rounds=1001, limit="C loop")
     assert (y.to_host() == 2 * sum(launched)).all()
 

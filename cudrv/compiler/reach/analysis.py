@@ -21,7 +21,7 @@ _DYNAMIC_SHARED = re.compile(rb"(?m)^\.extern \.shared [^;\n]*?([\w$]+)\[\]")
 _MAY_END_THREAD = re.compile(rb"\b(?:exit|trap|call)\b")
 _RETURNING = ("vprintf", "malloc", "free")
 # The budget of one kernel.
-_MOST_BYTES, _MOST_ENDS = 1 << 19, 32
+_MOST_BYTES, _MOST_ENDS = 1 << 19, 48
 
 
 def reach_of(code: bytes, entries: Iterable[Entry]) -> dict[str, bytes]:

@@ -85,7 +85,8 @@ def test_host_time(race, repeated, peers):
     if cupy := peers.get("cupy"):
         add, a, b = cupy_add(cupy), cupy.asarray(x.raw.to_host()), cupy.asarray(y.raw.to_host())
         actions["cupy"] = lambda: add(a, b)
-    race("KoalaBear add, 1024 elements, host time", {name: repeated(action) for name, action in actions.items()}, {})
+    contenders = {name: repeated(action) for name, action in actions.items()}
+    race("KoalaBear add, 1024 elements, host time", contenders, {"cupy": 1 / 1.5})
 
 
 @pytest.mark.parametrize(("method", "passes"), [("sum", 1), ("inverse", 2), ("inverse_or_zero", 2)])

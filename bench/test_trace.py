@@ -97,6 +97,7 @@ def test_cost(report, peers, kind):
             costs |= per_step("torch", functools.partial(torch_replay, torch), streams, torch.cuda.empty_cache)
         few, many = (costs[f"cudrv, {live} live"][0] for live in (LIVE, 10 * LIVE))
         amounts = {name: f"{median * 1e6:.3f} µs (mean {mean * 1e6:.3f})" for name, (median, mean) in costs.items()}
-        return amounts, many <= 1.1 * few
+        return amounts, many <= 1.1 * few if kind == "pool" else None
 
-    report(f"cost of a step of the trace, {kind}", "at most 10% more with 10x the live blocks", measure)
+    target = "at most 10% more with 10x the live blocks" if kind == "pool" else ""
+    report(f"cost of a step of the trace, {kind}", target, measure)

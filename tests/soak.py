@@ -22,6 +22,7 @@ import traceback
 import numpy as np
 
 import cudrv
+import soak_features
 import soak_steps
 from cudrv import sim
 from support import MiB, device_bytes, host_bytes
@@ -103,7 +104,9 @@ def soak(threads, seconds, steps, size, seed):
     limit = threads * size * 6
     cudrv.configure(memory_limit=limit, plan_cache_size=8)
     shared, stop = soak_steps.Shared(size), threading.Event()
-    kinds = soak_steps.available()
+    kinds = soak_steps.available() + soak_features.available()
+    # On few cores, threads that all compiled these at once would look like a hang.
+    soak_features.module(), soak_features.bundle()
     workers = [Worker(shared, kinds, (seed, index), steps or sys.maxsize, stop) for index in range(threads)]
     # A collection need not walk the imported libraries each time.
     gc.freeze()

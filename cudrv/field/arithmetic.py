@@ -19,6 +19,7 @@ from cudrv.kernels.module import bundled_module
 _BLOCK = 256
 _COMBINED_WORDS, _INVERTED_WORDS = 8 * _BLOCK, 16 * _BLOCK
 _NO_CONSTANT = bytes(16)
+_WORD = np.dtype(np.uint32)
 # This must match `cudrv/field.cuh`.
 UNDEFINED_WORD = 0xFFFFDEAD
 # A thread of `find_word` or `fill_rows` takes up to 2 to the power of this many words.
@@ -72,6 +73,22 @@ def combine(operation: str, left: Operand, right: Operand, out: DeviceArray, deg
     )
     if target is not out:
         cudrv.memcpy_async(out, target)
+
+
+@functools.cache
+def _plain_combiner(operation: str, field: str) -> cudrv.Kernel:
+    return _combiner(operation, field, False, field, False)
+
+
+def combined(operation: str, field: FieldConstants, left: DeviceArray, right: DeviceArray) -> DeviceArray | None:
+    """Do `combine` into a new array in half the host's time, or return None unless the two are contiguous and alike."""
+    shape, context, size = left.shape, left.context, left.size
+    if not (size and left.contiguous and right.contiguous and right.shape == shape and right.context is context):
+        return None
+    with context:
+        out, kernel = cudrv.empty(shape, _WORD), _plain_combiner(operation, field.name)
+        kernel(out, left, right, _NO_CONSTANT, size // field.degree, grid=-(-size // _COMBINED_WORDS), block=_BLOCK)
+    return out
 
 
 def inverse(

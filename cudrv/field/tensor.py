@@ -277,7 +277,12 @@ class Tensor:
         return arithmetic.constant(field, [field._word(field._checked(part, "a coefficient")) for part in value])
 
     def _combine(self, operation: str, other: Any, *, swapped: bool = False, in_place: bool = False) -> "Tensor":
-        field, shape = self.field, self.shape
+        field = self.field
+        if type(other) is Tensor and other.field is field and not (swapped or in_place):
+            is_defined = not (self._memory.from_captured_inverse or other._memory.from_captured_inverse)
+            if is_defined and (words := arithmetic.combined(operation, field, self._words, other._words)) is not None:
+                return Tensor(field, words)
+        shape = self.shape
         if isinstance(other, Tensor):
             field, shape = self._result_with(other)
             if in_place and (field is not self.field or shape != self.shape):

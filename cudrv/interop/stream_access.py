@@ -12,6 +12,7 @@ from cudrv.interop._foreign_array import is_foreign
 from cudrv.interop.operands import Operands, mirrors, on_device
 from cudrv.memory._host_memory import pinned_memory_of
 from cudrv.ordering._access_log import AccessLog, mark_work
+from cudrv.ordering._profiling import open_recorder
 from cudrv.streams._selection import StreamCore
 
 
@@ -23,6 +24,8 @@ def access(stream: StreamCore, reads: Any, writes: Any) -> AbstractContextManage
     def mark_all() -> StreamCore:
         with on_device(read + written, written, stream) as (arrays, _):
             for position, array in enumerate(arrays):
+                if recorder := open_recorder():
+                    recorder.describe_wait("stream.access", _accesses_of(array), f"{array.dtype} {array.shape}")
                 mark_work(stream._timeline, _accesses_of(array), position >= len(read))
         return stream
 

@@ -42,6 +42,7 @@ from cudrv.streams._selection cimport (
     selects_nothing,
 )
 
+from cudrv.arrays._array import whole_of
 from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 
 cdef extern from "Python.h":
@@ -311,11 +312,13 @@ cdef int describe(Function function, Packed* packed) except -1:
     arrays = [(function.accesses, "its module's variables")]
     for i in range(packed.array_count):
         given = &packed.arrays[i]
-        nbytes += given.nbytes
-        if isinstance(<object>given.array, ArrayCore):
+        if not isinstance(<object>given.array, ArrayCore):
+            nbytes += given.nbytes
+        else:
             is_packed = packed.values <= given.target < <char*>packed.pointers
             name = function.parameters.pointer_at(given.target - packed.values)[0] if is_packed else "a list"
-            array = <ArrayCore>given.array
+            array = <ArrayCore>whole_of(<object>given.array)
+            nbytes += array.nbytes
             arrays.append((array._accesses, f"{name}: {array.dtype} {array.shape} at {array.ptr:#x}"))
     recorder.describe(function.occupancy.display_name, nbytes, arrays)
     return 0

@@ -46,7 +46,7 @@ class KernelOccupancy:
         self.max_threads = self._get("max_threads_per_block")
         x, y, z = (self._get(f"required_cluster_{axis}") for axis in _AXES)
         self.cluster = (x, y, z) if x else None
-        self.waits_for_previous_grid = symbol in image.binary.grid_waiters
+        self.waits_for_previous_grid = symbol in image.binary.grid_waiters and self._device.compute_capability >= (9, 0)
         self.needs_cluster = bool(x or self._get("cluster_size_must_be_set"))
 
     def _get(self, name: str) -> int:

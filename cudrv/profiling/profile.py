@@ -2,14 +2,17 @@
 
 import collections
 import contextlib
+import functools
+import inspect
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from cudrv.bindings._guards import Guards
 from cudrv.compiler.source.paths import StrPath
+from cudrv.errors import Error
 from cudrv.files import replace_contents
 from cudrv.ordering._profiling import Recording, open_recorder
 from cudrv.profiling.recorder import Operation, Recorder, Wait
@@ -27,12 +30,12 @@ class Timings:
 
     @property
     def operations(self) -> list[Operation]:
-        """Each launch, copy, fill, transform and replay, with its `name`, `stream`, `start`, `seconds` and `nbytes`."""
+        """Each launch, copy, fill, transform and replay: `name`, `device`, `stream`, `start`, `seconds`, `nbytes`."""
         return self._recorder.operations
 
     @property
     def waits(self) -> list[Wait]:
-        """Each wait between streams, with `before`, `stream`, `awaited`, `cause`, `start` and `seconds`."""
+        """Each wait between streams, with `before`, `device`, `stream`, `awaited`, `cause`, `start` and `seconds`."""
         return self._recorder.waits
 
     def __str__(self) -> str:
@@ -58,7 +61,7 @@ class Timings:
         return "\n\n".join(tables + [table(("waited before", "because of", "waits", "time"), waits)] * bool(waits))
 
     def save(self, path: StrPath) -> None:
-        """Write a trace that Perfetto and Chrome open, with a track for each stream and each annotated thread.
+        """Write a trace that Perfetto and Chrome open, with a track for each stream, and the annotated ranges.
 
         Args:
             path: The JSON file. An existing one is replaced atomically.
@@ -69,25 +72,21 @@ class Timings:
         import json
 
         # The viewers take only small numbers for tracks.
-        tracks: dict[tuple[int, str], int] = {}
+        tracks: dict[str, int] = {}
 
-        def event(name: str, process: int, track: str, start: float, seconds: float, **details: object) -> object:
-            place = {"pid": process, "tid": tracks.setdefault((process, track), len(tracks) + 1)}
-            return {"ph": "X", "name": name, **place, "ts": start * 1e6, "dur": seconds * 1e6, "args": details}
+        def slice_of(name: str, item: Operation | Wait, suffix: str = "", **details: object) -> dict[str, object]:
+            track = tracks.setdefault(f"device {item.device}, stream {item.stream:#x}{suffix}", len(tracks) + 1)
+            times = {"ts": item.start * 1e6, "dur": item.seconds * 1e6}
+            return {"ph": "X", "name": name, "pid": _GPU, "tid": track, **times, "args": details}
 
-        events = [
-            *(
-                event(op.name, _GPU, f"stream {op.stream:#x}", op.start, op.seconds, bytes=op.nbytes)
-                for op in self.operations
-            ),
-            *(
-                event(f"wait for {awaited:#x}", _GPU, f"stream {stream:#x}, waits", start, seconds, cause=cause)
-                for _, stream, awaited, cause, start, seconds in self.waits
-            ),
-            *(event(name, _HOST, f"thread {thread}", *times) for name, thread, *times in self._recorder.spans),
-        ]
-        names = [("process_name", process, 0, name) for process, name in ((_GPU, "GPU"), (_HOST, "host"))]
-        names += [("thread_name", process, number, track) for (process, track), number in tracks.items()]
+        events = [slice_of(each.name, each, bytes=each.nbytes) for each in self.operations]
+        events += [slice_of(f"wait for {each.awaited:#x}", each, ", waits", cause=each.cause) for each in self.waits]
+        # Tasks' ranges may overlap on one thread, which only a pair of asynchronous events can show.
+        for number, (name, thread, start, seconds) in enumerate(self._recorder.spans):
+            span = {"name": name, "cat": "annotate", "id": number, "pid": _HOST, "tid": thread}
+            events += [{**span, "ph": "b", "ts": start * 1e6}, {**span, "ph": "e", "ts": (start + seconds) * 1e6}]
+        names = [("process_name", _GPU, 0, "GPU"), ("process_name", _HOST, 0, "host")]
+        names += [("thread_name", _GPU, number, track) for track, number in tracks.items()]
         events += [
             {"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": name}} for kind, pid, tid, name in names
         ]
@@ -101,7 +100,7 @@ def _total(items: list[Any]) -> float:
 def profile() -> AbstractContextManager[Timings]:
     """Time on the GPU all that cudrv queues during a `with` block, on every thread and stream.
 
-    Leaving the block waits for that work.
+    Leaving the block waits for that work. After an exception it does not, and has only what was done by then.
 
     Returns:
         A context manager that gives the `Timings`.
@@ -112,28 +111,59 @@ def profile() -> AbstractContextManager[Timings]:
     recorder = Recorder()
 
     def close(error: BaseException | None) -> None:
-        if error is None:
-            recorder.collect(waits=True)
+        # After a fault or Ctrl-C, the block's own error matters more, and nobody wants to wait.
+        with contextlib.suppress(*[Error] * (error is not None)):
+            recorder.collect(waits=error is None)
 
     return Guards([Recording(recorder)], lambda: Timings(recorder), close)
 
 
-@contextlib.contextmanager
-def annotate(name: str) -> Iterator[None]:
+def annotate(name: str) -> "Range":
     """Mark a `with` block, or as a decorator a function, as an NVTX range and in the trace of an open `profile`.
 
     Args:
         name: The range's name.
-    """
-    import nvtx
 
+    Returns:
+        A context manager that is also a decorator.
+
+    Raises:
+        TypeError: `name` is not a string, or a generator is decorated.
+    """
     if not isinstance(name, str):
-        raise TypeError(f"a range's name is a string, got {type(name).__name__}")
-    # Unlike a pushed range, this kind may overlap those of other tasks on the same thread.
-    opened, start = nvtx.start_range(name), time.perf_counter()
-    try:
-        yield
-    finally:
+        raise TypeError(f'annotate takes a name, as in @annotate("phase"), got {type(name).__name__}')
+    return Range(name)
+
+
+class Range:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._open: list[tuple[object, float]] = []
+
+    def __enter__(self) -> None:
+        import nvtx
+
+        # Unlike a pushed range, this kind may overlap those of other tasks on the same thread.
+        self._open.append((nvtx.start_range(self._name), time.perf_counter()))
+
+    def __exit__(self, *error: object) -> None:
+        import nvtx
+
+        opened, start = self._open.pop()
         nvtx.end_range(opened)
         if recorder := open_recorder():
-            recorder.note_span(name, threading.get_native_id(), start)
+            recorder.note_span(self._name, threading.get_native_id(), start)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("a generator runs after its call has returned; use `with annotate(...)` inside it")
+
+        def call(*args: Any, **named: Any) -> Any:
+            with Range(self._name):
+                return function(*args, **named)
+
+        async def call_async(*args: Any, **named: Any) -> Any:
+            with Range(self._name):
+                return await function(*args, **named)
+
+        return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)

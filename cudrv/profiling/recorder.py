@@ -10,9 +10,11 @@ from typing import NamedTuple
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import OwnedHandle
 from cudrv.interrupts import new_lock
+from cudrv.memory._block import Block
 from cudrv.ordering._access_log import AccessLog
 from cudrv.ordering._timeline import Timeline
 from cudrv.ordering.release_queue import ReleaseQueue
+from cudrv.streams.context import all_contexts
 
 # Finished operations give their events back once this many have some.
 _MOST_PENDING = 512
@@ -22,6 +24,7 @@ class Operation(NamedTuple):
     """One launch, copy, fill, cuFFT execution or replay."""
 
     name: str
+    device: int
     stream: int
     """The handle of its stream."""
     start: float
@@ -36,6 +39,7 @@ class Wait(NamedTuple):
 
     before: str
     """The name of the operation that was held up."""
+    device: int
     stream: int
     awaited: int
     """The handle of the stream that had the earlier work."""
@@ -59,6 +63,7 @@ class _Description(NamedTuple):
     name: str
     nbytes: int
     arrays: Sequence[tuple[AccessLog, str]]
+    is_work: bool = True
 
 
 class _Waiting(NamedTuple):
@@ -69,8 +74,7 @@ class _Waiting(NamedTuple):
 
 @dataclasses.dataclass
 class _Pending:
-    name: str
-    nbytes: int
+    described: _Description
     stream: int
     queue: ReleaseQueue
     waits: list[_Waiting]
@@ -105,6 +109,10 @@ class Recorder:
         """Say what this thread's next operation is. `arrays` has a description for each log."""
         self._next.description = _Description(name, nbytes, arrays)
 
+    def describe_wait(self, name: str, accesses: AccessLog, array: str) -> None:
+        """Do `describe` for a step that may wait for an array, but queues no work."""
+        self._next.description = _Description(name, 0, [(accesses, array)], False)
+
     def events_for(self, timeline: Timeline, queue: ReleaseQueue, runs_now: bool) -> list[OwnedHandle] | None:
         """Return the events to record round the operation that was described, or None if there is none to time."""
         self._next.arrays, self._next.waits = (), None
@@ -116,9 +124,7 @@ class Recorder:
         self._origin(queue)
         events = [queue.new_event(timing=True) for _ in range(2)]
         self._next.arrays, self._next.waits = described.arrays, self._waiting.pop(timeline, [])
-        self._pending.append(
-            _Pending(described.name, described.nbytes, timeline.handle, queue, self._next.waits, events)
-        )
+        self._pending.append(_Pending(described, timeline.handle, queue, self._next.waits, events))
         return events
 
     def note_wait(self, timeline: Timeline, queue: ReleaseQueue, awaited: Timeline, accesses: AccessLog | None) -> None:
@@ -129,7 +135,7 @@ class Recorder:
         waits = None if accesses is None else getattr(self._next, "waits", None)
         named = () if accesses is None or waits is None else self._next.arrays
         causes = (text for log, text in named if accesses and log.history() is accesses.history())
-        cause = next(causes, "the reuse of a freed block" if accesses is None else "other memory")
+        cause = next(causes, _unnamed(accesses))
         self._origin(queue)
         event = queue.new_event(timing=True)
         with queue.relaxed_capture():
@@ -167,15 +173,23 @@ class Recorder:
 
     def _read(self, pending: _Pending) -> None:
         (origin, offset), (first, last, _) = self._origins[pending.queue], pending.events
-        marks = [*(wait.event for wait in pending.waits), first]
+        marks, (name, nbytes, _, is_work) = [*(wait.event for wait in pending.waits), first], pending.described
+        place = (
+            next(each.device.index for each in all_contexts() if each._release_queue is pending.queue),
+            pending.stream,
+        )
         with pending.queue.relaxed_capture():
             starts = [offset + _seconds(origin, mark) for mark in marks]
             for wait, start, following in zip(pending.waits, starts, marks[1:], strict=False):
-                stood = _seconds(wait.event, following)
-                self.waits.append(Wait(pending.name, pending.stream, wait.awaited, wait.cause, start, stood))
-            self.operations.append(
-                Operation(pending.name, pending.stream, starts[-1], _seconds(first, last), pending.nbytes)
-            )
+                self.waits.append(Wait(name, *place, wait.awaited, wait.cause, start, _seconds(wait.event, following)))
+            if is_work:
+                self.operations.append(Operation(name, *place, starts[-1], _seconds(first, last), nbytes))
+
+
+def _unnamed(accesses: AccessLog | None) -> str:
+    if accesses is None:
+        return "the reuse of a freed block"
+    return f"the array at {log.ptr:#x}" if isinstance(log := accesses.history(), Block) else "other memory"
 
 
 def _seconds(start: OwnedHandle, end: OwnedHandle) -> float:

@@ -19,7 +19,9 @@ class Groups:
 
     def add(self, candidate: int, result: Result) -> None:
         for ours, members in self._groups:
-            if all(agree(a, b, self._tolerance) for a, b in zip(ours, result, strict=True)):
+            if len(ours) == len(result) and all(
+                agree(a, b, self._tolerance) for a, b in zip(ours, result, strict=True)
+            ):
                 members.append(candidate)
                 break
         else:
@@ -33,7 +35,14 @@ class Groups:
 
 
 def agree(first: NDArray[Any], second: NDArray[Any], tolerance: float | None) -> bool:
-    """Return True if integers are equal, and floats within `tolerance` of the largest. By default half the digits."""
+    """Return True if integers are equal, and floats within `tolerance` of the largest that differs.
+
+    By default that is half the digits. Equal values set no scale, since one may be a mask such as -FLT_MAX.
+    """
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    if first.dtype.kind == "c":
+        first, second = (np.stack([each.real, each.imag]) for each in (first, second))
     if first.dtype.names is not None:
         return all(agree(first[name], second[name], tolerance) for name in first.dtype.names)
     if np.array_equal(first, second):
@@ -42,7 +51,7 @@ def agree(first: NDArray[Any], second: NDArray[Any], tolerance: float | None) ->
         return False
     if tolerance is None:
         # NumPy does not know the precision of ml_dtypes' types.
-        tolerance = float(np.finfo(first.dtype).eps if first.dtype.kind in "fc" else 2**-7) ** 0.5
+        tolerance = float(np.finfo(first.dtype).eps if first.dtype.kind == "f" else 2**-7) ** 0.5
     first, second = (each.astype("f4") if each.itemsize < 4 else each for each in (first, second))
-    largest = float(np.abs(first).max(initial=0, where=np.isfinite(first)))
+    largest = float(np.abs(first).max(initial=0, where=np.isfinite(first) & (first != second)))
     return bool(np.allclose(first, second, 0, tolerance * largest, equal_nan=True))

@@ -39,7 +39,7 @@ def tune(
         space: The values to try for each name. A name that `name` lacks is defined as a macro.
         launch: Gives the launch options, such as `grid` and `block`, for a dict of one candidate's values.
         seconds: After this time no more candidates are begun.
-        tolerance: How far floats may differ between candidates, as a share of their array's largest. By default it
+        tolerance: How far floats may differ between candidates, as a share of the largest that does. By default it
             is the square root of the dtype's epsilon.
         progress: Whether to show a progress bar. By default it shows on a terminal.
         options: NVRTC's or nvcc's options.

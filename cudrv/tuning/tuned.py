@@ -1,14 +1,14 @@
 """What `tune` returns."""
 
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cudrv.errors import ArgumentError
 from cudrv.kernels.kernel import Kernel
-from cudrv.kernels.struct_values import fields_of
+from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 from cudrv.sizes import format_seconds
 from cudrv.text import table
+from cudrv.tuning.arguments import sizes_of
 
 
 class Trial(NamedTuple):
@@ -52,36 +52,29 @@ class Tuned:
         self.kernel, self.options, self.trials, self.choice = kernel, dict(options), trials, trials[0].choice
         self._sizes = sizes
 
-    def __call__(self, *args: Any, **options: Any) -> None:
+    def __call__(self, *args: Any, **named: Any) -> None:
         """Launch the kernel.
 
         Args:
             *args: The kernel's arguments.
-            **options: Launch options, which take the place of the candidate's.
+            **named: More of them by name, and launch options, which take the place of the candidate's.
 
         Raises:
-            ArgumentError: A shape or an integer is not as it was for tuning, and neither `grid` nor `threads` is given.
+            ArgumentError: A shape, an integer or `block` is not as it was for tuning, and neither `grid` nor `threads`
+                is given.
         """
-        own = self.options
-        if "grid" in options or "threads" in options:
+        own, packer = self.options, self.kernel._packer
+        if "grid" in named or "threads" in named:
             own = {name: value for name, value in own.items() if name not in ("grid", "threads")}
-        elif (sizes := sizes_of(args)) != self._sizes:
-            raise ArgumentError(
-                f"{self.kernel.name} was tuned for {self._sizes}, and its grid may not suit {sizes}. Tune it for "
-                "those, or give grid= or threads=."
-            )
-        self.kernel(*args, **own | options)
+        else:
+            by_name = {name: value for name, value in named.items() if name not in LAUNCH_OPTIONS}
+            sizes = sizes_of(packer.names.bind(packer.display_name, args, by_name) if by_name else args)
+            if sizes != self._sizes or ("grid" in own and named.get("block", own.get("block")) != own.get("block")):
+                raise ArgumentError(
+                    f"{self.kernel.name} was tuned for {self._sizes} with {own}, and its grid may not suit this call's "
+                    f"block or its {sizes}. Tune it for those, or give grid= or threads=."
+                )
+        self.kernel(*args, **own | named)
 
     def __repr__(self) -> str:
         return f"<cudrv.Tuned {self.kernel.name} {self.choice}>"
-
-
-def sizes_of(value: Any) -> object:
-    """Return the shapes and integers in some arguments, with None for each other value."""
-    if isinstance(value, numbers.Number):
-        return int(value) if isinstance(value, numbers.Integral) else None
-    if (shape := getattr(value, "shape", None)) is not None:
-        return tuple(shape)
-    if (fields := fields_of(value)) is not None:
-        return {name: sizes_of(item) for name, item in fields.items()}
-    return [sizes_of(item) for item in value] if isinstance(value, Sequence) and not isinstance(value, str) else None

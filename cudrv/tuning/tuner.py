@@ -1,14 +1,19 @@
 """The search of one `tune` call, and its memory on disk."""
 
 import concurrent.futures as futures
+import ctypes
 import json
 import os
 import re
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from cudrv import settings
 from cudrv.compiler import disk_cache, target, toolchain
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.source.defines import as_cpp, define_lines
@@ -18,10 +23,11 @@ from cudrv.kernels.argument_types import type_of
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.module import Module
 from cudrv.streams._selection import StreamCore
+from cudrv.tuning.arguments import leaves_of, sharing_of, sizes_of
 from cudrv.tuning.results import Groups
 from cudrv.tuning.search import Choice, Search
 from cudrv.tuning.trials import Trials
-from cudrv.tuning.tuned import Trial, TrialList, Tuned, sizes_of
+from cudrv.tuning.tuned import Trial, TrialList, Tuned
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _FIRST_RUNS, _FINAL_ROUNDS, _FINAL_RUNS = 2, 3, 3
@@ -66,6 +72,8 @@ class Tuner:
         options = self._launch(self._search.choice(number))
         if not isinstance(options, Mapping) or "stream" in options:
             raise TypeError(f"launch must return a dict of launch options other than stream, got {options!r}")
+        if "writes" not in options and any(isinstance(each, ctypes.c_void_p) for each in leaves_of(self._args)):
+            raise TypeError("tune cannot put back memory behind a bare address. Have launch name its array in writes=.")
         return dict(options)
 
     def run(self, seconds: float, tolerance: float | None, progress: bool | None) -> Tuned:
@@ -77,7 +85,10 @@ class Tuner:
                 self._settle(groups.majority())
             finally:
                 self._trials.restore()
-            if entry:
+            if self._trials.shows_nothing:
+                cause = "it changes nothing in these arrays, so no candidate was checked, and the choice is not saved"
+                warnings.warn(f"{self._name}: {cause}. Tune it on real values.", RuntimeWarning, stacklevel=3)
+            elif entry:
                 rows = [(each, self._seconds.get(each), self._problems.get(each, "")) for each in self._ranked()]
                 disk_cache.write(entry, json.dumps([seconds, self._all_options(), rows]).encode())
         best = self._ranked()[0]
@@ -110,6 +121,10 @@ class Tuner:
 
     def _try(self, number: int, compiled: futures.Future[Kernel], groups: Groups) -> None:
         options = self._options(number)
+        # A launch lets that pass, and several such candidates would outvote the right ones.
+        if any(0 in np.ravel(options.get(name, 1)) for name in ("grid", "threads")):
+            self._problems[number] = "its grid is empty"
+            return
         try:
             kernel = compiled.result()
             result = self._trials.result(kernel, options)
@@ -158,9 +173,11 @@ class Tuner:
         compiler, device = toolchain.expected(), self._stream.context.device
         gathered = gather(self._request, compiler.header_folders)
         types = [str(type_of(value)) for value in self._args]
-        call = repr((self._name, self._search.space, types, sizes_of(self._args), tolerance))
+        call = repr((self._name, self._search.space, types, sizes_of(self._args), sharing_of(self._args), tolerance))
         card = device.name, target.for_capability(*device.compute_capability)
-        name = disk_cache.digest("tuned", compiler.identity, *card, gathered.request.pack_files(), call)
+        name = disk_cache.digest(
+            "tuned", compiler.identity, *card, gathered.request.pack_files(), call, str(settings.configure().debug)
+        )
         return name + disk_cache.PROBE_RESULT if gathered.cacheable else None
 
     def _recall(self, entry: str | None, seconds: float) -> bool:

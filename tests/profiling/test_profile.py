@@ -1,5 +1,6 @@
 """What a profile records. Only the last test looks at times, which the simulator does not give."""
 
+import asyncio
 import collections
 import json
 
@@ -65,7 +66,7 @@ def test_a_wait_names_its_array_and_the_trace_has_it(common, axpy, tmp_path):
     assert f"x: float32 ({N},) at {y.ptr:#x}" in wait.cause
     assert wait.cause in str(timings)
     timings.save(tmp_path / "trace.json")
-    events = [each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["ph"] == "X"]
+    events = [each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["ph"] in "Xb"]
     assert [each["name"][:4] for each in events] == ["slow", "axpy", "wait", "phas"]
     assert len({(each["pid"], each["tid"]) for each in events}) == 4
 
@@ -114,6 +115,46 @@ def test_annotate_makes_a_range_and_decorates(monkeypatch):
     monkeypatch.setattr(nvtx, "end_range", calls.append)
     assert cudrv.annotate("phase")(lambda: calls.append("body") or 3)() == 3
     assert calls == ["phase", "body", 7]
+
+
+def test_annotate_covers_a_coroutine_and_refuses_what_it_cannot_cover(tmp_path):
+    @cudrv.annotate("nap")
+    async def nap():
+        await asyncio.sleep(0.01)
+        return len(timings._recorder.spans)
+
+    with cudrv.profile() as timings:
+        assert asyncio.run(nap()) == 0
+    assert [span.name for span in timings._recorder.spans] == ["nap"]
+    for misuse in (lambda: cudrv.annotate(nap), lambda: cudrv.annotate("x")(lambda: (yield))):
+        with pytest.raises(TypeError):
+            misuse()
+
+
+def test_strided_work_has_its_arrays_bytes():
+    x = cudrv.zeros((8, 8), "f8")
+    with cudrv.profile() as timings:
+        x.fill(1.5)
+        x[:, 0].fill(1)
+        x.T.copy()
+    assert [each.nbytes for each in timings.operations] == [512, 64, 1024]
+
+
+@pytest.mark.parametrize("user", ["access", "graph"])
+def test_waits_of_other_users_name_the_array(common, axpy, user):
+    x, y, z, second = cudrv.full(N, 1, "f4"), cudrv.zeros(N, "f4"), cudrv.zeros(N, "f4"), cudrv.Stream()
+    with cudrv.capture() as graph:
+        axpy(y, z)
+    graph.launch()
+    cudrv.context().synchronize()
+    with cudrv.profile() as timings:
+        common.kernel("slow_copy")(x, y, N, SLOW_MS, grid=1, block=N, stream=cudrv.Stream())
+        with second.access(reads=[y] * (user == "access")):
+            graph.launch(second)
+    (wait,) = timings.waits
+    assert len(timings.operations) == 2
+    assert user in wait.before
+    assert wait.cause == (f"float32 ({N},)" if user == "access" else f"the array at {y.ptr:#x}")
 
 
 def test_importing_cudrv_does_not_import_what_these_need():

@@ -1,11 +1,13 @@
 """Choosing among a kernel's variants. The simulator has no times, so there the tests give each candidate one."""
 
+import ctypes
 import itertools
 
 import numpy as np
 import pytest
 
 import cudrv
+from cudrv.tuning.arguments import sizes_of
 from cudrv.tuning.results import agree
 from cudrv.tuning.search import Search
 from cudrv.tuning.trials import Trials
@@ -83,6 +85,64 @@ def test_arrays_in_structs_and_views_are_put_back(timed):
     assert whole.to_host().tolist() == [-1, 2, 2, 3]
 
 
+@pytest.mark.parametrize("make", [cudrv.empty, cudrv.pinned_empty])
+def test_a_halo_is_put_back_and_compared(make):
+    cudrv.memcpy(whole := make(8, "f4"), np.ones(8, "f4"))
+    source = "__global__ void k(float* x) { x[threadIdx.x + 2] += 1; }"
+    space = {"B": [2, 4], "UNUSED": [0, 1, 2]}
+    launch = lambda p: {"grid": 1, "block": 2 if p["UNUSED"] else p["B"]}  # noqa: E731
+    best = cudrv.tune(source, "k", whole[:4], space=space, launch=launch)
+    assert [trial.choice for trial in best.trials if trial.problem] == [{"B": 4, "UNUSED": 0}]
+    cudrv.memcpy(found := np.empty(8, "f4"), whole)
+    assert found.tolist() == [1] * 8
+
+
+def test_candidates_that_launch_nothing_outvote_nobody(x):
+    best = tuned(x, [1], [32, 128, 256], lambda p: {"grid": N // p["BLOCK"], "block": p["BLOCK"]})
+    assert [trial.problem for trial in best.trials] == ["", "its grid is empty", "its grid is empty"]
+
+
+def test_an_input_that_is_not_const_keeps_its_values_for_the_comparison(x):
+    source = "__global__ void k(float* in, float* out) { out[threadIdx.x] = in[threadIdx.x] * (V ? 2 : 3); }"
+    best = cudrv.tune(source, "k", x, x.copy(), space={"V": range(3)}, launch=lambda p: {"grid": 1, "block": N})
+    assert [trial.choice for trial in best.trials if trial.problem] == [{"V": 0}]
+
+
+def test_a_choice_that_zeros_could_not_check_is_not_remembered(x):
+    with pytest.warns(RuntimeWarning, match="real values"):
+        tuned(cudrv.zeros(N, "f4"), [1, 2, 8], [4])
+    assert "differs" in tuned(x, [1, 2, 8], [4]).trials[-1].problem
+
+
+def test_a_choice_for_two_arrays_is_not_taken_in_place(x):
+    source = "__global__ void k(const float* a, float* b) { float t = a[0]; b[0] = a[1]; b[1] = V ? t : a[0]; }"
+    for b, wrong in ((x.copy(), []), (x, [{"V": 0}])):
+        best = cudrv.tune(source, "k", x, b, space={"V": range(3)}, launch=lambda p: {"grid": 1, "block": 1})
+        assert [trial.choice for trial in best.trials if trial.problem] == wrong
+
+
+def test_every_form_of_an_integer_counts():
+    class Sizes(ctypes.Structure):
+        _fields_ = (("n", ctypes.c_int),)
+
+    record = lambda n: np.array((n,), [("n", "i4")])[()]  # noqa: E731
+    for form in (
+        ctypes.c_int,
+        np.int8,
+        cudrv.Scalar,
+        Sizes,
+        record,
+        lambda n: {"n": np.array([n])},
+        lambda n: bytes([n]),
+    ):
+        assert sizes_of([form(2)]) == sizes_of([form(2)]) != sizes_of([form(3)])
+
+
+def test_a_bare_address_is_refused(x):
+    with pytest.raises(TypeError, match="bare address"):
+        tuned(ctypes.c_void_p(x.ptr), [1])
+
+
 def test_the_arrays_are_put_back_after_an_error(x, timed):
     def launch(p):
         if timed:
@@ -107,7 +167,7 @@ def test_the_choice_is_remembered_by_what_it_rests_on(x, timed):
     assert tuned(x.copy(), [1, 2]).trials == first.trials
     assert not timed
     for change in (
-        lambda: tuned(cudrv.zeros(2 * N, "f4"), [1, 2]),
+        lambda: tuned(cudrv.full(2 * N, 1, "f4"), [1, 2]),
         lambda: tuned(x, [1, 4]),
         lambda: tuned(x, [1, 2], defines={"OTHER": 1}),
         lambda: tuned(x, [1, 2], launch=lambda p: geometry(p) | {"shared": 8}),
@@ -141,6 +201,9 @@ def test_other_sizes_need_their_own_grid(x):
     best, longer = tuned(x, [1], [4]), cudrv.full(2 * N, 1, "f4")
     with pytest.raises(cudrv.ArgumentError, match="was tuned for"):
         best(longer, 2 * N)
+    with pytest.raises(cudrv.ArgumentError, match="was tuned for"):
+        best(x, N, block=2)
+    best(x, n=N)
     best(longer, 2 * N, threads=2 * N)
     assert longer.to_host().tolist() == [3] * 2 * N
 
@@ -176,6 +239,8 @@ def test_which_results_agree():
     assert agree(floats, floats + np.float32(0.01), None)
     assert not agree(floats, floats + np.float32(0.01), 1e-6)
     assert not agree(floats, np.nan_to_num(floats), None)
+    assert not agree(np.float32([-3e38, 7]), np.float32([-3e38, 1]), None)
+    assert not agree(np.array([complex(np.nan, 1)]), np.array([complex(np.nan, 2)]), None)
     assert not agree(np.array([10**9]), np.array([10**9 + 1]), 0.5)
 
 

@@ -17,7 +17,7 @@ BEGIN, END = "<!-- From here to the next such line, bench/report.py writes. -->\
 PARTS = {
     "Calls": ["launch", "bounds", "arguments", "frameworks", "resources", "waits", "import"],
     "Native hosts": ["native"],
-    "Compiling": ["compile"],
+    "Compiling and tuning": ["compile", "tuning"],
     "Copies": ["copies"],
     "Allocation": ["trace"],
     "FFT": ["fft", "one_pass", "transforms", "plan_memory"],
@@ -26,7 +26,7 @@ PARTS = {
 }
 # Its many cases have a grid of their own.
 GRID = "test_defaults"
-PEER = re.compile(r"torch|cupy|triton|cufftdx|cuda\.core|numpy|sppark|mfaktc|BabyBear", re.IGNORECASE)
+PEER = re.compile(r"torch|cupy|triton|tvm-ffi|cufftdx|cuda\.core|numpy|sppark|mfaktc|BabyBear", re.IGNORECASE)
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 

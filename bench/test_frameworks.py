@@ -7,6 +7,7 @@ import pytest
 
 import cudrv
 from cudrv.bindings import driver
+from tensor_peers import triton_burst
 
 SOURCE = Path(__file__).with_name("axpy.cu").read_text()
 N = 256
@@ -26,17 +27,6 @@ def launches(launch, x, y):
     def burst(calls):
         for _ in range(calls):
             launch(2.0, x, y, N, threads=N)
-
-    return burst
-
-
-def by_triton(x, y):
-    from triton_axpy import axpy
-
-    def burst(calls):
-        launch = axpy[(1,)]
-        for _ in range(calls):
-            launch(2.0, x, y, N, N)
 
     return burst
 
@@ -65,7 +55,7 @@ def test_operator(race, torch, floor, axpy):
         "cudrv, a template": launches(template, x, sink),
         "C loop": lambda calls: floor.launch_axpy(*raw, calls),
         "torch's custom_op round a launch": launches(custom, x, sink),
-        "Triton": by_triton(x, sink),
+        "Triton": triton_burst(x, sink, N),
     }
     race("launch as a PyTorch operator", contenders, {"C loop": 2.1}, limit="C loop")
     assert (y == 2 * 200 * 302).all()

@@ -1,5 +1,6 @@
 """Host time of a launch with four arguments."""
 
+import importlib.util
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import cudrv
 from cudrv.bindings import driver
+from tensor_peers import triton_burst, tvm_burst
 
 SOURCE = Path(__file__).with_name("axpy.cu").read_text()
 N = 256
@@ -127,7 +129,11 @@ def test_launch_with_tensors(race, peers, floor, stream):
                         kernel((1,), (N,), (a, cupy.from_dlpack(x), cupy.from_dlpack(sink), n))
 
             contenders["CuPy by DLPack"] = by_dlpack
-        race(f"launch with two PyTorch tensors, on its {stream} stream", contenders, {"C loop": 1.25}, limit="C loop")
+        for name, package, burst in (("tvm-ffi", "tvm_ffi", tvm_burst), ("Triton", "triton", triton_burst)):
+            if importlib.util.find_spec(package):
+                contenders[name] = burst(x, sink, N)
+        targets = {"C loop": 1.25, "tvm-ffi": 1.0, "Triton": 1.0}
+        race(f"launch with two PyTorch tensors, on its {stream} stream", contenders, targets, limit="C loop")
         assert (y == 2 * sum(launched)).all()
 
 

@@ -1,18 +1,28 @@
 """A seeded trace of allocations: each replaces a random live block, on a random one of four streams."""
 
 import functools
+import os
 import random
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from cuda.bindings import driver
 
 import cudrv
 from cudrv.sizes import format_size
+from results import duration
 
 STEPS, STREAMS, LIVE = 100_000, 4, 50
 ROUNDS, BURST = 5, 1000
+MODES = {
+    "torch": "backend:native",
+    "torch, expandable segments": "expandable_segments:True",
+    "torch, cudaMallocAsync": "backend:cudaMallocAsync",
+}
 
 
 def trace(live, steps=STEPS):
@@ -48,24 +58,59 @@ def pool_peak():
     return peak
 
 
+def in_pytorch(fill):
+    """Return the peak reserved and the seconds. A process has one mode, from its environment."""
+    import torch
+
+    steps, streams = trace(LIVE), [torch.cuda.Stream() for _ in range(STREAMS)]
+    torch.empty(1, dtype=torch.uint8, device="cuda").fill_(1)
+    began = time.perf_counter()
+    torch_replay(torch, steps, [None] * LIVE, streams, fill)
+    torch.cuda.synchronize()
+    return torch.cuda.max_memory_reserved(), time.perf_counter() - began
+
+
+def in_mode(mode):
+    """Run `in_pytorch` on the busy trace in a new process."""
+    command = [sys.executable, "-c", "import test_trace; print(*test_trace.in_pytorch(True))"]
+    environment = {**os.environ, "PYTORCH_CUDA_ALLOC_CONF": mode}
+    peak, seconds = subprocess.check_output(command, cwd=Path(__file__).parent, env=environment).split()
+    return int(peak), float(seconds)
+
+
+def most_live(steps):
+    sizes, live, most = [0] * LIVE, 0, 0
+    for slot, nbytes, _ in steps:
+        live, sizes[slot] = live + nbytes - sizes[slot], nbytes
+        most = max(most, live)
+    return most
+
+
 @pytest.mark.parametrize("fill", [False, True], ids=["idle", "busy"])
 def test_peak(report, peers, fill):
     def measure():
-        steps = trace(LIVE)
-        cudrv.empty(1, "u1")
+        steps, streams = trace(LIVE), [cudrv.Stream() for _ in range(STREAMS)]
+        cudrv.empty(1, "u1").fill(1)
         pool_peak()
-        cudrv_replay(steps, [None] * LIVE, [cudrv.Stream() for _ in range(STREAMS)], fill)
-        peaks = {"cudrv": pool_peak()}
+        began = time.perf_counter()
+        cudrv_replay(steps, [None] * LIVE, streams, fill)
+        cudrv.context().synchronize()
+        seconds, peak, theirs = time.perf_counter() - began, pool_peak(), {}
         cudrv.context().allocator.trim()
         if torch := peers.get("torch"):
             torch.cuda.reset_peak_memory_stats()
-            torch_replay(torch, steps, [None] * LIVE, [torch.cuda.Stream() for _ in range(STREAMS)], fill)
-            torch.cuda.synchronize()
-            peaks |= {"torch": torch.cuda.max_memory_reserved(), "live": torch.cuda.max_memory_allocated()}
-        return {name: format_size(peak) for name, peak in peaks.items()}, torch and peaks["cudrv"] <= peaks["torch"]
+            theirs = {name: in_mode(mode) for name, mode in MODES.items()} if fill else {"torch": in_pytorch(False)}
+        found = {"cudrv": (peak, seconds), **theirs}
+        amounts = {name: f"{format_size(size)} in {duration(taken)}" for name, (size, taken) in found.items()}
+        amounts["live"] = format_size(most_live(steps))
+        if not theirs:
+            return amounts, None
+        least, fastest = map(min, zip(*theirs.values(), strict=True))
+        return amounts, peak <= 1.25 * least and seconds <= fastest if fill else peak <= least
 
     title = f"peak reserved over {STEPS:,} allocations, " + ("each filled on its stream" if fill else "with no work")
-    report(title, "no higher than torch", measure, limit="live")
+    target = "1.25x the lowest peak, and no slower than the fastest" if fill else "no higher than torch"
+    report(title, target, measure, limit="live")
 
 
 @pytest.mark.parametrize("kind", ["pool", "arena"])

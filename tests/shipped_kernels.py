@@ -112,8 +112,8 @@ def conditions():
 
 
 def tuning():
-    source, x = "__global__ void set(int* x) { *x = 7 + 0 * N; }", cudrv.zeros(1, "i4")
-    cudrv.tune(source, "set", x, space={"N": [1]}, launch=lambda p: {"threads": 1})(x)
+    source, x = "__global__ void tuned(int* x) { *x = 7 + 0 * N; }", cudrv.zeros(1, "i4")
+    cudrv.tune(source, "tuned", x, space={"N": [1]}, launch=lambda p: {"threads": 1})(x)
     assert x.to_host()[0] == 7
 
 
@@ -128,7 +128,7 @@ def main():
     for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers, conditions, tuning):
         part()
     cudrv.context().synchronize()
-    print("ran:", *sorted(names))
+    print("ran:", *sorted(names - {"tuned"}))
 
 
 if __name__ == "__main__":

@@ -47,6 +47,10 @@ def test_a_failed_call_gives_an_error_or_the_right_result_and_leaks_nothing(step
             break
         run()
         after = holdings()
+        if after["streams"] > before["streams"]:
+            # An access log holds a dropped stream until a later use replaces its entry.
+            run()
+            after = holdings()
         # Each stream makes a few events when it first needs them, and keeps them.
         assert after["events"] <= before["events"] + 2 * after["streams"]
         assert after | {"events": 0} == before | {"events": 0}, f"after call {n}, {failure.fired}, failed"

@@ -6,6 +6,10 @@ from libc.stdlib cimport calloc, free
 cdef enum:
     # CU_POINTER_ATTRIBUTE_BUFFER_ID.
     BUFFER_ID = 7
+    # Statuses.
+    OUT_OF_MEMORY = 2
+    OPERATING_SYSTEM = 304
+    UNKNOWN = 999
 
 cdef object raise_status = None
 # The id of a closed `RawContext`, which the driver never gives.
@@ -68,7 +72,10 @@ cdef class RawContext:
         cdef unsigned long long id = 0
         if self.marker:
             return buffer_id(self.marker) == self.id
-        driver.cuCtxGetId(self.pointer, &id)
+        cdef int status = driver.cuCtxGetId(self.pointer, &id)
+        # These say nothing about the context, and taking it for destroyed would drop the order of its work.
+        if status in (OUT_OF_MEMORY, OPERATING_SYSTEM, UNKNOWN):
+            fail("cuCtxGetId", status)
         return id == self.id
 
     def check(self):

@@ -77,9 +77,8 @@ def add_conditional(stream: int, context: int, condition: int, is_loop: bool) ->
     return graph, node.value, described.bodies[0]
 
 
-def switch_capture(stream: int, graph: int, after: Sequence[int]) -> None:
-    """End a stream's capture, and capture it into `graph`, after some of that one's nodes."""
-    driver.call("cuStreamEndCapture", stream)
+def resume_capture(stream: int, graph: int, after: Sequence[int]) -> None:
+    """Capture a stream into `graph`, after some of that one's nodes."""
     arguments = c_void_p(stream), c_void_p(graph), _array(after), None, c_size_t(len(after)), c_int(_RELAXED)
     driver.call_as_in_cuda_12("cuStreamBeginCaptureToGraph", *arguments, version=_WITH_CONDITIONS)
 

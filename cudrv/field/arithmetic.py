@@ -14,6 +14,7 @@ from cudrv.field.constants import FieldConstants
 from cudrv.field.words import output, packed, readable
 from cudrv.interop.integers import c_type
 from cudrv.kernels.module import bundled_module
+from cudrv.streams._selection import resolve_context
 
 # These must match `field_arithmetic.cu`.
 _BLOCK = 256
@@ -81,13 +82,17 @@ def _plain_combiner(operation: str, field: str) -> cudrv.Kernel:
 
 
 def combined(operation: str, field: FieldConstants, left: DeviceArray, right: DeviceArray) -> DeviceArray | None:
-    """Do `combine` into a new array in half the host's time, or return None unless the two are contiguous and alike."""
-    shape, context, size = left.shape, left.context, left.size
-    if not (size and left.contiguous and right.contiguous and right.shape == shape and right.context is context):
+    """Do `combine` into a new array in half the host's time.
+
+    Return None unless the two are contiguous, alike and in the current context.
+    """
+    shape, size = left.shape, left.size
+    if not (size and left.contiguous and right.contiguous and right.shape == shape):
         return None
-    with context:
-        out, kernel = cudrv.empty(shape, _WORD), _plain_combiner(operation, field.name)
-        kernel(out, left, right, _NO_CONSTANT, size // field.degree, grid=-(-size // _COMBINED_WORDS), block=_BLOCK)
+    if not left.context is right.context is resolve_context(None):
+        return None
+    out, kernel = cudrv.empty(shape, _WORD), _plain_combiner(operation, field.name)
+    kernel(out, left, right, _NO_CONSTANT, size // field.degree, grid=-(-size // _COMBINED_WORDS), block=_BLOCK)
     return out
 
 

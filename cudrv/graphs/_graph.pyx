@@ -16,7 +16,15 @@ from cudrv.streams._lease cimport push_shared
 from cudrv.streams._selection cimport ContextCore, Scope, StreamCore, launch_stream, pop, stream_in
 
 from cudrv.bindings._guards import complete
-from cudrv.errors import ArgumentError, CaptureError
+from cudrv.errors import ArgumentError, CaptureError, DriverError
+
+
+cdef int end_capture(Timeline timeline, void** graph) except -1:
+    cdef int status, pushed = enter_context(timeline.context)
+    with nogil:
+        status = driver.cuStreamEndCapture(timeline.stream, graph)
+    leave_context(pushed)
+    return status
 
 
 cdef class GraphCore:
@@ -80,14 +88,17 @@ cdef class GraphCore:
     cdef int close(self, bint keep) except -1:
         cdef Timeline timeline = self.stream._timeline
         cdef void* graph = NULL
-        cdef int status, pushed
+        cdef int status
         close_capture(timeline, self.outer_capture)
         self.stream = self.outer_capture = None
         try:
-            pushed = enter_context(timeline.context)
-            with nogil:
-                status = driver.cuStreamEndCapture(timeline.stream, &graph)
-            leave_context(pushed)
+            try:
+                status = end_capture(timeline, &graph)
+            except DriverError as error:
+                status = error.code
+            # The failure may have left the capture open, which would block the whole context.
+            if status and graph == NULL:
+                end_capture(timeline, &graph)
         finally:
             try:
                 complete(self._unguard)

@@ -58,7 +58,10 @@ class Body:
 
     def _switch(self, graph: int, after: list[int]) -> None:
         with self._relaxed():
-            graphs.switch_capture(self._stream.handle, graph, after)
+            driver.call("cuStreamEndCapture", self._stream.handle)
+            self._capture.is_suspended = True
+            graphs.resume_capture(self._stream.handle, graph, after)
+            self._capture.is_suspended = False
             number, _ = driver.capture_info(self._stream.handle) or (0, 0)
         self._capture.continue_as(number)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from cudrv.arrays._array import ArrayCore
 from cudrv.bindings import driver, graphs
-from cudrv.bindings._driver_table import CurrentContext
+from cudrv.bindings._driver_table import CurrentContext, OwnedHandle
 from cudrv.bindings._guards import Guards
 from cudrv.copies.mirrored import Mirrored
 from cudrv.devices.device import Device
@@ -130,28 +130,21 @@ class Graph(GraphCore):
 
     def _finish(self, graph: int, status: int, keep: bool) -> None:
         capture, self._capture, self._stream, self._recorder = self._capture, None, None, None
+        # After an error inside a condition, `graph` is only that one's body, or the capture has ended already.
+        is_ours = graph or (capture is not None and capture.is_suspended)
+        self._graph, queue = self._graph or graph, self.context._release_queue
+        destroy = functools.partial(driver.call, "cuGraphDestroy")
+        source = queue.own(self._graph, destroy, AccessLog()) if is_ours else None
         if status and keep:
             _refuse(status)
-        if not graph:
-            return
-        # After an error inside a condition, `graph` is only that one's body.
-        self._graph, queue = self._graph or graph, self.context._release_queue
-        with queue.relaxed_capture():
-            executable = 0
-            try:
-                if keep and capture is not None:
-                    self._guard.raise_if_caught()
-                    executable = driver.query("cuGraphInstantiate", self._graph, 0)
-            finally:
-                if not executable:
-                    driver.call("cuGraphDestroy", self._graph)
-        if capture is not None and executable:
-            self._adopt(capture, executable)
+        if keep and capture is not None and source is not None:
+            with queue.relaxed_capture():
+                self._guard.raise_if_caught()
+                self._adopt(capture, driver.query("cuGraphInstantiate", self._graph, 0), source)
 
-    def _adopt(self, capture: Capture, executable: int) -> None:
+    def _adopt(self, capture: Capture, executable: int, source: OwnedHandle) -> None:
         accesses, queue, recorder = AccessLog(), self.context._release_queue, capture.recorder
         owned = queue.own(executable, functools.partial(driver.call, "cuGraphExecDestroy"), accesses)
-        source = queue.own(self._graph, functools.partial(driver.call, "cuGraphDestroy"), AccessLog())
         # The locks are taken in one order by all threads.
         self._kept, self._locks, self._mirrors = [*capture.kept, source], sorted(capture.locks, key=id), capture.mirrors
         self._fixed, self._display_names = capture.written, capture.display_names

@@ -36,6 +36,8 @@ class Capture:
         """The `Recorder` that takes its launches, if it has inputs."""
         self.has_conditions = False
         self.unfinished_bodies = 0
+        self.is_suspended = False
+        """Whether its stream has left one graph for a condition's, or the reverse, and is not capturing yet."""
         self.changed: set[AccessLog] = set()
         """What the innermost body of a condition has written."""
         self.locks: set[threading.Lock] = set()

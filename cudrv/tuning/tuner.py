@@ -117,7 +117,8 @@ class Tuner:
                         self._try(compiling.pop(done), done, groups)
                         bar.update()
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            # A compilation that ran on would hold the arrays and their saved copies.
+            pool.shutdown(cancel_futures=True)
 
     def _try(self, number: int, compiled: futures.Future[Kernel], groups: Groups) -> None:
         options = self._options(number)

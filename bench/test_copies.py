@@ -37,9 +37,10 @@ def pinned_copy(floor, nbytes, direction):
 
 @pytest.fixture
 def run(race, repeated, floor):
-    def run(title, nbytes, actions, speedup, targets=None):
+    def run(title, nbytes, actions, speedups, targets=None):
         calls, rounds = SIZES[nbytes]
-        wanted = {name: 1 / (speedup if nbytes == GiB else 1) for name in targets or actions if name != "cudrv"}
+        speedup = speedups.get(nbytes, 1)
+        wanted = {name: 1 / speedup for name in targets or actions if name != "cudrv"}
         contenders = {name: repeated(action) for name, action in actions.items()}
         _, contenders[PINNED] = pinned_copy(floor, nbytes, title.split()[0])
         race(f"{title}, {format_size(nbytes)}", contenders, wanted, calls=calls, rounds=rounds, wait=True, limit=PINNED)
@@ -62,7 +63,7 @@ def test_upload_into_an_existing_array(run, peers, nbytes):
         targets = list(actions)
         actions["cupy, no wait"] = lambda: array.set(host)
         actions["cudrv, memcpy_async"] = lambda: cudrv.memcpy_async(device, host)
-    run("upload into an existing array", nbytes, actions, 5, targets)
+    run("upload into an existing array", nbytes, actions, {GiB: 5}, targets)
     assert np.array_equal(device.to_host(), host)
 
 
@@ -74,7 +75,7 @@ def test_upload_into_a_new_array(run, peers, nbytes):
         actions["torch"] = lambda: torch.from_numpy(host).cuda()
     if cupy := peers.get("cupy"):
         actions["cupy"] = lambda: cupy.asarray(host)
-    run("upload into a new array", nbytes, actions, 5)
+    run("upload into a new array", nbytes, actions, {GiB: 5})
 
 
 @sizes
@@ -90,7 +91,8 @@ def test_download(run, peers, nbytes, existing):
     if cupy := peers.get("cupy"):
         array = cupy.asarray(host)
         actions["cupy"] = lambda: array.get(out=out)
-    run(f"download into {'an existing' if existing else 'a new'} array", nbytes, actions, 3.5 if existing else 5)
+    speedups = {1 << 20: 1.4, GiB: 3.5 if existing else 5}
+    run(f"download into {'an existing' if existing else 'a new'} array", nbytes, actions, speedups)
 
 
 @pytest.mark.parametrize("nbytes", list(SIZES)[1:], ids=format_size)

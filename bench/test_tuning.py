@@ -23,10 +23,11 @@ def launch(choice):
 def seconds_of(choice, source, arguments):
     name = "sgemm<{BM}, {BK}, {TM}>".format(**choice)
     kernel, times = cudrv.compile(source, instances=[name]).kernel(name), []
+    stream = cudrv.Stream()
     for _ in range(1 + RUNS):
-        start = cudrv.Event(timing=True)
-        kernel(*arguments, **launch(choice))
-        times.append(cudrv.Event(timing=True).elapsed_ms(start) / 1000)
+        start = stream.record(timing=True)
+        kernel(*arguments, **launch(choice), stream=stream)
+        times.append(stream.record(timing=True).elapsed_ms(start) / 1000)
     return statistics.median(times[1:])
 
 

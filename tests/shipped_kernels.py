@@ -3,6 +3,8 @@
 CUDRV_ALLOCATOR=direct compute-sanitizer --tool memcheck python tests/shipped_kernels.py
 """
 
+import uuid
+
 import numpy as np
 import pytest
 import sympy
@@ -112,7 +114,8 @@ def conditions():
 
 
 def tuning():
-    source, x = "__global__ void tuned(int* x) { *x = 7 + 0 * N; }", cudrv.zeros(1, "i4")
+    # A new source, or the choice could come from the disk with nothing timed.
+    source, x = f"// {uuid.uuid4()}\n__global__ void tuned(int* x) {{ *x = 7 + 0 * N; }}", cudrv.zeros(1, "i4")
     cudrv.tune(source, "tuned", x, space={"N": [1]}, launch=lambda p: {"threads": 1})(x)
     assert x.to_host()[0] == 7
 

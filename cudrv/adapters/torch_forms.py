@@ -27,21 +27,22 @@ Take = Callable[..., Any]
 
 def flatten(value: Any, tensors: list[Any], integers: list[Any], reals: list[Any]) -> str:
     """Return the form of `value`, and append what its marks stand for to the lists."""
+    # Dynamo runs this, and from PyTorch 2.13 cannot make a union of types.
     if isinstance(value, torch.Tensor):
         tensors.append(value)
         return f"('tensor', '{value.dtype}', {value.dim()}, {bool(value.is_contiguous())})"
     if isinstance(value, torch.SymBool):
         value = bool(value)
-    if value is None or isinstance(value, bool | str | bytes):
+    if value is None or isinstance(value, (bool, str, bytes)):
         return f"('constant', {value!r})"
-    if isinstance(value, np.number | np.bool_):
+    if isinstance(value, (np.number, np.bool_)):
         return f"('numpy', '{value.dtype}', {flatten(value.item(), tensors, integers, reals)})"
-    if isinstance(value, int | torch.SymInt):
+    if isinstance(value, (int, torch.SymInt)):
         if type(value) is int and not torch.compiler.is_compiling() and not -(2**63) <= value < 2**63:
             return f"('constant', {value})"
         integers.append(value)
         return "('int',)"
-    if isinstance(value, float | torch.SymFloat):
+    if isinstance(value, (float, torch.SymFloat)):
         reals.append(value)
         return "('float',)"
     if isinstance(value, complex):
@@ -49,7 +50,7 @@ def flatten(value: Any, tensors: list[Any], integers: list[Any], reals: list[Any
         return "('complex',)"
     if isinstance(value, Scalar):
         return flatten(value.value, tensors, integers, reals)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         items = "".join([flatten(item, tensors, integers, reals) + ", " for item in value])
         if type(value) not in (list, tuple) and hasattr(value, "_fields"):
             return f"('named', '{' '.join(type(value)._fields)}', {items})"

@@ -109,7 +109,8 @@ def _define(name: str, kernel: Kernel) -> Callable[..., None]:
         writes = _writes(name, form)
         read = [tensor for tensor, is_written in zip(tensors, writes, strict=True) if not is_written]
         written = [tensor for tensor, is_written in zip(tensors, writes, strict=True) if is_written]
-        any_call(form, read, written, integers, reals)
+        # `torch.export.save` cannot store an empty list of scalars.
+        any_call(form, read, written, integers, reals or [0.0])
 
     call = call_any
     if parameters := _plain_parameters(kernel):
@@ -141,7 +142,7 @@ def _with_shortcuts(
                     return by_grid(*args, grid, block)  # type: ignore[no-any-return]
             except RuntimeError as error:
                 # The dispatcher takes only Python's own numbers.
-                if isinstance(error, Error) or not any(isinstance(each, np.generic | Scalar) for each in args):
+                if isinstance(error, Error) or not any(isinstance(each, (np.generic, Scalar)) for each in args):
                     raise
         return call_any(*args, threads=threads, **named)
 

@@ -4,6 +4,9 @@
 One thread's memcpy is several times slower than the bus, so several threads share the pieces. Each has a lane of two
 pinned buffers, and fills or empties one while the GPU transfers the other. A strided host array is gathered into the
 buffers, or scattered from them, on the way.
+
+A download that fits in one buffer is one transfer, which takes about as long as the threads need to wake. They then
+empty that buffer together.
 """
 
 cimport cython
@@ -61,6 +64,8 @@ cdef enum:
     BUFFER = 4 << 20
     SMALLEST_PIECE = 256 << 10
     PIECES = 16
+    # Taking a piece of a buffer that has arrived whole costs no driver call, so it can be small.
+    SHARED_PIECE = 32 << 10
     # A smaller piece is still in the CPU's cache when the thread has finished copying it.
     UNCACHED_PIECE = 2 << 20
     # The calling thread looks for Ctrl-C after this many pieces.
@@ -97,6 +102,8 @@ cdef struct Job:
     address_t device
     size_t nbytes, piece, next
     bint upload, nontemporal
+    # Whether it is a download that arrives whole in the first lane's first buffer.
+    bint whole
     void* context
     void* stream
     Worker workers[LANES]
@@ -130,12 +137,12 @@ cdef inline size_t length_at(Job* job, size_t offset) noexcept nogil:
     return min(job.piece, job.nbytes - offset)
 
 
-cdef bint queue_transfer(Job* job, Worker* worker, size_t offset) noexcept nogil:
+cdef bint queue_transfer(Job* job, Worker* worker, size_t offset, size_t nbytes) noexcept nogil:
     """Queue the transfer between the device and the worker's next buffer."""
     cdef address_t buffer = <uintptr_t>buffer_of(job, worker, worker.turns), device = job.device + offset
     cdef void* event = worker.events[worker.turns & 1]
     cdef int status = driver.cuMemcpyAsync(
-        device if job.upload else buffer, buffer if job.upload else device, length_at(job, offset), job.stream
+        device if job.upload else buffer, buffer if job.upload else device, nbytes, job.stream
     )
     worker.turns += 1
     if failed(job, worker, "cuMemcpyAsync", status):
@@ -157,20 +164,20 @@ cdef bint upload_pieces(Job* job, Worker* worker, size_t pieces) noexcept nogil:
         if offset >= job.nbytes or (worker.turns >= 2 and not await_buffer(job, worker, worker.turns)):
             return False
         gather(&job.host, offset, buffer_of(job, worker, worker.turns), length_at(job, offset), job.nontemporal)
-        if not queue_transfer(job, worker, offset):
+        if not queue_transfer(job, worker, offset, length_at(job, offset)):
             return False
     return True
 
 
 cdef bint download_pieces(Job* job, Worker* worker, size_t pieces) noexcept nogil:
     cdef size_t turn, following, offset = fetch_add(&job.next, job.piece)
-    if offset >= job.nbytes or not queue_transfer(job, worker, offset):
+    if offset >= job.nbytes or not queue_transfer(job, worker, offset, length_at(job, offset)):
         return False
     while offset < job.nbytes:
         pieces -= 1
         turn = worker.turns - 1
         following = fetch_add(&job.next, job.piece) if pieces else job.nbytes
-        if following < job.nbytes and not queue_transfer(job, worker, following):
+        if following < job.nbytes and not queue_transfer(job, worker, following, length_at(job, following)):
             return False
         if not await_buffer(job, worker, turn):
             return False
@@ -179,7 +186,18 @@ cdef bint download_pieces(Job* job, Worker* worker, size_t pieces) noexcept nogi
     return pieces == 0
 
 
+cdef void empty_shared_buffer(Job* job, Worker* worker) noexcept nogil:
+    cdef size_t offset
+    if failed(job, worker, "cuEventSynchronize", driver.cuEventSynchronize(job.workers[0].events[0])):
+        return
+    while (offset := fetch_add(&job.next, job.piece)) < job.nbytes:
+        scatter(&job.host, offset, job.workers[0].buffers + offset, length_at(job, offset), job.nontemporal)
+
+
 cdef inline bint move_pieces(Job* job, Worker* worker, size_t pieces) noexcept nogil:
+    if job.whole:
+        empty_shared_buffer(job, worker)
+        return False
     return upload_pieces(job, worker, pieces) if job.upload else download_pieces(job, worker, pieces)
 
 
@@ -212,6 +230,8 @@ cdef int run_job(Job* job, ThreadPool pool, int lanes) except -1:
         return 0
     try:
         with nogil:
+            if job.whole:
+                queue_transfer(job, &job.workers[0], 0, job.nbytes)
             pool.start(run_worker, job, lanes - 1)
             more = move_pieces(job, &job.workers[0], PIECES_BETWEEN_SIGNALS)
         while more:
@@ -254,6 +274,9 @@ cdef class StagerCore:
         find_runs(&job.host, host)
         job.device, job.nbytes, job.next, job.upload = array.ptr, nbytes, 0, upload
         job.piece = min(<Py_ssize_t>BUFFER, max(1, nbytes // (PIECES * SMALLEST_PIECE)) * SMALLEST_PIECE)
+        job.whole = not upload and nbytes <= BUFFER
+        if job.whole:
+            job.piece = SHARED_PIECE
         # Non-temporal stores serve small uploads, since the GPU is slow to read what a CPU's cache holds, and large
         # downloads, which would not fit in the caches.
         job.nontemporal = upload == (job.piece < <size_t>UNCACHED_PIECE)

@@ -18,10 +18,6 @@ cdef class Block(AccessLog):
     # Its neighbours by address, in an arena.
     cdef PyObject* below
     cdef PyObject* above
-    # A sequence number of its last free, by which cached blocks are sorted by age.
-    cdef readonly unsigned long long freed_at
-    # The bytes beyond the size that was asked for, while it serves a smaller request.
-    cdef Py_ssize_t excess_bytes
     # The `Region` by which imports find it. An arena has one for all its blocks.
     cdef public object region
 

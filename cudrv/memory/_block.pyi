@@ -4,6 +4,5 @@ class Block(AccessLog):
     ptr: int
     size: int
     cached: bool
-    freed_at: int
     region: object
     def __init__(self, ptr: int, size: int) -> None: ...

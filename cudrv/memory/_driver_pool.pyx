@@ -1,6 +1,8 @@
 """Turning cached blocks into blocks of another size, with `cuMemFreeAsync` and `cuMemAllocFromPoolAsync`.
 
-The host never waits, so this works on blocks whose last kernels are still queued.
+The driver gives freed memory out at once only on the stream that freed it. For any other stream it grows the pool until
+the free has run. So all these calls go on one stream, which waits on the GPU for each block's last work. The host never
+waits.
 """
 
 cimport cython
@@ -17,30 +19,27 @@ cdef enum:
 @cython.final
 @cython.no_gc
 cdef class Recycler:
-    def __cinit__(self, pool, Py_ssize_t device_bytes):
+    def __cinit__(self, pool, Py_ssize_t device_bytes, Timeline timeline not None):
         self.pool = as_pointer(pool)
         self.device_bytes = device_bytes
-        self.frees = AccessLog.__new__(AccessLog)
+        self.timeline = timeline
 
-    cdef bint has_pending(self, Timeline timeline) noexcept:
-        """Return True if `timeline` may have an unfinished free, whose memory no other stream can be given yet."""
+    cdef bint may_be_busy(self) noexcept:
+        return self.timeline.issued > self.timeline.completed
+
+    cdef bint can_free(self, Block block) except -1:
+        """Return False if the block's last work is on a stream that is being captured, which nothing can wait for."""
+        cdef Timeline other
         cdef int i
-        for i in range(self.frees.count):
-            if self.frees.entries[i].timeline == <PyObject*>timeline:
-                return self.frees.entries[i].ticket > timeline.completed
-        return False
+        for other in [<Timeline>block.entries[i].timeline for i in range(block.count)]:
+            if not other.borrowed and other.query_breaks_capture():
+                return False
+        return True
 
-    cdef bint holds_over(self, Py_ssize_t nbytes) except -1:
-        """Return True if the frees that have yet to run may total more than `nbytes`."""
-        if self.queued and self.queued > nbytes and self.frees.is_idle():
-            self.queued = 0
-        return self.queued > nbytes
-
-    cdef int free(self, Block block, Timeline timeline) except -1:
-        cdef Use uses[2]
-        uses[0] = Use(<PyObject*>block, True)
-        uses[1] = Use(<PyObject*>self.frees, False)
-        cdef int status, mode, pushed = begin_bookkeeping(timeline, uses, 2)
+    cdef int free(self, Block block) except -1:
+        cdef Timeline timeline = self.timeline
+        cdef Use use = Use(<PyObject*>block, True)
+        cdef int status, mode, pushed = begin_bookkeeping(timeline, &use, 1)
         with nogil:
             status = relax_capture_mode(&mode)
             if not status:
@@ -49,11 +48,11 @@ cdef class Recycler:
         end(timeline, pushed)
         check("cuMemFreeAsync", status)
         block.region = None
-        self.queued += block.size
         return 0
 
-    cdef Block allocate(self, Py_ssize_t size, Timeline timeline):
-        """Allocate a block in `timeline`'s stream order. Return None if the device is full."""
+    cdef Block allocate(self, Py_ssize_t size):
+        """Return a new block, whose log makes its first use follow the frees, or None if the device is full."""
+        cdef Timeline timeline = self.timeline
         cdef Block block = Block.__new__(Block, 0, size)
         cdef address_t ptr = 0
         cdef Use use = Use(<PyObject*>block, True)
@@ -69,9 +68,3 @@ cdef class Recycler:
         check("cuMemAllocFromPoolAsync", status)
         block.ptr, block.region = ptr, publish(block, timeline.context, ptr, size)
         return block
-
-    def wait(self):
-        """Wait on the host for every free."""
-        self.frees.wait()
-        self.frees.forget_finished()
-        self.queued = 0

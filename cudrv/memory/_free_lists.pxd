@@ -34,10 +34,6 @@ cdef class FreeLists:
     # The most bytes that were live at once, which bounds the cache. See `surplus`.
     cdef Py_ssize_t most_live
     cdef public Py_ssize_t limit
-    # The bytes by which live blocks from `take_larger` exceed their requests.
-    cdef Py_ssize_t excess_bytes
-    cdef public Py_ssize_t excess_limit
-    cdef unsigned long long free_count
 
     cdef FreeList* free_list(self, Py_ssize_t size) except NULL
     cdef Py_ssize_t class_index(self, Py_ssize_t size) noexcept
@@ -48,11 +44,9 @@ cdef class FreeLists:
     cpdef Allocation allocate_idle(self, Py_ssize_t nbytes)
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
     cpdef Block take_from_arena(self, Py_ssize_t size)
-    cdef Block recycle(self, Py_ssize_t size, Timeline timeline)
-    cdef Block take_larger(self, Py_ssize_t size, Timeline timeline, bint may_wait)
-    cpdef list surplus(self, Py_ssize_t size, bint backed_up=*)
+    cdef Block recycle(self, Py_ssize_t size)
+    cpdef list surplus(self, Py_ssize_t size)
     cdef list blocks_of(self, Py_ssize_t first, Py_ssize_t last)
-    cdef bint withdraw_for(self, Block block, Timeline timeline, bint may_wait) except -1
     cdef bint withdraw(self, Block block) except -1
     cpdef int free(self, Block block) except -1
     cpdef bint claim(self, Py_ssize_t size) noexcept

@@ -4,8 +4,6 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
-from operator import attrgetter
-
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport CONTEXT_IS_DESTROYED, fail
 from cudrv.memory._block cimport push_free, remove_free
@@ -17,9 +15,8 @@ cdef enum:
     # How many of a class's newest blocks are searched for one that needs no wait.
     SEARCH_DEPTH = 8
     MIN_SPARE = 256 << 20
-    # To make a block this large out of others, the driver remaps pages, which takes up to a millisecond a GiB.
+    # The work on a block this large takes longer than the driver needs to allocate it.
     LARGE = 16 << 20
-    MAX_EXCESS = 512 << 20
 
 
 def refuse_request(nbytes):
@@ -178,7 +175,7 @@ cdef class FreeLists:
         cdef PyObject* block = free_list.newest
         cdef int tries = SEARCH_DEPTH
         if block == NULL or self.reserved > self.limit:
-            return self.recycle(size, timeline)
+            return self.recycle(size)
         while block != free_list.oldest and (<Block>block).conflict(timeline, True) != NULL:
             tries -= 1
             block = (<Block>block).older if tries else free_list.oldest
@@ -200,11 +197,8 @@ cdef class FreeLists:
                 self.cached += size
         return block
 
-    cdef Block recycle(self, Py_ssize_t size, Timeline timeline):
-        """Free surplus blocks to the driver's pool in stream order, and allocate `size` from it, or return None.
-
-        Only blocks that `timeline` need not wait for are freed. A large request may get a larger cached block instead.
-        """
+    cdef Block recycle(self, Py_ssize_t size):
+        """Free the surplus to the driver's pool and allocate `size` from it, both in stream order, or return None."""
         cdef Recycler recycler = self.recycler
         cdef Block block
         # Memory with a pending `cuMemFreeAsync` is counted nowhere, so it could take the device past a limit.
@@ -213,72 +207,47 @@ cdef class FreeLists:
         # The pool would fill the device before it refused.
         if size > recycler.device_bytes:
             return None
-        # A block freed with `cuMemFreeAsync` is mostly unavailable until its stream reaches that call, so the driver's
-        # pool grows while the host runs ahead of the GPU.
-        cdef bint backed_up = recycler.holds_over(self.most_live + max(self.most_live, MIN_SPARE) - self.reserved)
-        # Hand out a larger block than was asked for only once the cache has had to free blocks to the pool.
-        if size >= LARGE and recycler.frees.count:
-            block = self.take_larger(size, timeline, backed_up)
-            if block is not None:
-                return block
-        for block in self.surplus(size, backed_up):
-            if self.withdraw_for(block, timeline, False):
+        surplus = self.surplus(size)
+        # The more of its memory the driver's pool has free, the less it must grow or remap to fit a large block.
+        if size >= LARGE and self.cached > max(self.most_live >> 4, MIN_SPARE):
+            surplus += self.blocks_of(LARGE, PY_SSIZE_T_MAX)
+        for block in surplus:
+            # Another thread may change the source whenever this one calls the driver.
+            if recycler.can_free(block) and recycler is self.recycler and not self.frozen and self.withdraw(block):
                 try:
-                    recycler.free(block, timeline)
+                    recycler.free(block)
                 except BaseException:
                     self.free(block)
                     raise
                 self.reserved -= block.size
-        if recycler is not self.recycler or not recycler.has_pending(timeline) or not self.claim(size):
+        # A small block is not worth a wait for the work on blocks that other requests have freed.
+        if not (surplus or size >= LARGE and recycler.may_be_busy()):
+            return None
+        if recycler is not self.recycler or not self.claim(size):
             return None
         block = None
         try:
-            block = recycler.allocate(size, timeline)
+            block = recycler.allocate(size)
         finally:
             if block is None:
                 self.reserved -= size
         self.peak = max(self.peak, self.reserved)
         return block
 
-    cdef Block take_larger(self, Py_ssize_t size, Timeline timeline, bint may_wait):
-        """Take the smallest cached block of up to twice `size` that `withdraw_for` allows, or return None."""
-        cdef Py_ssize_t index, largest = size + min(size, MAX_EXCESS, self.excess_limit - self.excess_bytes)
-        cdef SizeClass size_class
-        cdef Block block
-        for index in range(self.class_index(size), len(self.ascending)):
-            size_class = <SizeClass>self.ascending[index]
-            if size_class.size > largest:
-                break
-            if size_class.free_list.oldest == NULL:
-                continue
-            block = <Block>size_class.free_list.oldest
-            # Check the size again: a driver call lets other threads run, and they may insert classes before this index.
-            if block.size >= size and self.withdraw_for(block, timeline, may_wait):
-                block.excess_bytes = block.size - size
-                self.excess_bytes += block.excess_bytes
-                return block
-        return None
+    cpdef list surplus(self, Py_ssize_t size):
+        """List the cached blocks to release so that `size` more bytes keep `reserved` in its bound, the largest first.
 
-    cpdef list surplus(self, Py_ssize_t size, bint backed_up=False):
-        """List the cached blocks to release before `size` more bytes are reserved.
-
-        Large blocks come first, the longest unused first, and then small ones, the largest first. `reserved` may exceed
-        `most_live` by a quarter of it (by all of it if `backed_up`), and always by MIN_SPARE.
+        It may exceed `most_live` by a quarter, and always by MIN_SPARE.
         """
-        cdef list large, found = []
+        cdef list found = []
         cdef Block block
         self.most_live = max(self.most_live, self.reserved - self.cached + size)
-        cdef Py_ssize_t spare = max(self.most_live if backed_up else self.most_live >> 2, MIN_SPARE)
-        cdef Py_ssize_t excess = self.reserved + size - self.most_live - spare
-        if excess <= 0:
-            return found
-        large = self.blocks_of(LARGE, PY_SSIZE_T_MAX)
-        large.sort(key=attrgetter("freed_at"))
-        for block in large + self.blocks_of(0, LARGE)[::-1]:
-            if excess <= 0:
-                break
+        cdef Py_ssize_t excess = self.reserved + size - self.most_live - max(self.most_live >> 2, MIN_SPARE)
+        for block in self.cached_blocks()[::-1] if excess > 0 else ():
             found.append(block)
             excess -= block.size
+            if excess <= 0:
+                break
         return found
 
     cdef list blocks_of(self, Py_ssize_t first, Py_ssize_t last):
@@ -292,13 +261,6 @@ cdef class FreeLists:
                 found.append(<Block>block)
                 block = (<Block>block).newer
         return found
-
-    cdef bint withdraw_for(self, Block block, Timeline timeline, bint may_wait) except -1:
-        """Withdraw a block of the driver's pool, if `may_wait` or `timeline` need not wait for it."""
-        if not may_wait and block.conflict(timeline, True) != NULL and not block.is_idle():
-            return False
-        # Another thread may have changed the source while this one asked the driver.
-        return self.recycler is not None and not self.frozen and self.withdraw(block)
 
     cdef bint withdraw(self, Block block) except -1:
         """Remove a block from its free list. Return False if it is no longer there."""
@@ -316,9 +278,6 @@ cdef class FreeLists:
         self.cached += block.size
         if self.heap is not None:
             return self.heap.free(block)
-        self.excess_bytes -= block.excess_bytes
-        self.free_count += 1
-        block.excess_bytes, block.freed_at = 0, self.free_count
         push_free(self.free_list(block.size), block)
         return 0
 

@@ -23,8 +23,6 @@ from cudrv.sizes import format_size, resolve_size
 _BACKLOG = 64
 _BACKLOG_BYTES = 256 << 20
 _ARENA_STEP = 512
-# A request may get a larger block than it needs. No trim can recover the excess, so it is held to 1/16 of the device.
-_EXCESS_SHARE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,7 +125,6 @@ class Allocator:
             # A borrowed context may have been destroyed, so make no driver call.
             self._cache.limit, self._pinned._cache.limit = limit, settings.pinned_limit
             return
-        self._lists.excess_limit = device.total_memory // _EXCESS_SHARE
         arena_bytes = 0
         if settings.allocator == "arena":
             asked = resolve_size(settings.arena_bytes, device.total_memory)

@@ -49,7 +49,7 @@ class PoolSource:
                 # Left at 0, the pool would unmap its spare memory at every synchronisation.
                 driver.set_release_threshold(self.pool, 2**64 - 1)
                 self._open_to_peers(self.pool)
-                self.recycler = Recycler(self.pool, self._device.total_memory)
+                self.recycler = Recycler(self.pool, self._device.total_memory, self._release_queue.new_timeline())
                 self._stream = self._release_queue.new_timeline()
             return self.pool, self._stream
 
@@ -91,9 +91,11 @@ class PoolSource:
     def trim(self) -> None:
         """Give the pool's spare memory back to the device."""
         if self.recycler is not None and self._stream is not None:
-            # The pool releases only memory whose `cuMemFreeAsync` the host has seen finish.
-            self.recycler.wait()
-            driver.call("cuStreamSynchronize", self._stream.handle)
+            # Ctrl-C ends this wait, and not the next.
+            self.recycler.timeline.finish()
+            # The pool releases only memory whose `cuMemFreeAsync` the driver has seen the host wait for.
+            for stream in (self.recycler.timeline, self._stream):
+                driver.call("cuStreamSynchronize", stream.handle)
             driver.call("cuMemPoolTrimTo", self.pool, 0)
 
 

@@ -308,7 +308,8 @@ def test_pytorchs_graph_reuses_the_memory_of_tensors_that_launches_have_had(torc
 def test_autograd_notices_an_operators_write(torch, ops):
     x = torch.ones(4, requires_grad=True)
     y = x.exp()
-    ops.axpy(1.0, None, y, 4, threads=4)
+    with torch.no_grad():
+        ops.axpy(1.0, None, y, 4, threads=4)
     with pytest.raises(RuntimeError, match="inplace operation"):
         y.sum().backward()
 

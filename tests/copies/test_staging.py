@@ -137,6 +137,16 @@ def test_failure_in_a_lane_raises_and_leaves_all_usable(configure, call, upload)
     assert np.array_equal(device.to_host(), host)
 
 
+@pytest.mark.simulator("it fails calls on demand")
+@pytest.mark.parametrize("call", ["cuMemcpyAsync", "cuEventRecord", "cuEventSynchronize"])
+def test_failure_in_a_download_of_one_transfer_raises(call):
+    host = counting(MiB)
+    device = cudrv.to_device(host)
+    with sim.fail_call(name=call), pytest.raises(cudrv.DriverError, match=call):
+        device.to_host()
+    assert np.array_equal(device.to_host(), host)
+
+
 @pytest.mark.parametrize(
     ("files", "most"),
     [

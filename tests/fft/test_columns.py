@@ -187,7 +187,7 @@ def test_any_axes_strides_and_out(monkeypatch, data):
         ("ifft", (1 << 20, 4), {"axis": 0}, 0),
         ("fft", (1 << 22, 4), {"axis": 0}, 0),
         ("rfft2", (4096, 2048), {}, 1),
-        ("irfftn", (128, 128, 257), {}, 1),
+        ("irfftn", (128, 128, 257), {}, 0),
     ],
     ids=str,
 )
@@ -195,6 +195,7 @@ def test_large_arrays(name, shape, keywords, plans):
     assert check(name, noise(shape, "f4" if name == "rfft2" else "c8"), **keywords) == [1] * plans
 
 
+@pytest.mark.alone
 @pytest.mark.hardware("it takes 24 GiB")
 def test_past_2_to_the_32_bytes():
     if cudrv.context().device.total_memory < 40 << 30:

@@ -376,6 +376,7 @@ def test_one_shape_on_two_devices(second_device):
         check("fft", device, host)
 
 
+@pytest.mark.alone
 @pytest.mark.hardware("it takes 32 GiB of device memory")
 def test_more_than_two_to_the_31_elements(allocator):
     if cudrv.context().device.total_memory < 36 << 30:

@@ -356,6 +356,7 @@ def test_a_pytorch_buffer_is_used_in_place():
     assert BabyBear.tensor(words.long()).to_host().tolist() == [10, BabyBear.p - 2]
 
 
+@pytest.mark.alone
 @pytest.mark.hardware("it needs 33 GiB")
 @pytest.mark.parametrize("field", [BabyBear, BabyBear4], ids=str)
 def test_more_than_2_to_the_32_words(field, allocator):

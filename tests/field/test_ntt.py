@@ -127,6 +127,7 @@ def test_every_value_of_a_batch_of_2_to_the_21(bit_reversed):
     check_both_ways(BabyBear, (2, 1 << 21), bit_reversed, 31)
 
 
+@pytest.mark.alone
 @hardware
 @pytest.mark.parametrize("length", [8, 1 << 16])
 def test_a_batch_of_more_than_2_to_the_32_words(length, allocator):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 
 import cudrv
 from cudrv.sizes import parse_size
@@ -209,111 +210,60 @@ def test_cache_is_bounded_by_what_was_live_and_the_host_does_not_wait(allocator,
     assert before - device_bytes() >= 150 * MiB
 
 
-def test_surplus_that_another_stream_still_uses_is_neither_freed_nor_waited_for(allocator, common):
+@pytest.mark.parametrize("asked", [MiB, 380 * MiB])
+def test_memory_that_another_stream_still_uses_is_recycled_in_order(allocator, common, asked):
     a, b, out = cudrv.Stream(), cudrv.Stream(), cudrv.zeros(256, "f4")
     busy = cudrv.empty(100 * MiB, "f4", stream=a)[:256]
     busy.fill(1, stream=a)
     common.kernel("slow_copy")(busy, out, 256, 5 * SLOW_MS, threads=256, stream=a)
     del busy
-    cudrv.empty(380 * MiB, "u1", stream=b)[:1024].fill(0, stream=b)
+    new = cudrv.empty(390 * MiB, "u1", stream=b)
+    other = cudrv.empty(asked, "u1", stream=(c := cudrv.Stream()))
+    new[:1024].fill(9, stream=b)
+    other[:1024].fill(9, stream=c)
+    assert not a.done()
+    assert figures(allocator)[:2] == (new.nbytes + other.nbytes + out.nbytes, 0)
+    c.synchronize()
+    # A small block does not come from what was freed, and so does not wait for it.
+    assert a.done() == (asked > MiB)
+    assert (out.to_host() == 1).all()
+
+
+def test_streams_do_not_wait_for_each_other_within_the_bound(allocator, common):
+    a, b = cudrv.Stream(), cudrv.Stream()
+    busy = cudrv.empty(25 * MiB, "f4", stream=a)
+    common.kernel("slow_copy")(busy, busy, 0, 5 * SLOW_MS, threads=1, stream=a)
+    del busy
+    cudrv.empty(90 * MiB, "u1", stream=b)[:1024].fill(0, stream=b)
     b.synchronize()
     assert not a.done()
-    assert allocator.stats().cached == 780 * MiB
-    assert (out.to_host() == 1).all()
-    kept = cudrv.empty(200 * MiB, "u1", stream=b)
-    assert figures(allocator)[1:] == (380 * MiB, 380 * MiB + kept.nbytes + out.nbytes)
+    assert figures(allocator) == (0, 190 * MiB, 190 * MiB)
 
 
-def outrun_the_cache(allocator):
-    """Leave one cached block, of 300 MiB, after another had to go back to the driver."""
-    for size in (290, 300):
+def test_large_request_that_misses_recycles_the_large_blocks_of_a_full_cache(allocator):
+    for size in (1, 2, 20, 30, 200, 280, 3):
         cudrv.empty(size * MiB, "u1")
-    assert figures(allocator) == (0, 300 * MiB, 300 * MiB)
-
-
-def test_sizes_are_exact_until_they_outrun_the_cache(allocator):
-    for _ in range(2):
-        cudrv.empty(100 * MiB, "u1")
-        kept = cudrv.empty(90 * MiB, "u1")
-        assert allocator.stats().live == kept.nbytes
-        del kept
-        allocator.trim()
-        outrun_the_cache(allocator)
-        allocator.trim()
-
-
-@pytest.mark.parametrize(("asked", "live"), [(298, 300), (98, 100), (50, 100), (48, 48), (302, 302)])
-def test_block_of_up_to_twice_the_size_is_then_lent(allocator, asked, live):
-    outrun_the_cache(allocator)
+    assert allocator.stats().cached == 536 * MiB
     cudrv.empty(100 * MiB, "u1")
-    array = cudrv.empty(asked * MiB, "u1")
-    assert (array.nbytes, allocator.stats().live) == (asked * MiB, live * MiB)
-    del array
-    assert allocator.stats().live == 0
+    assert allocator.stats().cached == 106 * MiB
 
 
-def test_busy_block_is_not_lent(allocator, common):
-    outrun_the_cache(allocator)
+def test_small_blocks_go_only_past_the_bound(allocator):
+    for size in (15, 14):
+        arrays = [cudrv.empty(size * MiB, "u1") for _ in range(20)]
+        arrays.clear()
+    assert 300 + 256 - 15 < allocator.stats().cached // MiB <= 300 + 256
+
+
+def test_block_of_a_stream_that_is_capturing_stays_cached(allocator):
     a, b = cudrv.Stream(), cudrv.Stream()
-    busy = cudrv.empty(75 * MiB, "f4", stream=a)
-    ptr = busy.ptr
-    common.kernel("slow_copy")(busy[:256], busy[256:512], 256, 5 * SLOW_MS, threads=256, stream=a)
-    del busy
-    other = cudrv.empty(200 * MiB, "u1", stream=b)
-    assert allocator.stats().live == other.nbytes
-    assert cudrv.empty(200 * MiB, "u1", stream=a).ptr == ptr
-
-
-def test_busy_block_is_lent_in_order_once_such_blocks_double_the_reserve(allocator, common):
-    outrun_the_cache(allocator)
-    streams, outs = [cudrv.Stream() for _ in range(4)], [cudrv.zeros(256, "f4") for _ in range(4)]
-    slow_copy = common.kernel("slow_copy")
-    slow_copy(outs[0], outs[1], 256, 0, threads=256)
-    cudrv.context().synchronize()
-    for value, (stream, out) in enumerate(zip(streams, outs, strict=True), 1):
-        piece = cudrv.empty((75 - value) * MiB, "f4", stream=stream)[:256]
-        piece.fill(value, stream=stream)
-        slow_copy(piece, out, 256, 5 * SLOW_MS, threads=256, stream=stream)
-        del piece
-    assert allocator.stats().reserved // MiB == 300 + 292 + 288
-    assert [set(out.to_host()) for out in outs] == [{1}, {2}, {3}, {4}]
-
-
-@pytest.mark.parametrize("drained", [False, True])
-def test_frees_count_toward_that_reserve_until_they_have_run(allocator, common, drained):
-    a, b, out = cudrv.Stream(), cudrv.Stream(), cudrv.zeros(256, "f4")
-    slow_copy = common.kernel("slow_copy")
-    slow_copy(out, out, 256, 5 * SLOW_MS, threads=256, stream=a)
-    for size in (70, 72, 74):
-        busy = None
-        busy = cudrv.empty(size * MiB, "f4", stream=a)[:256]
-    assert allocator.stats().cached == 0
-    if drained:
-        a.synchronize()
-    busy.fill(1, stream=a)
-    slow_copy(busy, out, 256, SLOW_MS, threads=256, stream=a)
-    ptr = busy.ptr
-    del busy
-    other = cudrv.empty(50 * MiB, "f4", stream=b)[:256]
-    other.fill(2, stream=b)
-    assert not a.done()
-    assert (other.ptr == ptr) != drained
-    assert (out.to_host() == 1).all()
-
-
-def test_cache_doubles_before_more_frees_are_queued_behind_busy_work(allocator, common):
-    stream, out = cudrv.Stream(), cudrv.zeros(256, "f4")
-    common.kernel("slow_copy")(out, out, 256, 5 * SLOW_MS, threads=256, stream=stream)
-    cached = []
-    for size in range(300, 312, 2):
-        array = cudrv.empty(size * MiB, "u1", stream=stream)
-        cached.append(allocator.stats().cached // MiB)
-        del array
-    assert not stream.done()
-    assert cached == [0, 0, 0, 304, 306, 308]
-    stream.synchronize()
-    array = cudrv.empty(312 * MiB, "u1", stream=stream)
-    assert figures(allocator)[:2] == (array.nbytes + out.nbytes, 0)
+    cudrv.empty(400 * MiB, "u1", stream=a)[:1].fill(0, stream=a)
+    call("cuStreamBeginCapture", a.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        cudrv.empty(390 * MiB, "u1", stream=b)
+    finally:
+        call("cuGraphDestroy", call("cuStreamEndCapture", a.handle))
+    assert allocator.stats().cached == 790 * MiB
 
 
 @pytest.mark.alone
@@ -334,19 +284,11 @@ def test_drivers_pool_stays_small_while_the_host_runs_far_ahead(allocator, commo
         live[slot] = None
         live[slot] = cudrv.empty(nbytes, "u1", stream=stream)
         live[slot].fill(1, stream=stream)
-    assert device_bytes() - before < 3 * most_live
-
-
-def test_what_is_lent_beyond_the_requests_is_bounded(allocator):
-    outrun_the_cache(allocator)
-    bound = cudrv.context().device.total_memory // 16
-    count = bound // (100 * MiB) + 2
-    for _ in range(2):
-        arrays = [cudrv.empty(200 * MiB, "u1") for _ in range(count)]
-        arrays.clear()
-        arrays = [cudrv.empty(100 * MiB, "u1") for _ in range(count)]
-        assert bound - 100 * MiB < allocator.stats().live - count * 100 * MiB <= bound
-        arrays.clear()
+    assert device_bytes() - before < 1.6 * most_live
+    live.clear()
+    cudrv.context().synchronize()
+    allocator.trim()
+    assert device_bytes() - before < 256 * MiB
 
 
 def test_random_sizes_on_several_streams_keep_their_data(allocator):

@@ -160,18 +160,18 @@ def test_change_with_live_arrays_is_refused_whole(each, configure):
 
 def test_source_set_during_a_request_keeps_its_blocks_out_of_the_drivers_pool(allocator, source):
     allocator.set_source(None)
-    cudrv.empty(290 * MiB, "u1")
     cudrv.empty(300 * MiB, "u1")[:1].fill(0)
     changes = [source]
 
-    def change_source(stream):
-        """As another thread could, while the request asks whether the cached block is idle."""
+    def change_source(stream, status):
+        """As another thread could, while the request asks whether the cached block can be freed."""
         if changes:
             allocator.set_source(changes.pop())
             cudrv.empty(300 * MiB, "u1")
-        return int(driver.cuStreamQuery(stream)[0])
+        status[0] = 0
+        return 0
 
-    with driver_call_replaced("cuStreamQuery", change_source, ctypes.c_void_p):
+    with driver_call_replaced("cuStreamIsCapturing", change_source, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int)):
         array = cudrv.empty(280 * MiB, "u1", stream=cudrv.Stream())
     assert not changes
     assert array.ptr in source.blocks

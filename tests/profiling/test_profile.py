@@ -172,4 +172,5 @@ def test_time_goes_to_the_kernel_that_takes_it_and_to_the_wait_for_that(common, 
     slow, quick = timings.operations
     assert slow.seconds > 0.9
     assert quick.start > slow.start + 0.9
-    assert timings.waits[-1].seconds > quick.seconds
+    longest = max(timings.waits, key=lambda wait: wait.seconds)
+    assert (longest.awaited, longest.seconds > quick.seconds) == (slow.stream, True)

@@ -346,4 +346,7 @@ def check_alike(given: Any, model: Tensor, name: str) -> None:
 
 def _check_same_context(first: Tensor, second: Tensor) -> None:
     if first._words.context is not second._words.context:
+        # A closed context reads like the one that has replaced it.
+        for each in (first, second):
+            each._words.context._raw.check()
         raise ValueError(f"the tensors must be on one device, got {first._words.context} and {second._words.context}")

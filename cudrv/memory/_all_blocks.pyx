@@ -26,6 +26,17 @@ def live_blocks(FreeLists lists not None):
     return found
 
 
+def free_ranges(FreeLists lists not None):
+    """List the free blocks of an arena."""
+    cdef list found = []
+    cdef PyObject* block = NULL if lists.heap is None else <PyObject*>lists.heap.lowest
+    while block != NULL:
+        if (<Block>block).cached:
+            found.append(<Block>block)
+        block = (<Block>block).above
+    return found
+
+
 def abandon(FreeLists lists not None):
     """Refuse all later requests, and return every block that came from the source, for the caller to release."""
     cdef Block block

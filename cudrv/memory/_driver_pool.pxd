@@ -11,6 +11,5 @@ cdef class Recycler:
     cdef readonly Timeline timeline
 
     cdef bint may_be_busy(self) noexcept
-    cdef bint can_free(self, Block block) except -1
     cdef int free(self, Block block) except -1
-    cdef Block allocate(self, Py_ssize_t size)
+    cdef int allocate(self, Block block) except -1

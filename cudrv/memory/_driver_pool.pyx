@@ -27,16 +27,8 @@ cdef class Recycler:
     cdef bint may_be_busy(self) noexcept:
         return self.timeline.issued > self.timeline.completed
 
-    cdef bint can_free(self, Block block) except -1:
-        """Return False if the block's last work is on a stream that is being captured, which nothing can wait for."""
-        cdef Timeline other
-        cdef int i
-        for other in [<Timeline>block.entries[i].timeline for i in range(block.count)]:
-            if not other.borrowed and other.query_breaks_capture():
-                return False
-        return True
-
     cdef int free(self, Block block) except -1:
+        """Free a block after its last work. Even after an error, it is gone if it has no `region`."""
         cdef Timeline timeline = self.timeline
         cdef Use use = Use(<PyObject*>block, True)
         cdef int status, mode, pushed = begin_bookkeeping(timeline, &use, 1)
@@ -45,26 +37,25 @@ cdef class Recycler:
             if not status:
                 status = driver.cuMemFreeAsync(block.ptr, timeline.stream)
                 restore_capture_mode(mode)
+        if not status:
+            block.region = None
         end(timeline, pushed)
-        check("cuMemFreeAsync", status)
-        block.region = None
-        return 0
+        return check("cuMemFreeAsync", status)
 
-    cdef Block allocate(self, Py_ssize_t size):
-        """Return a new block, whose log makes its first use follow the frees, or None if the device is full."""
+    cdef int allocate(self, Block block) except -1:
+        """Give a new block memory and a `region`, unless the device is full. Its first use will follow the frees."""
         cdef Timeline timeline = self.timeline
-        cdef Block block = Block.__new__(Block, 0, size)
         cdef address_t ptr = 0
         cdef Use use = Use(<PyObject*>block, True)
         cdef int status, mode, pushed = begin_bookkeeping(timeline, &use, 1)
         with nogil:
             status = relax_capture_mode(&mode)
             if not status:
-                status = driver.cuMemAllocFromPoolAsync(&ptr, size, self.pool, timeline.stream)
+                status = driver.cuMemAllocFromPoolAsync(&ptr, block.size, self.pool, timeline.stream)
                 restore_capture_mode(mode)
-        end(timeline, pushed)
-        if status == OUT_OF_MEMORY:
-            return None
-        check("cuMemAllocFromPoolAsync", status)
-        block.ptr, block.region = ptr, publish(block, timeline.context, ptr, size)
-        return block
+        try:
+            end(timeline, pushed)
+        finally:
+            if not status:
+                block.ptr, block.region = ptr, publish(block, timeline.context, ptr, block.size)
+        return 0 if status == OUT_OF_MEMORY else check("cuMemAllocFromPoolAsync", status)

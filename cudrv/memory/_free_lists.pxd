@@ -28,6 +28,8 @@ cdef class FreeLists:
     cdef public bint reuses
     cdef public bint frozen
     cdef public bint context_may_be_lost
+    # How many calls of `refill` are under way for streams that are being captured.
+    cdef readonly int capturing
     cdef readonly Py_ssize_t cached
     cdef readonly Py_ssize_t reserved
     cdef Py_ssize_t peak
@@ -43,8 +45,10 @@ cdef class FreeLists:
     cdef Allocation allocate_for_graph(self, Py_ssize_t nbytes)
     cpdef Allocation allocate_idle(self, Py_ssize_t nbytes)
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
+    cdef Block take_busy(self, Block block, Timeline timeline)
     cpdef Block take_from_arena(self, Py_ssize_t size)
     cdef Block recycle(self, Py_ssize_t size)
+    cdef int free_to_pool(self, Block block, Recycler recycler) except -1
     cpdef list surplus(self, Py_ssize_t size)
     cdef list blocks_of(self, Py_ssize_t first, Py_ssize_t last)
     cdef bint withdraw(self, Block block) except -1

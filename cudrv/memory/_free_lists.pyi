@@ -12,6 +12,7 @@ class FreeLists:
     reuses: bool
     frozen: bool
     context_may_be_lost: bool
+    capturing: int
     cached: int
     reserved: int
     limit: int

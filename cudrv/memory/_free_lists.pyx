@@ -27,6 +27,16 @@ def refuse_request(nbytes):
 cdef object refuse = refuse_request
 
 
+cdef bint can_wait_for(Timeline timeline, Block block) except -1:
+    """Return False if making `timeline` follow a block's last work would invalidate a capture that has begun since."""
+    cdef Timeline other
+    cdef int i
+    for other, ticket in [(<Timeline>block.entries[i].timeline, block.entries[i].ticket) for i in range(block.count)]:
+        if not other.borrowed and not timeline.is_after(other, ticket) and other.query_breaks_capture():
+            return False
+    return True
+
+
 @cython.final
 @cython.no_gc
 cdef class SizeClass:
@@ -145,7 +155,11 @@ cdef class FreeLists:
             allocation.block = <Block>free_list.oldest
             self.withdraw(allocation.block)
         else:
-            allocation.block = <Block?>self.refill(nbytes)
+            self.capturing += 1
+            try:
+                allocation.block = <Block?>self.refill(nbytes)
+            finally:
+                self.capturing -= 1
         allocation.block.keeper = <PyObject*>allocation
         return allocation
 
@@ -176,11 +190,18 @@ cdef class FreeLists:
         cdef int tries = SEARCH_DEPTH
         if block == NULL or self.reserved > self.limit:
             return self.recycle(size)
-        while block != free_list.oldest and (<Block>block).conflict(timeline, True) != NULL:
+        while (<Block>block).conflict(timeline, True) != NULL:
+            if block == free_list.oldest:
+                oldest = <Block>block
+                return self.take_busy(oldest, timeline)
             tries -= 1
             block = (<Block>block).older if tries else free_list.oldest
         self.cached -= size
         return remove_free(free_list, block)
+
+    cdef Block take_busy(self, Block block, Timeline timeline):
+        """Another thread may take it first, while this one asks the driver."""
+        return block if can_wait_for(timeline, block) and not self.frozen and self.withdraw(block) else None
 
     cpdef Block take_from_arena(self, Py_ssize_t size):
         """Take a block from the arena. Return None if there is no arena or it has no room."""
@@ -213,26 +234,37 @@ cdef class FreeLists:
             surplus += self.blocks_of(LARGE, PY_SSIZE_T_MAX)
         for block in surplus:
             # Another thread may change the source whenever this one calls the driver.
-            if recycler.can_free(block) and recycler is self.recycler and not self.frozen and self.withdraw(block):
-                try:
-                    recycler.free(block)
-                except BaseException:
-                    self.free(block)
-                    raise
-                self.reserved -= block.size
+            if can_wait_for(recycler.timeline, block) and recycler is self.recycler and not self.frozen:
+                self.free_to_pool(block, recycler)
         # A small block is not worth a wait for the work on blocks that other requests have freed.
         if not (surplus or size >= LARGE and recycler.may_be_busy()):
             return None
         if recycler is not self.recycler or not self.claim(size):
             return None
-        block = None
+        block = Block.__new__(Block, 0, size)
         try:
-            block = recycler.allocate(size)
+            recycler.allocate(block)
+        except BaseException:
+            if block.region is not None:
+                self.free(block)
+            raise
         finally:
-            if block is None:
+            if block.region is None:
                 self.reserved -= size
-        self.peak = max(self.peak, self.reserved)
-        return block
+            self.peak = max(self.peak, self.reserved)
+        return None if block.region is None else block
+
+    cdef int free_to_pool(self, Block block, Recycler recycler) except -1:
+        """Free a block in stream order, if it is still cached. No Python code runs round that, for Ctrl-C to end."""
+        if not self.withdraw(block):
+            return 0
+        try:
+            return recycler.free(block)
+        finally:
+            if block.region is None:
+                self.reserved -= block.size
+            else:
+                self.free(block)
 
     cpdef list surplus(self, Py_ssize_t size):
         """List the cached blocks to release so that `size` more bytes keep `reserved` in its bound, the largest first.
@@ -308,7 +340,16 @@ cdef class FreeLists:
         return self.blocks_of(0, PY_SSIZE_T_MAX)
 
     def evict(self, Block block not None, release):
-        """Take a block out of the cache, if it is still there, and once it is idle call `release(block)`."""
+        """Take a block out of the cache, if it is still there, and once it is idle call `release(block)`.
+
+        The recycler, if there is one, releases it instead.
+        """
+        if self.recycler is not None:
+            if block.cached:
+                block.wait()
+            if self.recycler is not None:
+                self.free_to_pool(block, self.recycler)
+            return
         if not self.withdraw(block):
             return
         cdef bint gone = False

@@ -229,7 +229,9 @@ class Allocator:
     def _refill(self, nbytes: int) -> Block:
         """Return a new block when the free lists have none, freeing memory step by step if it is short."""
         self._cache.raise_if_context_lost()
-        self._reclaimers.run(Stage.EVERY_MISS)
+        # Taking back an export may record an event of the whole context, which would invalidate a capture.
+        if not self._lists.capturing:
+            self._reclaimers.run(Stage.EVERY_MISS)
         size = self._lists.block_size(nbytes)
         if size <= min(self._lists.limit, self._device.total_memory):
             self._bound_cache(nbytes)

@@ -4,7 +4,8 @@ import contextlib
 
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext, RawContext
-from cudrv.memory._all_blocks import abandon
+from cudrv.errors import DriverError
+from cudrv.memory._all_blocks import abandon, free_ranges, live_blocks
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.block_cache import BlockCache
 from cudrv.memory.reclaimers import Stage, reclaiming
@@ -13,6 +14,15 @@ from cudrv.ordering.release_queue import ReleaseQueue
 # The pinned memory of closed contexts that NumPy arrays still view. A plain view checks nothing, so unmapping that
 # memory could crash the process.
 _still_viewed: list[BlockCache] = []
+
+
+def wait_for_other_contexts(allocator: Allocator) -> None:
+    """Wait for the work on a context's blocks that its own streams do not have, such as another device's copy."""
+    lists, pinned = allocator._lists, allocator._pinned._cache.lists
+    for block in (*live_blocks(lists), *lists.cached_blocks(), *free_ranges(lists), *pinned.cached_blocks()):
+        # The work of a context that has faulted is over.
+        with contextlib.suppress(DriverError):
+            block.wait()
 
 
 def give_back(allocator: Allocator, context: RawContext | None, was_reset: bool) -> None:

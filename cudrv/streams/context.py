@@ -151,6 +151,8 @@ class Context(_selection.ContextCore):
             closing.give_back(self.allocator, remaining, was_reset)
 
     def _wait_until_unused(self) -> None:
+        from cudrv.memory import closing
+
         if not self._release_queue.is_free():
             raise CaptureError("a context cannot be closed while a capture is open")
         if leases := self._limiter.active:
@@ -163,6 +165,7 @@ class Context(_selection.ContextCore):
             gc.collect()
             self.synchronize()
             self.allocator._reclaimers.run(Stage.BEFORE_CLOSE)
+        closing.wait_for_other_contexts(self.allocator)
 
     def _forget(self) -> None:
         """Make every use of this context raise, and remove it from the pool. Each step can be repeated."""

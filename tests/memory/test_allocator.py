@@ -1,5 +1,7 @@
 """The pool kind's own behaviour. What all kinds share is in test_allocator_kinds.py."""
 
+import contextlib
+import gc
 import itertools
 import random
 import re
@@ -8,12 +10,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cuda.bindings import driver
 
 import cudrv
+from cudrv import sim
 from cudrv.sizes import parse_size
-from guests import call
-from support import SLOW_MS, MiB, device_bytes
+from guests import RawGraph, call
+from support import SLOW_MS, MiB, device_bytes, in_threads
 
 
 def figures(allocator):
@@ -255,15 +257,51 @@ def test_small_blocks_go_only_past_the_bound(allocator):
     assert 300 + 256 - 15 < allocator.stats().cached // MiB <= 300 + 256
 
 
-def test_block_of_a_stream_that_is_capturing_stays_cached(allocator):
-    a, b = cudrv.Stream(), cudrv.Stream()
+@pytest.mark.parametrize("asked", [390, 400])
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_block_whose_stream_a_capture_has_taken_stays_cached(allocator, asked, is_legacy):
+    """A blocking stream's capture takes the legacy stream too."""
+    a, b, blocking = cudrv.current_stream() if is_legacy else cudrv.Stream(), cudrv.Stream(), call("cuStreamCreate", 0)
     cudrv.empty(400 * MiB, "u1", stream=a)[:1].fill(0, stream=a)
-    call("cuStreamBeginCapture", a.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-    try:
-        cudrv.empty(390 * MiB, "u1", stream=b)
-    finally:
-        call("cuGraphDestroy", call("cuStreamEndCapture", a.handle))
-    assert allocator.stats().cached == 790 * MiB
+    with RawGraph(blocking if is_legacy else a.handle) as graph:
+        cudrv.empty(asked * MiB, "u1", stream=b)[:1].fill(0, stream=b)
+    call("cuGraphExecDestroy", graph.executable)
+    call("cuStreamDestroy", blocking)
+    assert allocator.stats().cached == (400 + asked) * MiB
+
+
+def test_allocation_in_a_raw_capture_leaves_ended_exports_for_later(allocator):
+    unknown, stream = call("cuStreamCreate", 1), cudrv.Stream()
+    cudrv.empty(300 * MiB, "u1").__dlpack__(stream=int(unknown))
+    with RawGraph(stream.handle) as graph:
+        made = cudrv.full(4, 7, "i4", stream=stream)
+    graph.replay()
+    assert made.to_host().tolist() == [7] * 4
+    call("cuGraphExecDestroy", graph.executable)
+    call("cuStreamDestroy", unknown)
+
+
+@pytest.mark.simulator("it makes the calls fail")
+def test_any_failed_call_in_recycling_leaves_the_counts_right(allocator):
+    def churn():
+        for size in (300, 290):
+            cudrv.empty(size * MiB, "u1")[:1].fill(0)
+        allocator.trim()
+
+    churn()
+    before = device_bytes()
+    for n in itertools.count(1):
+        failure = sim.fail_call(n)
+        with contextlib.suppress(cudrv.DriverError):
+            in_threads(1, lambda _: churn())
+        failure.cancel()
+        # The thread's exception is in a cycle with its array.
+        gc.collect()
+        churn()
+        assert (allocator.stats().reserved, device_bytes()) == (0, before), failure.fired
+        if not failure.fired:
+            break
+    assert n > 50
 
 
 @pytest.mark.alone

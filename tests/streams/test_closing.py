@@ -219,3 +219,19 @@ def test_bad_limit_changes_nothing(name, value, kind, cause):
     with pytest.raises(kind, match=cause):
         cudrv.context().limit(name, value)
     assert cudrv.context().limit("stack_size") == before
+
+
+@pytest.mark.simulator("it has two devices, and reports the race")
+@pytest.mark.parametrize("kind", ["pool", "arena"])
+def test_close_waits_for_another_devices_copy(kind):
+    code = """
+import cudrv
+from cudrv import sim
+sim.install(devices=2)
+with cudrv.context(1):
+    target = cudrv.zeros(16, "i4")
+cudrv.memcpy_async(target, cudrv.full(16, 7, "i4"))
+cudrv.context(0).close()
+print(sim.take_reports(), target.to_host()[0])
+"""
+    assert python("-c", code, env={"CUDRV_ALLOCATOR": kind, "CUDRV_ARENA_BYTES": "1MiB"}).stdout.split() == ["[]", "7"]

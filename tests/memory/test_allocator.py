@@ -15,7 +15,7 @@ import cudrv
 from cudrv import sim
 from cudrv.sizes import parse_size
 from guests import RawGraph, call
-from support import SLOW_MS, MiB, device_bytes, in_threads
+from support import SLOW_MS, MiB, device_bytes, in_threads, interruptions
 
 
 def figures(allocator):
@@ -302,6 +302,19 @@ def test_any_failed_call_in_recycling_leaves_the_counts_right(allocator):
         if not failure.fired:
             break
     assert n > 50
+
+
+@pytest.mark.alone
+def test_ctrl_c_in_trim_loses_no_block(allocator):
+    cudrv.empty(1, "u1")
+    allocator.trim()
+    before, arrays = device_bytes(), [cudrv.empty(2 * MiB, "u1") for _ in range(200)]
+    arrays.clear()
+    for _ in interruptions(allocator.trim):
+        pass
+    allocator.trim()
+    assert allocator.stats().reserved == 0
+    assert device_bytes() - before < 2 * MiB
 
 
 @pytest.mark.alone

@@ -9,6 +9,8 @@ _SHORT = {"-I": FOLDER, "-include": PRE_INCLUDE}
 DEBUG, LINE_INFO = ("G", "device-debug"), ("lineinfo", "generate-line-info")
 RELOCATABLE, LINK_TIME_OPTIMISED = "--relocatable-device-code=true", "--dlink-time-opt"
 DEFAULT_DEVICE = ("default-device", "device-as-default-execution-space")
+CHOOSES_CPU = "__CUDRV_CHOOSES_CPU__"
+"""A macro that says that an option such as -march was given for the host's compiler."""
 
 # The lists below have options by their names without dashes.
 # These have NVRTC read and write no file.
@@ -69,6 +71,7 @@ def for_nvrtc(given: Sequence[str]) -> Iterator[str]:
             # It is the host's compiler that preprocesses device code too.
             yield from re.findall(r"(?<![^\s,=])-[DUI][^\s,]+", option[option.index(name) :])
             yield from ["-D_OPENMP=201511"] * ("-fopenmp" in option)
+            yield from [f"-D{CHOOSES_CPU}"] * bool(re.search(r"(?<![^\s,=])-m(?!64|tune|cmodel)", option))
         elif re.fullmatch(r"-D\w+(=[^,]*)?(,[A-Za-z_]\w*=[^,]*)+", option):
             yield from (f"-D{each}" for each in option[2:].split(","))
         elif name == "use-fast-math":

@@ -17,7 +17,7 @@ from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.scan import kernels, lexer
 from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
-from cudrv.compiler.source import macro_isolation, prelude
+from cudrv.compiler.source import doubtful_conditions, macro_isolation, prelude
 from cudrv.compiler.types import queries, signature, symbols, type_spellings
 from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
 from cudrv.compiler.types.queries import Query
@@ -89,7 +89,8 @@ class TranslationUnit:
         except CompileError as error:
             self._compile_unscanned(error)
             return
-        if not self._scanned.certainly_needs_host or options.has(request.options, *options.DEFAULT_DEVICE):
+        needs_host = self._scanned.certainly_needs_host or doubtful_conditions.asks_cpu(self._scanned)
+        if not needs_host or options.has(request.options, *options.DEFAULT_DEVICE):
             try:
                 self._compile()
                 return

@@ -36,6 +36,18 @@ def test_macros_reach_device_code_in_each_of_nvccs_ways(options):
     assert build(DIVIDE, options=options).image == build(DIVIDE, options=["-DN=1"]).image
 
 
+@pytest.mark.parametrize("option", ["-Xcompiler=-mavx2", "-Xcompiler=-O3,-march=native"])
+@pytest.mark.parametrize("host", ["", "\n#include <iostream>\nint main() { std::cout << N; }"])
+def test_kernel_that_depends_on_the_hosts_cpu_is_refused_until_that_is_settled(option, host):
+    width = "#ifdef __AVX2__\n#define N 8\n#else\n#define N 4\n#endif\n"
+    with pytest.raises(cudrv.CompileError, match=r"cu\(1\): error: .*__AVX2__ may be defined by the -m options"):
+        build(width + DIVIDE + host, options=[option])
+    # 8.0 and 4.0 in PTX.
+    for settled, added in (("-D__AVX2__", b"0f41000000"), ("-U__AVX2__", b"0f40800000")):
+        assert added in build(width + DIVIDE + host, options=[option, settled]).image
+    assert build(width + "__global__ void k(int* p) { *p = 1; }" + host, options=[option]).kernel_names == ("k",)
+
+
 def test_options_for_the_device_have_their_effect(tmp_path):
     (tmp_path / "n.h").write_text("#define N 1")
     options = ["--use-fast-math", "-isystem", tmp_path, "-include", "n.h", "-lineinfo"]

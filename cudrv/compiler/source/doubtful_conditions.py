@@ -1,8 +1,9 @@
-"""Refusing an `#if` whose answer could depend on a header that was left out, where that matters to a kernel."""
+"""Refusing an `#if` whose answer could depend on a header or an option that was left out, if a kernel needs it."""
 
 import re
 from collections.abc import Sequence
 
+from cudrv.compiler import options
 from cudrv.compiler.scan import lexer
 from cudrv.compiler.scan.heads import Kind
 from cudrv.compiler.scan.preprocessor import Conditional, Include
@@ -15,6 +16,7 @@ from cudrv.errors import CompileError
 _NEVER_FROM_A_HEADER = (
     r"__\w+|_(WIN(32|64)|MSC_\w+|M_\w+|DEBUG|OPENMP)|WIN(32|64)|N?DEBUG|APPLE|MACOSX|linux|unix|CUDART_VERSION"
 )
+_OF_THE_CPU = r"__(S?SSE\d|AVX|AMX|FMA|F16C|BMI|POPCNT|LZCNT|AES|PCLMUL|SHA|GFNI|VAES|ARM_)\w*"
 _CHANGED_MACRO = re.compile(r"#\s*(?:define|undef)\s+(\w+)")
 _FOR_DEVICE = re.compile(
     r'\b__(?:device|global|constant|shared)__\b|\btemplate\s*<\s*>|#\s*pragma\s+pack|#\s*include\s*"'
@@ -23,33 +25,45 @@ _FOR_DEVICE = re.compile(
 
 def check(program: ScannedProgram, reachable: Reachable) -> list[tuple[int, int]]:
     """Raise if such a condition matters. Otherwise return the spans of the #error lines under them, to be ignored."""
-    doubted: dict[str, tuple[str, Include, Conditional]] = {}
+    doubted: dict[str, str] = {}
     headers = [(header, _macros_of(header.name)) for header in program.left_out]
     errors = []
-    for group in sorted(program.conditionals, key=lambda each: each.start) if program.left_out else ():
+    for group in sorted(program.conditionals, key=lambda each: each.start) if headers or asks_cpu(program) else ():
         inherited = [doubted[name] for name in program.macros_in(group.tested) | group.tested if name in doubted]
-        if doubt := _doubt(group, headers) or next(iter(inherited), None):
+        if doubt := _header_doubt(group, headers) or _cpu_doubt(program, group) or next(iter(inherited), None):
             changed = _CHANGED_MACRO.findall(group.code)
             if not reachable.needed_names.isdisjoint(changed) or _has_device_code(program, reachable, group):
-                name, header, first = doubt
-                cure = f'Give its folder in include_dirs=, or settle {name} by defines= or by the option "-U{name}"'
-                cure = f"Give {name} its value in defines=" if header_kinds.is_system_macro(name) else cure
-                raise CompileError(
-                    f"{first.place}: error: a kernel depends on this #if, and {name} may be defined by {header.name}, "
-                    f"which {header.place} includes. cudrv has not read that header. {cure}."
-                )
+                raise CompileError(doubt)
             doubted.update(dict.fromkeys(changed, doubt))
             errors += group.errors
     return errors
 
 
-def _doubt(group: Conditional, headers: Sequence[tuple[Include, str]]) -> tuple[str, Include, Conditional] | None:
+def asks_cpu(program: ScannedProgram) -> bool:
+    """Whether some `#if` tests a macro that the options for the host's CPU may define."""
+    return any(_cpu_doubt(program, group) for group in program.conditionals)
+
+
+def _message(group: Conditional, name: str, origin: str, cure: str) -> str:
+    return f"{group.place}: error: a kernel depends on this #if, and {name} may be defined by {origin}. {cure}."
+
+
+def _cpu_doubt(program: ScannedProgram, group: Conditional) -> str | None:
+    for name in sorted(group.unknown) if options.CHOOSES_CPU in program.macros.history else ():
+        if re.fullmatch(_OF_THE_CPU, name):
+            return _message(group, name, "the -m options of -Xcompiler", f'Settle it by defines= or by "-U{name}"')
+    return None
+
+
+def _header_doubt(group: Conditional, headers: Sequence[tuple[Include, str]]) -> str | None:
     for name in sorted(group.unknown) if not group.is_guard else ():
         if not library_names.defines_macro(name):
             is_standard = header_kinds.is_system_macro(name)
             for header, macros in headers:
                 if header.position <= group.end and (is_standard or (macros and re.fullmatch(macros, name))):
-                    return name, header, group
+                    origin = f"{header.name}, which {header.place} includes. cudrv has not read that header"
+                    cure = f'Give its folder in include_dirs=, or settle {name} by defines= or by the option "-U{name}"'
+                    return _message(group, name, origin, f"Give {name} its value in defines=" if is_standard else cure)
     return None
 
 

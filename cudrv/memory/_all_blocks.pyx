@@ -9,31 +9,28 @@ from cudrv.memory._regions cimport Region, own_regions
 from cudrv.memory._free_lists import refuse_request
 
 
-def live_blocks(FreeLists lists not None):
-    """List the blocks that have an owner."""
+def arena_blocks(FreeLists lists not None):
+    """List the blocks of an arena, free or not."""
     cdef list found = []
     cdef PyObject* block = NULL if lists.heap is None else <PyObject*>lists.heap.lowest
-    cdef Py_ssize_t i
     while block != NULL:
-        if not (<Block>block).cached:
-            found.append(<Block>block)
+        found.append(<Block>block)
         block = (<Block>block).above
-    for i in range(own_regions.count if lists.heap is None else 0):
+    return found
+
+
+def live_blocks(FreeLists lists not None):
+    """List the blocks that have an owner."""
+    if lists.heap is not None:
+        return [each for each in arena_blocks(lists) if not each.cached]
+    cdef list found = []
+    cdef PyObject* block
+    cdef Py_ssize_t i
+    for i in range(own_regions.count):
         block = (<Region>own_regions.listings[i].region).log
         if type(<object>block) is Block and (<Block>block).keeper != NULL:
             if origin_of(<Allocation>(<Block>block).keeper) is lists:
                 found.append(<Block>block)
-    return found
-
-
-def free_ranges(FreeLists lists not None):
-    """List the free blocks of an arena."""
-    cdef list found = []
-    cdef PyObject* block = NULL if lists.heap is None else <PyObject*>lists.heap.lowest
-    while block != NULL:
-        if (<Block>block).cached:
-            found.append(<Block>block)
-        block = (<Block>block).above
     return found
 
 

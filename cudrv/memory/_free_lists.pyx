@@ -200,7 +200,7 @@ cdef class FreeLists:
         return remove_free(free_list, block)
 
     cdef Block take_busy(self, Block block, Timeline timeline):
-        """Another thread may take it first, while this one asks the driver."""
+        """Take a block that `timeline` must wait for. Return None if it cannot, or another thread takes it first."""
         return block if can_wait_for(timeline, block) and not self.frozen and self.withdraw(block) else None
 
     cpdef Block take_from_arena(self, Py_ssize_t size):

@@ -5,7 +5,7 @@ import contextlib
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext, RawContext
 from cudrv.errors import DriverError
-from cudrv.memory._all_blocks import abandon, free_ranges, live_blocks
+from cudrv.memory._all_blocks import abandon, arena_blocks, live_blocks
 from cudrv.memory.allocator import Allocator
 from cudrv.memory.block_cache import BlockCache
 from cudrv.memory.reclaimers import Stage, reclaiming
@@ -19,7 +19,8 @@ _still_viewed: list[BlockCache] = []
 def wait_for_other_contexts(allocator: Allocator) -> None:
     """Wait for the work on a context's blocks that its own streams do not have, such as another device's copy."""
     lists, pinned = allocator._lists, allocator._pinned._cache.lists
-    for block in (*live_blocks(lists), *lists.cached_blocks(), *free_ranges(lists), *pinned.cached_blocks()):
+    on_device = arena_blocks(lists) or live_blocks(lists) + lists.cached_blocks()
+    for block in on_device + pinned.cached_blocks():
         # The work of a context that has faulted is over.
         with contextlib.suppress(DriverError):
             block.wait()

@@ -72,6 +72,8 @@ class _Arrays:
     def stand_in(self, value: Any) -> Any:
         if not isinstance(value, jax.Array | jax.ShapeDtypeStruct):
             return value
+        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            raise ArgumentError("a kernel cannot take JAX's typed random keys. Pass jax.random.key_data(key).")
         shape, dtype = tuple(value.shape), jax.dtypes.canonicalize_dtype(value.dtype)
         array = wrap(_ANY_ADDRESS, shape, packed_strides(shape, dtype.itemsize), dtype, self.context, AccessLog(), None)
         array._set_whole(array.ptr, array.ptr + array.nbytes)

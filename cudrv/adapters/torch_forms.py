@@ -35,6 +35,10 @@ def flatten(value: Any, tensors: list[Any], integers: list[Any], reals: list[Any
         value = bool(value)
     if value is None or isinstance(value, (bool, str, bytes)):
         return f"('constant', {value!r})"
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        # Dynamo makes these of NumPy's scalars, and can give their dtypes only as PyTorch's.
+        number = torch.from_numpy(value)
+        return f"('numpy', '{str(number.dtype)[len('torch.') :]}', {flatten(number.item(), tensors, integers, reals)})"
     if isinstance(value, (np.number, np.bool_)):
         return f"('numpy', '{value.dtype}', {flatten(value.item(), tensors, integers, reals)})"
     if isinstance(value, (int, torch.SymInt)):

@@ -131,8 +131,9 @@ def _with_shortcuts(
     eager, any_requires_grad = getattr(by_threads, "_op", by_threads), torch._C._any_requires_grad
 
     def call(*args: Any, threads: Any = None, **named: Any) -> None:
-        if len(args) == count:
-            if (is_traced := is_compiling()) or any_requires_grad(*args):
+        is_traced = is_compiling()
+        if len(args) == count and not (is_traced and any(isinstance(each, np.ndarray) for each in args)):
+            if is_traced or any_requires_grad(*args):
                 _refuse_gradients(kernel, args)
             try:
                 if not named and isinstance(threads, integer):

@@ -29,7 +29,16 @@ def _toolkit() -> str:
     lines = [f"{chosen}, because {reason}"]
     if problems := [*toolkit.machine().misfits(chosen.version[0]), *(f"lacks {part}" for part in chosen.missing)]:
         lines.append(f"It {' and '.join(problems)}. {toolkit.advice()}")
-    return f"\n{'':<{_LABEL_WIDTH}}".join(lines)
+    return "\n".join(lines)
+
+
+def _linker() -> str:
+    found = f"{dotted(nvjitlink.version())}  {nvjitlink.path()}"
+    try:
+        nvjitlink.require_at_least(nvrtc.version())
+    except UnavailableError as error:
+        return f"{found}\n{error}"
+    return found
 
 
 def _headers() -> str:
@@ -56,7 +65,7 @@ def _show(label: str, describe: Callable[[], str]) -> None:
         text = describe()
     except UnavailableError as error:
         text = f"missing. {error}"
-    print(f"{label:<{_LABEL_WIDTH}}{text}")
+    print(label.ljust(_LABEL_WIDTH) + text.replace("\n", "\n" + " " * _LABEL_WIDTH))
 
 
 def run() -> int:
@@ -68,7 +77,7 @@ def run() -> int:
     _show("driver", _driver)
     _show("toolkit", _toolkit)
     _show("NVRTC", lambda: f"{dotted(nvrtc.version())}  {nvrtc.path()}")
-    _show("nvJitLink", lambda: f"{dotted(nvjitlink.version())}  {nvjitlink.path()}")
+    _show("nvJitLink", _linker)
     _show("cuFFT", lambda: f"{dotted(cufft.version())}  {cufft.path()}")
     _show("headers", _headers)
     _show("cache", disk_cache.folder)

@@ -83,7 +83,7 @@ cdef cudrv_handle last_handle = 0
 # The `Allocation` of each address from `allocate`, and the stream of each handle given to `keep_stream`.
 cdef dict allocations = {}
 cdef dict kept_streams = {}
-# The contexts that have been told to call `forget` when they close, and the last one that was used.
+# The contexts that have a `Closing`, and the last one that was used.
 cdef set watched = set()
 cdef ContextCore last_context = None
 # The last stream that was named by its address, and the last kernel. Using them again needs no look-up.
@@ -162,23 +162,36 @@ cdef StreamCore stream_of(cudrv_stream handle):
         last_stream = stream
     if unlikely(stream.context is not last_context):
         stream.context._raw.check()
-        if stream.context not in watched:
-            watched.add(stream.context)
-            stream.context.allocator._reclaimers.add(Stage.CLOSE, Forgetter(stream.context))
+        watch(stream.context)
         last_context = stream.context
     return stream
 
 
+cdef int watch(ContextCore context) except -1:
+    if context not in watched:
+        watched.add(context)
+        closing = Closing(context)
+        context.allocator._reclaimers.add(Stage.BEFORE_CLOSE, closing.refuse_while_viewed)
+        context.allocator._reclaimers.add(Stage.CLOSE, closing.forget)
+    return 0
+
+
 @cython.final
-cdef class Forgetter:
-    """Drops all that the table holds of a context, when that closes."""
+cdef class Closing:
+    """The table's part in closing a context."""
 
     cdef ContextCore context
 
     def __cinit__(self, ContextCore context):
         self.context = context
 
-    def __call__(self):
+    def refuse_while_viewed(self):
+        """Native code has a view's address, and nothing could tell it that the memory is gone."""
+        views = [item for item in held.copy().values() if type(item) is calls.OpenView]
+        if any(each.array.context is self.context for each in views):
+            raise RuntimeError(f"{self.context._description} cannot be closed until native code releases its views")
+
+    def forget(self):
         global last_context, last_stream
         last_context = last_stream = None
         watched.discard(self.context)
@@ -338,8 +351,8 @@ cdef int view(PyObject* given, cudrv_view* result) except -1:
     # A tensor has no such flag, so nothing could refuse a launch that writes to a shared constant through it.
     if array.readonly:
         array = array.copy()
-    dims = describe(array, &result.tensor)
-    return hold((array, dims), &result.handle)
+    watch(array.context)
+    return hold(calls.OpenView(array, describe(array, &result.tensor)), &result.handle)
 
 
 cdef int release(cudrv_handle handle) except -1:

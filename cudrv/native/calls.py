@@ -4,7 +4,7 @@ import contextvars
 import pathlib
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cudrv
 from cudrv.bindings._driver_table import OwnedHandle
@@ -39,6 +39,13 @@ class OpenAccess:
 
     def end(self) -> None:
         self._block.__exit__(None, None, None)
+
+
+class OpenView(NamedTuple):
+    """An array that native code has as a tensor, and the memory of that tensor's shape and strides."""
+
+    array: cudrv.DeviceArray
+    dims: object
 
 
 def lasting_stream(borrowed: cudrv.Stream) -> cudrv.Stream:

@@ -136,6 +136,7 @@ def test_what_is_refused(jax, kernel):
         (lambda: kernel("axpy")(2.0, jax.ShapeDtypeStruct([4], "f4"), x, 4, threads=4), "is an output"),
         (lambda: kernel("axpy")(2.0, x, x, 4, threads=4, stream=cudrv.Stream()), "no stream="),
         (lambda: kernel("axpy")(2.0, x, x, 5, threads=5), r"element 4 \(.*\), but the array has 4"),
+        (lambda: kernel("axpy")(2.0, jax.random.key(0), x, 4, threads=4), "key_data"),
         (lambda: kernel("look")(x, threads=1), "writes no array"),
     ]:
         with pytest.raises(cudrv.ArgumentError, match=message):

@@ -163,6 +163,17 @@ def test_an_operator_takes_numpys_numbers(torch, ops):
     assert y.tolist() == [3] * 4
 
 
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_numpys_numbers_are_not_fixed_by_compiling(torch, ops, fullgraph):
+    def step(a, y):
+        ops.axpy(a, None, y, 4, threads=4)
+        return y * 2
+
+    torch._dynamo.reset()
+    compiled = torch.compile(step, backend="aot_eager", fullgraph=fullgraph)
+    assert [compiled(np.float32(a), torch.ones(4))[0].item() for a in (2, 3)] == [6, 8]
+
+
 def test_an_operator_does_not_drop_a_gradient(torch, ops):
     x, y = torch.ones(4, requires_grad=True), torch.zeros(4)
     for call in (lambda: ops.axpy(2.0, x, y, 4, threads=4), lambda: ops.axpy(2.0, x, y, n=4, threads=4)):

@@ -8,7 +8,8 @@ from PIL import Image
 
 import cudrv
 from cudrv import sim
-from cudrv.cli import main
+from cudrv.bindings import nvjitlink
+from cudrv.cli import info, main
 from cudrv.cli.wav import read_wav
 from support import python
 
@@ -148,6 +149,14 @@ def test_info_shows_devices_and_libraries():
     assert f"device 0       {cudrv.Device(0).name}, compute capability" in output
     for label in ("driver +CUDA", "NVRTC", "nvJitLink", "cuFFT"):
         assert re.search(rf"^{label} +\d+\.[\d.]+  /", output, re.MULTILINE)
+
+
+def test_info_says_that_the_linker_is_too_old(monkeypatch, capsys):
+    monkeypatch.setattr(nvjitlink, "version", lambda: (12, 0))
+    info.run()
+    assert re.search(
+        r"^nvJitLink +12\.0  /.*\n {15}nvJitLink 12\.0 cannot link .* pip install", capsys.readouterr().out, re.M
+    )
 
 
 def test_info_says_what_is_missing():

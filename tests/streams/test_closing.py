@@ -145,6 +145,9 @@ with cudrv.lease():
     print(refusal())
 with cudrv.capture():
     print(refusal())
+assert api.view(id(x), view := natives.View()) == 0
+assert "releases its views" in str(refusal())
+assert api.release(view.handle) == 0
 consumer = x.__dlpack__()
 print(refusal(), x.to_host()[0])
 cycle = [consumer]

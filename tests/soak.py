@@ -105,7 +105,7 @@ def soak(threads, seconds, steps, size, seed):
     cudrv.configure(memory_limit=limit, plan_cache_size=8)
     shared, stop = soak_steps.Shared(size), threading.Event()
     kinds = soak_steps.available() + soak_features.available()
-    # On few cores, threads that all compiled these at once would look like a hang.
+    # `functools.cache` would give racing threads a module each.
     soak_features.module(), soak_features.bundle()
     workers = [Worker(shared, kinds, (seed, index), steps or sys.maxsize, stop) for index in range(threads)]
     # A collection need not walk the imported libraries each time.

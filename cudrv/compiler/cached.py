@@ -1,6 +1,7 @@
 """A request's binary, from the disk cache or the compiler. What only a miss needs is imported at the first miss."""
 
 import os
+import weakref
 from typing import NamedTuple
 
 from cudrv.compiler import disk_cache, options, toolchain
@@ -9,6 +10,7 @@ from cudrv.compiler.binaries.binary import Binary
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.source import probes
 from cudrv.errors import CompileError
+from cudrv.interrupts import new_lock
 
 
 class Compiled(NamedTuple):
@@ -16,6 +18,18 @@ class Compiled(NamedTuple):
     """With the user's headers inside, so that it gives the same text later."""
     binary: Binary
     from_cache: bool
+
+
+class _Turns:
+    """The threads that want one binary at the same time. The first compiles it, and the others wait for that."""
+
+    def __init__(self) -> None:
+        self.lock = new_lock()
+        self.binary: Binary | None = None
+
+
+# By process too, since a forked child has the locks without the threads that hold them.
+_turns: "weakref.WeakValueDictionary[tuple[int, str], _Turns]" = weakref.WeakValueDictionary()
 
 
 def compile_cached(given: CompileRequest, arch: str) -> Compiled:
@@ -37,16 +51,23 @@ def compile_cached(given: CompileRequest, arch: str) -> Compiled:
 
     from cudrv.compiler.build import build
 
-    try:
-        built = build(request, arch, headers_in_memory=gathered.cacheable)
-    except CompileError as error:
-        # One of NVIDIA's headers may ask for one of the user's, by a macro.
-        if not name or "open source file" not in error.log or not options.has(request.options, "include-path"):
-            raise
+    if name is None:
         return Compiled(request, build(request, arch, headers_in_memory=False), False)
-    # NVRTC would have read a header that appeared meanwhile.
-    if name and probes.are_still_absent(gathered.probes):
-        disk_cache.write(name, binary.to_bytes(built))
+    turns = _turns.setdefault((os.getpid(), name), _Turns())
+    with turns.lock:
+        if turns.binary is not None:
+            return Compiled(request, turns.binary, False)
+        try:
+            built = build(request, arch, headers_in_memory=True)
+        except CompileError as error:
+            # One of NVIDIA's headers may ask for one of the user's, by a macro.
+            if "open source file" not in error.log or not options.has(request.options, "include-path"):
+                raise
+            return Compiled(request, build(request, arch, headers_in_memory=False), False)
+        # NVRTC would have read a header that appeared meanwhile.
+        if probes.are_still_absent(gathered.probes):
+            turns.binary = built
+            disk_cache.write(name, binary.to_bytes(built))
     return Compiled(request, built, False)
 
 

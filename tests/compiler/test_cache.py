@@ -212,6 +212,15 @@ def test_new_process_notices_a_changed_installation(tmp_path):
     assert [is_hit(), is_hit()] == ["False", "True"]
 
 
+@pytest.mark.parametrize("cache_bytes", [0, 1 << 20])
+def test_threads_that_want_one_binary_compile_it_once(configure, monkeypatch, cache_bytes):
+    runs, compile_once = [], nvrtc.compile
+    configure(cache_bytes=cache_bytes)
+    monkeypatch.setattr(nvrtc, "compile", lambda *args: runs.append(time.sleep(0.5)) or compile_once(*args))
+    modules = in_threads(6, lambda index: cudrv.compile(KERNEL, defines={"VALUE": 7 + index % 2}, arch="compute_90"))
+    assert ([stored(module) for module in modules], len(runs)) == ([7, 8] * 3, 2)
+
+
 def test_twelve_processes_fill_one_entry_and_a_cut_one_is_rebuilt(empty_cache):
     in_threads(12, lambda _: python("-W", "error", "-c", PRINT_HIT, gpu=False))
     (entry,) = entries(empty_cache)

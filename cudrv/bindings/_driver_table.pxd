@@ -30,6 +30,10 @@ cdef struct Driver:
     int (*cuMemcpyPeerAsync)(address_t, void*, address_t, void*, size_t, void*) noexcept nogil
     int (*cuMemcpy3DAsync)(const void*, void*) noexcept nogil
     int (*cuPointerGetAttributes)(unsigned, int*, void**, address_t) noexcept nogil
+    int (*cuMemAlloc)(address_t*, size_t) noexcept nogil
+    int (*cuMemFree)(address_t) noexcept nogil
+    int (*cuMemHostAlloc)(void**, size_t, unsigned) noexcept nogil
+    int (*cuMemFreeHost)(void*) noexcept nogil
     int (*cuMemAllocFromPoolAsync)(address_t*, size_t, void*, void*) noexcept nogil
     int (*cuMemFreeAsync)(address_t, void*) noexcept nogil
     int (*cuThreadExchangeStreamCaptureMode)(int*) noexcept nogil

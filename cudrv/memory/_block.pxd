@@ -9,7 +9,7 @@ from cudrv.ordering._access_log cimport AccessLog
 @cython.final
 cdef class Block(AccessLog):
     # What an arena uses comes first, so that it touches few cache lines.
-    cdef readonly address_t ptr
+    cdef public address_t ptr
     cdef readonly Py_ssize_t size
     cdef readonly bint cached
     # Its neighbours in a free list, while it is cached.

@@ -46,7 +46,7 @@ cdef class FreeLists:
     cpdef Allocation allocate_idle(self, Py_ssize_t nbytes)
     cdef Block take(self, Py_ssize_t size, Timeline timeline)
     cdef Block take_busy(self, Block block, Timeline timeline)
-    cpdef Block take_from_arena(self, Py_ssize_t size)
+    cdef Block take_from_arena(self, Py_ssize_t size)
     cdef Block recycle(self, Py_ssize_t size)
     cdef int free_to_pool(self, Block block, Recycler recycler) except -1
     cpdef list surplus(self, Py_ssize_t size)

@@ -1,12 +1,12 @@
 """An allocator's free blocks, in lists by size or in an arena, with its byte counts."""
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from cudrv.bindings._cpython cimport likely, unlikely
-from cudrv.bindings._driver_table cimport CONTEXT_IS_DESTROYED, fail
+from cudrv.bindings._driver_table cimport CONTEXT_IS_DESTROYED, RawContext, fail
 from cudrv.memory._block cimport push_free, remove_free
+from cudrv.memory._regions cimport publish
 
 cdef enum:
     SMALLEST_STEP = 512
@@ -66,7 +66,8 @@ cdef class Allocation:
 cdef class FreeLists:
     """The free blocks of one allocator.
 
-    On a miss, `refill(nbytes)` must return a new block that it has counted with `claim`, or one from `take_from_arena`.
+    On a miss, `refill(nbytes)` must return a result of `reserve` or `allocate_in_arena`. Python code gets a block only
+    in an `Allocation`, which gives it back if Ctrl-C ends that code.
 
     If `reuses` is false, sizes are exact, and a freed block only awaits its release. Every request misses while
     `frozen` is set, or `context_may_be_lost` after a fault.
@@ -127,7 +128,7 @@ cdef class FreeLists:
         if likely(self.reuses and not self.frozen and not self.context_may_be_lost):
             allocation.block = self.take(size, timeline) if self.heap is None else self.take_from_arena(size)
         if unlikely(allocation.block is None):
-            allocation.block = <Block?>self.refill(nbytes)
+            allocation = <Allocation?>self.refill(nbytes)
         allocation.block.keeper = <PyObject*>allocation
         # Wait for the previous owner's work now: the first use may be through the raw pointer, which nothing orders.
         allocation.block.order_before(timeline)
@@ -157,7 +158,7 @@ cdef class FreeLists:
         else:
             self.capturing += 1
             try:
-                allocation.block = <Block?>self.refill(nbytes)
+                allocation = <Allocation?>self.refill(nbytes)
             finally:
                 self.capturing -= 1
         allocation.block.keeper = <PyObject*>allocation
@@ -179,7 +180,7 @@ cdef class FreeLists:
             block, allocation.block = allocation.block, None
             self.free(block)
         if allocation.block is None:
-            allocation.block = <Block?>self.refill(nbytes)
+            allocation = <Allocation?>self.refill(nbytes)
         allocation.block.keeper = <PyObject*>allocation
         return allocation
 
@@ -203,7 +204,29 @@ cdef class FreeLists:
         """Take a block that `timeline` must wait for. Return None if it cannot, or another thread takes it first."""
         return block if can_wait_for(timeline, block) and not self.frozen and self.withdraw(block) else None
 
-    cpdef Block take_from_arena(self, Py_ssize_t size):
+    def allocate_in_arena(self, Py_ssize_t size):
+        cdef Allocation allocation = Allocation.__new__(Allocation)
+        allocation.free_lists, allocation.block = self, self.take_from_arena(size)
+        return None if allocation.block is None else allocation
+
+    def reserve(self, Py_ssize_t size, RawContext context not None, allocate):
+        """Make a block that `allocate(block)` gives memory to. Return None if that would pass the limit."""
+        cdef Allocation allocation = Allocation.__new__(Allocation)
+        cdef Block block = Block.__new__(Block, 0, size)
+        if not self.claim(size):
+            return None
+        try:
+            allocate(block)
+        finally:
+            if block.ptr:
+                allocation.free_lists, allocation.block = self, block
+                block.region = publish(block, context, block.ptr, size)
+                self.note_peak()
+            else:
+                self.reserved -= size
+        return allocation
+
+    cdef Block take_from_arena(self, Py_ssize_t size):
         """Take a block from the arena. Return None if there is no arena or it has no room."""
         cdef Heap heap = self.heap
         cdef Block block = None
@@ -352,22 +375,15 @@ cdef class FreeLists:
             return
         if not self.withdraw(block):
             return
-        cdef bint gone = False
         try:
             block.wait()
-            PyErr_CheckSignals()
-            # From here Ctrl-C may come after the release, and a lost block is better than a dangling one.
-            gone = True
             release(block)
-        except Exception:
-            gone = False
-            raise
         finally:
-            if gone:
+            if block.ptr:
+                self.free(block)
+            else:
                 block.region = None
                 self.reserved -= block.size
-            else:
-                self.free(block)
 
     def open_arena(self, Block whole not None, context):
         """Serve all requests from `whole`. Nothing else may be reserved."""

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from cudrv.devices.device import Device
 from cudrv.errors import OutOfMemoryError
 from cudrv.memory._block import Block
+from cudrv.memory._free_lists import Allocation
 from cudrv.memory.block_cache import BlockCache
 from cudrv.memory.out_of_memory import out_of_memory_error
 from cudrv.memory.pinned import PinnedPool
 from cudrv.memory.reclaimers import Reclaimers, Stage, reclaiming, retry
-from cudrv.memory.sources import PlainSource, PoolSource, Source, UserSource
+from cudrv.memory.sources import BlockSource, PlainSource, PoolSource, Source, UserSource
 from cudrv.ordering._keep_alive import wait_for_kept
 from cudrv.ordering.release_queue import ReleaseQueue
 from cudrv.settings import Settings
@@ -59,7 +60,7 @@ class Allocator:
         self._pool = PoolSource(device, release_queue)
         # A pool belongs to the device, and would outlive a borrowed context. Some devices, such as vGPUs, have none.
         uses_pool = primary and device.attribute("memory_pools_supported")
-        self._default_source: Source = self._pool if uses_pool else PlainSource()
+        self._default_source: BlockSource = self._pool if uses_pool else PlainSource()
         self._cache = BlockCache(release_queue, self._default_source, self._refill)
         self._lists = self._cache.lists
         self._pinned = PinnedPool(release_queue, self._reclaimers)
@@ -177,15 +178,22 @@ class Allocator:
     def _reserve_arena(self, size: int) -> Block:
         if not size:
             raise ValueError("an arena cannot be empty; raise arena_bytes or memory_limit")
-        try:
-            with self._release_queue.relaxed_capture():
+        whole, source = Block(0, size), self._cache.source
+        with self._release_queue.relaxed_capture():
+            try:
                 with contextlib.suppress(MemoryError):
-                    return Block(self._cache.source.allocate(size), size)
-                self._reclaimers.run(Stage.OTHER_LIBRARIES)
-                return Block(self._cache.source.allocate(size), size)
-        except MemoryError as error:
-            reason = out_of_memory_error(self._device, self._release_queue, self._cache, size)
-            raise OutOfMemoryError(f"The arena could not be reserved; lower arena_bytes. {reason}") from error
+                    source.allocate(whole)
+                if not whole.ptr:
+                    self._reclaimers.run(Stage.OTHER_LIBRARIES)
+                    source.allocate(whole)
+            except MemoryError as error:
+                reason = out_of_memory_error(self._device, self._release_queue, self._cache, size)
+                raise OutOfMemoryError(f"The arena could not be reserved; lower arena_bytes. {reason}") from error
+            except KeyboardInterrupt:
+                if whole.ptr:
+                    source.free(whole)
+                raise
+        return whole
 
     def _trim_device(self) -> None:
         with reclaiming:
@@ -226,7 +234,7 @@ class Allocator:
         """Make the next request check the context, so that after a fault or a fork it fails at once."""
         self._lists.context_may_be_lost = self._pinned._cache.lists.context_may_be_lost = True
 
-    def _refill(self, nbytes: int) -> Block:
+    def _refill(self, nbytes: int) -> Allocation:
         """Return a new block when the free lists have none, freeing memory step by step if it is short."""
         self._cache.raise_if_context_lost()
         # Taking back an export may record an event of the whole context, which would invalidate a capture.
@@ -235,8 +243,8 @@ class Allocator:
         size = self._lists.block_size(nbytes)
         if size <= min(self._lists.limit, self._device.total_memory):
             self._bound_cache(nbytes)
-            if block := self._new_block(nbytes):
-                return block
+            if allocation := self._new_block(nbytes):
+                return allocation
 
             def release_others() -> None:
                 if self._mode.kind != "arena" and self._cache.live + size <= self._lists.limit:
@@ -244,8 +252,8 @@ class Allocator:
 
             # Each attempt trims the cache first, so the first remedy does nothing more.
             remedies = lambda: None, self._release_cheap, self._release_all, release_others
-            if block := retry(lambda: self._new_block_after_trim(nbytes), *remedies):
-                return block
+            if allocation := retry(lambda: self._new_block_after_trim(nbytes), *remedies):
+                return allocation
         # The failed request has raised `most_live`, which would let the cache grow.
         self._lists.forget_demand()
         raise out_of_memory_error(self._device, self._release_queue, self._cache, nbytes)
@@ -287,19 +295,19 @@ class Allocator:
             with reclaiming:
                 self._cache.release_surplus(lists.block_size(nbytes))
 
-    def _new_block(self, nbytes: int) -> Block | None:
+    def _new_block(self, nbytes: int) -> Allocation | None:
         size = self._lists.block_size(nbytes)
-        block = self._lists.take_from_arena(size) or self._cache.reserve(size)
+        allocation = self._lists.allocate_in_arena(size) or self._cache.reserve(size)
         # With a block live, the source cannot change.
-        if block and self._cache.source is self._pool:
+        if allocation and self._cache.source is self._pool:
             self._lists.recycler = self._pool.recycler
-        return block
+        return allocation
 
-    def _new_block_after_trim(self, nbytes: int) -> Block | None:
+    def _new_block_after_trim(self, nbytes: int) -> Allocation | None:
         if self._mode.kind == "arena":
             return self._new_block(nbytes)
         self._trim_device()
         # Other threads may go on freeing into the cache.
-        while not (block := self._new_block(nbytes)) and self._lists.cached and not self._lists.frozen:
+        while not (allocation := self._new_block(nbytes)) and self._lists.cached and not self._lists.frozen:
             self._trim_device()
-        return block
+        return allocation

@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterable
 
 from cudrv.bindings import driver
 from cudrv.memory._block import Block
-from cudrv.memory._free_lists import FreeLists
-from cudrv.memory._regions import publish
-from cudrv.memory.sources import PinnedSource, PlainSource, Source
+from cudrv.memory._free_lists import Allocation, FreeLists
+from cudrv.memory.sources import BlockSource, PinnedSource, PlainSource
 from cudrv.ordering.release_queue import ReleaseQueue
 
 
 class BlockCache:
     """The free lists of one source's blocks. `refill` is passed to `FreeLists`."""
 
-    def __init__(self, release_queue: ReleaseQueue, source: Source, refill: Callable[[int], Block]) -> None:
+    def __init__(self, release_queue: ReleaseQueue, source: BlockSource, refill: Callable[[int], Allocation]) -> None:
         self.source = source
         self.lists = FreeLists(refill)
         self._release_queue = release_queue
@@ -39,25 +38,14 @@ class BlockCache:
                 driver.check_context()
             self.lists.context_may_be_lost = False
 
-    def reserve(self, size: int) -> Block | None:
+    def reserve(self, size: int) -> Allocation | None:
         """Take a new block from the source. Return None if the limit or the source has no room."""
-        if not self.lists.claim(size):
-            return None
-        block = None
         try:
             with self._release_queue.relaxed_capture():
-                block = Block(self.source.allocate(size), size)
-                block.region = publish(block, self._release_queue.context, block.ptr, size)
-        except BaseException as error:
-            if block is None:
-                self.lists.unclaim(size)
-            else:
-                self.lists.free(block)
-            if not isinstance(error, MemoryError):
-                raise
+                # The source can change until the size has been claimed.
+                return self.lists.reserve(size, self._release_queue.context, lambda block: self.source.allocate(block))
+        except MemoryError:
             return None
-        self.lists.note_peak()
-        return block
 
     def release(self, blocks: Iterable[Block]) -> None:
         """Return those of `blocks` that are still cached to the source, after waiting for their last work."""
@@ -66,7 +54,7 @@ class BlockCache:
                 self._release_queue.prepare_to_stall()
             with self._release_queue.relaxed_capture():
                 for block in blocks:
-                    self.lists.evict(block, lambda idle: self.source.free(idle.ptr, idle.size))
+                    self.lists.evict(block, lambda idle: self.source.free(idle))
 
     def release_cached(self) -> None:
         self.release(self.lists.cached_blocks())

@@ -58,7 +58,7 @@ def give_back(allocator: Allocator, context: RawContext | None, was_reset: bool)
                 releases.callback(driver.call, "cuMemFree", block.ptr)
         elif not was_reset:
             for block in blocks:
-                releases.callback(source.free, block.ptr, block.size)
+                releases.callback(source.free, block)
         for release in handles:
             releases.callback(release)
 

@@ -3,7 +3,7 @@
 import gc
 
 from cudrv.errors import OutOfMemoryError
-from cudrv.memory._block import Block
+from cudrv.memory._free_lists import Allocation
 from cudrv.memory._host_memory import HostMemory
 from cudrv.memory.block_cache import BlockCache
 from cudrv.memory.reclaimers import Reclaimers, Stage, reclaiming, retry
@@ -48,14 +48,14 @@ class PinnedPool:
         gc.collect()
         self.trim()
 
-    def _refill(self, nbytes: int) -> Block:
+    def _refill(self, nbytes: int) -> Allocation:
         self._cache.raise_if_context_lost()
         size = self._cache.lists.block_size(nbytes)
         self._cache.release_surplus(size)
-        if block := self._cache.reserve(size):
-            return block
-        if block := retry(lambda: self._cache.reserve(size), self.trim, self._collect_and_trim):
-            return block
+        if allocation := self._cache.reserve(size):
+            return allocation
+        if allocation := retry(lambda: self._cache.reserve(size), self.trim, self._collect_and_trim):
+            return allocation
         held = f"{format_size(self._cache.live)} in use"
         if self.has_room(nbytes):
             raise OutOfMemoryError(f"{format_size(nbytes)} of host memory could not be pinned ({held})")

@@ -6,6 +6,8 @@ from typing import Protocol
 from cudrv.bindings import driver
 from cudrv.devices.device import Device
 from cudrv.errors import DriverError
+from cudrv.memory import _source_calls
+from cudrv.memory._block import Block
 from cudrv.memory._driver_pool import Recycler
 from cudrv.memory.reclaimers import reclaiming
 from cudrv.ordering._timeline import Timeline
@@ -13,7 +15,6 @@ from cudrv.ordering.release_queue import ReleaseQueue
 
 # The alignment that the driver gives, and that cuFFT needs for a work area.
 _ALIGNMENT = 256
-_PORTABLE_AND_MAPPED = 1 | 2
 # The peer is unavailable, invalid, unsupported or one too many, or the driver does not permit or support it. None of
 # these keeps the pool from serving its own device.
 _PEER_REFUSALS = (46, 101, 217, 711, 800, 801)
@@ -27,6 +28,14 @@ class Source(Protocol):
 
     def free(self, ptr: int, nbytes: int, /) -> object:
         """Take back a block, on which no work is left."""
+
+
+class BlockSource(Protocol):
+    """What the allocator itself calls. Whatever either method raises, `block.ptr` is 0 if the block has no memory."""
+
+    def allocate(self, block: Block, /) -> None: ...
+
+    def free(self, block: Block, /) -> None: ...
 
 
 class PoolSource:
@@ -64,24 +73,17 @@ class PoolSource:
                     if error.code not in _PEER_REFUSALS:
                         raise
 
-    def allocate(self, nbytes: int) -> int:
+    def allocate(self, block: Block) -> None:
         pool, stream = self._open()
         try:
-            ptr = driver.query("cuMemAllocFromPoolAsync", nbytes, pool, stream.handle)
+            _source_calls.allocate_from_pool(block, pool, stream)
         except MemoryError:
             # The pool took all that the device had free before it gave up, and would keep that from other processes.
             driver.call("cuMemPoolTrimTo", pool, 0)
             raise
-        try:
-            # From here on any stream may use the block.
-            stream.synchronize()
-        except BaseException:
-            self.free(ptr, nbytes)
-            raise
-        return ptr
 
-    def free(self, ptr: int, nbytes: int) -> None:
-        driver.call("cuMemFreeAsync", ptr, self._open()[1].handle)
+    def free(self, block: Block) -> None:
+        _source_calls.free_to_pool(block, self._open()[1])
 
     def abandon(self) -> int | None:
         """Forget the pool, and return its handle for the caller to destroy, if it has been created."""
@@ -102,21 +104,15 @@ class PoolSource:
 class PlainSource:
     """Memory from `cuMemAlloc`, whose exact bounds memory checkers know."""
 
-    def allocate(self, nbytes: int) -> int:
-        return driver.query("cuMemAlloc", nbytes)
-
-    def free(self, ptr: int, nbytes: int) -> None:
-        driver.call("cuMemFree", ptr)
+    allocate = staticmethod(_source_calls.allocate_plain)
+    free = staticmethod(_source_calls.free_plain)
 
 
 class PinnedSource:
     """Page-locked host memory that every device can reach, at its host address."""
 
-    def allocate(self, nbytes: int) -> int:
-        return driver.query("cuMemHostAlloc", nbytes, _PORTABLE_AND_MAPPED)
-
-    def free(self, ptr: int, nbytes: int) -> None:
-        driver.call("cuMemFreeHost", ptr)
+    allocate = staticmethod(_source_calls.allocate_pinned)
+    free = staticmethod(_source_calls.free_pinned)
 
 
 class UserSource:
@@ -127,8 +123,8 @@ class UserSource:
             raise TypeError(f"a source has allocate(nbytes) and free(ptr, nbytes), got {type(source).__name__}")
         self.given = source
 
-    def allocate(self, nbytes: int) -> int:
-        given = self.given.allocate(nbytes)
+    def allocate(self, block: Block) -> None:
+        given = self.given.allocate(block.size)
         try:
             ptr = operator.index(given)
         except TypeError:
@@ -136,9 +132,15 @@ class UserSource:
         if not ptr:
             raise MemoryError("the source returned a null pointer")
         if ptr % _ALIGNMENT or not 0 < ptr < 2**64:
-            self.given.free(ptr, nbytes)
+            self.given.free(ptr, block.size)
             raise ValueError(f"a source's addresses must be positive multiples of {_ALIGNMENT}, got {ptr:#x}")
-        return ptr
+        block.ptr = ptr
 
-    def free(self, ptr: int, nbytes: int) -> None:
-        self.given.free(ptr, nbytes)
+    def free(self, block: Block) -> None:
+        # Ctrl-C may come after the user's code has freed it, and a lost block is better than a dangling one.
+        ptr, block.ptr = block.ptr, 0
+        try:
+            self.given.free(ptr, block.size)
+        except Exception:
+            block.ptr = ptr
+            raise

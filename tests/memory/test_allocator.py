@@ -317,6 +317,26 @@ def test_ctrl_c_in_trim_loses_no_block(allocator):
     assert device_bytes() - before < 2 * MiB
 
 
+@pytest.mark.parametrize("kind", ["pool", "direct", "pinned"])
+def test_ctrl_c_in_a_miss_loses_no_block(allocator, configure, kind):
+    def miss():
+        (cudrv.pinned_empty if kind == "pinned" else cudrv.empty)(8, "u1")
+        allocator.trim()
+
+    def holdings():
+        gc.collect()
+        allocator.trim()
+        handles = sim.live_handles() if sim.installed() else {}
+        return allocator.stats().reserved, allocator.stats().pinned, [n for k, n in handles.items() if "alloc" in k]
+
+    configure(allocator="direct" if kind == "direct" else "pool")
+    miss()
+    before = holdings()
+    for _ in interruptions(miss):
+        pass
+    assert holdings() == before
+
+
 @pytest.mark.alone
 @pytest.mark.hardware("the simulator's pools have no gaps")
 def test_drivers_pool_stays_small_while_the_host_runs_far_ahead(allocator, common):

@@ -143,6 +143,14 @@ def test_what_is_refused(jax, kernel):
             call()
 
 
+@pytest.mark.simulator("it makes the call fail")
+def test_a_failed_launch_is_an_error_of_jaxs(jax, kernel):
+    x = jax.numpy.ones(4)
+    sim.fail_call(name="cuLaunchKernelEx", status=701)
+    with pytest.raises(Exception, match="cudrv: the launch failed with CUDA error 701"):
+        jax.block_until_ready(kernel("axpy")(2.0, x, x, 4, threads=4))
+
+
 def test_a_modules_constant_is_seen(jax):
     from cudrv.adapters.jax import function
 

@@ -17,9 +17,11 @@ from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.scan import kernels, lexer
 from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
+from cudrv.compiler.scan.reachability import Reachable
 from cudrv.compiler.source import doubtful_conditions, macro_isolation, prelude
 from cudrv.compiler.types import queries, signature, symbols, type_spellings
 from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
+from cudrv.compiler.types.packing import Packing
 from cudrv.compiler.types.queries import Query
 from cudrv.compiler.whole_program import WholeProgram
 from cudrv.errors import CompileError
@@ -184,7 +186,7 @@ class TranslationUnit:
     def read_layouts(self) -> str:
         """Find the fields of the kernels' structs, if they take any. That takes one more compilation, with -G.
 
-        Return a warning if that fails, and otherwise "".
+        Return a warning if that fails, and otherwise "". Raise if a struct's layout is not nvcc's.
         """
         lacking = {
             query.pointer: parameters
@@ -192,11 +194,16 @@ class TranslationUnit:
             if any(map(lacks_layout, parameters := self._parameters(query.pointer)))
             and not any(each.kind is Kind.REFERENCE for each in parameters)
         }
-        if not lacking or f"-D{bundled.MACRO}" in self._request.options:
+        if f"-D{bundled.MACRO}" in self._request.options:
+            return ""
+        program = self.program
+        packing = Packing(program) if program and re.search("pack|align", program.flat.text) else None
+        pointers = [*lacking, *(f"(void (*)({name}*))0" for name in self._doubtful_classes(packing))]
+        if not pointers:
             return ""
         from cudrv.compiler.types import dwarf
 
-        asked, output = (dict.fromkeys(map(dwarf.expression, lacking)), bundled.bundled_source(dwarf.HEADER)), None
+        asked, output = (dict.fromkeys(map(dwarf.expression, pointers)), bundled.bundled_source(dwarf.HEADER)), None
         if nvrtc.version() < _FIRST_WITH_SOUND_DEBUG:
             # That fails on explicit instantiations, and on kernels that launch kernels.
             with contextlib.suppress(CompileError):
@@ -205,10 +212,21 @@ class TranslationUnit:
             output = output or self._run(*asked)
         except CompileError as error:
             return f"{self.name}: warning: only the sizes of its structs are checked, as it fails with -G:\n{error.log}"
-        layouts = dwarf.Layouts(output.ptx, self.program.flat.code if self.program else "")
+        layouts = dwarf.Layouts(output.ptx, program.flat.code if program else "")
         for pointer, parameters in lacking.items():
             self._with_layouts[pointer] = layouts.completed(output.lowered[dwarf.expression(pointer)], parameters)
+        if packing:
+            for pointer in pointers:
+                for ctype in layouts.parameters(output.lowered[dwarf.expression(pointer)]):
+                    packing.check(ctype)
         return ""
+
+    def _doubtful_classes(self, packing: Packing | None) -> list[str]:
+        """Return the names of the packed classes that device code uses, and that NVRTC may lay out its own way."""
+        if not (packing and (program := self.program) and packing.doubtful(program.declarations)):
+            return []
+        used = self.whole.reachable if self.whole else Reachable(program, program.kernels, (), lambda _: False, ())
+        return packing.doubtful(used.needed)
 
     def _parameters(self, pointer: str) -> tuple[CType, ...]:
         return self._with_layouts.get(pointer) or signature.parse(self.output.lowered[signature.expression(pointer)])

@@ -47,7 +47,7 @@ class WholeProgram:
             " ".join([*asked, *(each.name for each in self.instances)]), *[program.flat.length] * 2
         )
         roots = [] if wanted else [each for each in program.kernels if each.body or "template" in each.specifiers]
-        self._reachable = reachable = Reachable(program, roots, lexer.WORD.findall(code), self._is_spare, self._dropped)
+        self.reachable = reachable = Reachable(program, roots, lexer.WORD.findall(code), self._is_spare, self._dropped)
         self._device = DeviceSource(program, reachable, self._dropped, doubtful_conditions.check(program, reachable))
         unevaluated.check(program, reachable, self._device.omitted)
 
@@ -76,7 +76,7 @@ class WholeProgram:
 
     def _library_names(self, code: str) -> tuple[set[str], set[str]]:
         """Return the names that kept code takes from libraries: the plain ones, and those in a library's namespace."""
-        program, kept = self.program, self._reachable.kept
+        program, kept = self.program, self.reachable.kept
         own = {
             name
             for each in kept
@@ -84,7 +84,7 @@ class WholeProgram:
             for name in each.names
             if each.tokens[0] != "using" or "=" in each.tokens
         }
-        names = self._reachable.names - own - {kernel.name for kernel in program.kernels}
+        names = self.reachable.names - own - {kernel.name for kernel in program.kernels}
         names |= {name for group in program.conditionals for name in group.unknown if library_names.defines_macro(name)}
         qualified = {f"{space}::{name}" for space, name in _QUALIFIED.findall(code)}
         for space, *inner in (each.qualifiers for each in kept if each.kind is Kind.USING_NAMESPACE):
@@ -114,7 +114,7 @@ class WholeProgram:
         self.program = ScannedProgram(self._request, self._arch, toolchain.loaded(), self._corrected)
 
     def _to_drop(self, errors: Sequence[Message]) -> Iterator[tuple[int, Message]]:
-        lines = {each: self._lines(each) for each in (*self._reachable.kept, *self._device.stubs)}
+        lines = {each: self._lines(each) for each in (*self.reachable.kept, *self._device.stubs)}
         for error in errors:
             there = [each for each, (file, span) in lines.items() if error.line in span and error.file == file]
             there = [each for each in there if self._device.is_marked(each, *error.quote)]
@@ -144,7 +144,7 @@ class WholeProgram:
             or (role is Role.OTHER and declaration.kind is not Kind.CLASS)
         ):
             return not (declaration.owner and declaration.suffix and declaration.kind is Kind.ALIAS)
-        if declaration not in self._reachable.needed:
+        if declaration not in self.reachable.needed:
             return (
                 "__device__" not in declaration.specifiers
                 or "__host__" in declaration.specifiers
@@ -159,7 +159,7 @@ class WholeProgram:
 
     def _is_only_a_scope(self, owner: Declaration) -> bool:
         """Whether device code names a class only to reach its constants and types, so that its layout cannot matter."""
-        uses = (code for each, code in self._reachable.kept.items() if each is not owner)
+        uses = (code for each, code in self.reachable.kept.items() if each is not owner)
         asked = " ".join(
             [
                 *self._request.instances,
@@ -227,7 +227,7 @@ class WholeProgram:
                     )
                 elif self.program.roles[each] in (Role.HOST_FUNCTION, Role.HOST_VARIABLE):
                     hints.append(f"{name} at {place} is a host {each.kind.value}, which device code cannot use.")
-        fields = [each for each in self._reachable.needed if self.program.roles[each] is Role.FIELD]
+        fields = [each for each in self.reachable.needed if self.program.roles[each] is Role.FIELD]
         for error in errors[:1]:
             for field in (each for each in fields if (error.file, error.line) in _each_line(*self._lines(each))):
                 owner = field.owner.name if field.owner else ""

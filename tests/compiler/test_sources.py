@@ -201,6 +201,13 @@ def test_one_header_by_several_paths_and_in_a_cycle(tmp_path):
     assert build(source, include_dirs=[tmp_path]).kernel("k").signature == "A"
 
 
+def test_blanks_after_a_backslash_join_lines_as_under_nvcc():
+    prelude = '#define SUM 1 + \\ \t\n 2\n//  /\\ \n// /  \\\n\n__device__ const char text[] = R"(\\ \n)";'
+    assert list(evaluate(prelude, ["SUM", "sizeof(text)"]).values()) == [3, 4]
+    with pytest.raises(cudrv.CompileError, match=r"k\.cu\(2\): this comment ends in a backslash"):
+        build("__global__ void k(int* x) {\n  // see C:\\dir\\ \n  *x = 1;\n}", name="k.cu")
+
+
 def test_source_that_includes_itself(tmp_path):
     text = '#ifndef T\n#define T int\n#include "k.cu"\n#else\n__global__ void k(T) {}\n#endif\n'
     (tmp_path / "k.cu").write_text(text)

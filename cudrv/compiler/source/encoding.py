@@ -50,9 +50,29 @@ def normalised(data: bytes, name: str) -> bytes:
     sample = text[:_SAMPLE]
     if len(sample) - len(sample.translate(None, _CONTROLS)) > 2 + len(sample) // 50:
         raise CompileError(f"{name} is not source text: it is a binary file, full of control characters")
+    if b"\\ " in text or b"\\\t" in text:
+        text = _without_blanks_after_backslashes(text, name)
     if b"\\\n" in text and not text.isascii():
         _check_line_ends(text.decode(errors="surrogateescape"), name)
     return text
+
+
+def _without_blanks_after_backslashes(text: bytes, name: str) -> bytes:
+    """nvcc joins the next line on even if blanks follow the backslash. NVRTC does not."""
+
+    def joined(found: re.Match[bytes]) -> bytes:
+        if found["raw"] is not None:
+            return found[0]
+        start = text.rfind(b"\n", 0, found.start()) + 1
+        if b"//" in text[start : found.start()] and not re.compile(rb"[ \t]*(?://|\n|\Z)").match(text, found.end()):
+            line = text.count(b"\n", 0, start) + 1
+            raise CompileError(
+                f"{name}({line}): this comment ends in a backslash and a blank, so nvcc would hide the next line and "
+                "NVRTC would not. Remove the backslash."
+            )
+        return b"\\\n"
+
+    return re.sub(rb'(?s)R"(?P<raw>[^()\\\s]{0,16})\(.*?\)(?P=raw)"|\\[ \t]+\n', joined, text)
 
 
 def _check_line_ends(text: str, name: str) -> None:

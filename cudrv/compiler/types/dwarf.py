@@ -134,8 +134,8 @@ class Layouts:
         self._types: dict[int, CType] = {}
         self._unresolved: list[tuple[CType, _Entry]] = []
 
-    def completed(self, symbol: str, parameters: tuple[CType, ...]) -> tuple[CType, ...]:
-        """Give `parameters` their fields. `symbol` is the lowered name of their kernel's `expression`."""
+    def parameters(self, symbol: str) -> list[CType]:
+        """Return the types of a kernel's parameters. `symbol` is the lowered name of its `expression`."""
         (kernel,) = _children(self._functions[symbol], "formal_parameter")
         listed = _children(_type_of(kernel, "pointer_type")[0], "formal_parameter")
         found = [self._read(_type_of(entry)[0]) for entry in listed]
@@ -143,6 +143,11 @@ class Layouts:
         while self._unresolved:
             pointer, entry = self._unresolved.pop()
             pointer.target = self._read(entry)
+        return found
+
+    def completed(self, symbol: str, parameters: tuple[CType, ...]) -> tuple[CType, ...]:
+        """Give `parameters` their fields. `symbol` is as for the method of that name."""
+        found = self.parameters(symbol)
         # CUDA 12.4 lists a struct with a copy constructor as a pointer to it.
         found = [
             read.element if read.kind is Kind.POINTER and given.kind is Kind.STRUCT else read

@@ -1,0 +1,162 @@
+"""Refusing a struct that NVRTC lays out otherwise than nvcc, which follows GCC.
+
+- NVRTC obeys an attribute that lowers an alignment, but only in the sizes and offsets that it reports, not in code.
+- It packs a field whose class has a constructor or a base.
+- Under `#pragma pack`, it moves a bit field that would cross the end of its type.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from cudrv.compiler.scan.flat_text import DIRECTIVE
+from cudrv.compiler.scan.heads import Declaration
+from cudrv.compiler.scan.heads import Kind as Declared
+from cudrv.compiler.scan.program import Role, ScannedProgram
+from cudrv.compiler.types import library_types
+from cudrv.compiler.types.ctype import CType, Field, Kind
+from cudrv.errors import CompileError
+
+_PRAGMA = re.compile(r'(?:#pragma |_Pragma\s*\(\s*")\s*pack\s*\(([^)]*)\)')
+_BIT_FIELD = re.compile(r"([\w$]*)\s*(?<!:):(?!:)([^,;={]+)")
+_PACKED = frozenset(("packed", "__packed__"))
+_LIBRARY_CLASS = re.compile(r"(?:__)?half2?|(?:__)?nv_bfloat162?|dim3|(?:[\w:]*::)?complex(?:<.*)?")
+_NO_LIMIT = 1 << 30
+
+
+class Packing:
+    """What a program says about the packing of its classes."""
+
+    def __init__(self, program: ScannedProgram) -> None:
+        self._program = program
+        self._limits = _limits(program)
+        self._alignments: dict[CType, int] = {}
+
+    def doubtful(self, declarations: Iterable[Declaration]) -> list[str]:
+        """Return the names of the classes to check even if no kernel takes them, since bytes are cast to them."""
+        found = []
+        for each in declarations:
+            if each.kind is not Declared.CLASS:
+                continue
+            words = {word for field in self._fields(each) for word in field.tokens}
+            has_packed_bits = ":" in words and self._limit(each) != _NO_LIMIT
+            if has_packed_bits or (_PACKED & set(each.tokens) and any(map(self._stays_aligned, words))):
+                while each.owner:
+                    each = each.owner
+                if each.name and each.template is None:
+                    found.append(f"::{each.qualified_name}")
+        return sorted(set(found))
+
+    def check(self, ctype: CType) -> int:
+        """Raise if a type, or one that it leads to, is not as under nvcc. Return a lower bound of its alignment."""
+        if ctype not in self._alignments:
+            # A struct may point to its own kind.
+            self._alignments[ctype] = 1
+            self._alignments[ctype] = self._check_once(ctype)
+        return self._alignments[ctype]
+
+    def _check_once(self, ctype: CType) -> int:
+        if ctype.target is not None:
+            inner = self.check(ctype.target)
+            return inner if ctype.kind is Kind.ARRAY else ctype.alignment
+        if ctype.fields is None or library_types.component_of(ctype):
+            return ctype.alignment
+        for field in ctype.fields:
+            self.check(field.type)
+        definition = self._definition(ctype)
+        return self._check_struct(ctype, definition) if definition else 1
+
+    def _check_struct(self, struct: CType, definition: Declaration) -> int:
+        declared = {name: field for field in self._fields(definition) for name in field.names}
+        own = [field for field in struct.fields or () if field.name in declared]
+        limit, is_packed, most = self._limit(definition), bool(_PACKED & set(definition.tokens)), 1
+        if limit != _NO_LIMIT and struct.kind is not Kind.UNION:
+            self._check_bit_fields(struct, definition)
+        for field in own:
+            is_loose = is_packed and not self._stays_aligned(_innermost(field.type).name)
+            if field.bits or is_loose or _PACKED & set(declared[field.name].tokens):
+                continue
+            alignment = min(self.check(field.type), limit)
+            most = max(most, alignment)
+            if field.offset % alignment or struct.size % alignment:
+                cure = (
+                    "nvcc packs no field with a constructor or a base. Give it a plain type, such as an integer."
+                    if is_packed
+                    else f"Raise the attribute that lowers its alignment to {alignment}, or remove it."
+                )
+                raise self._error(declared[field.name], field, cure)
+        return most
+
+    def _check_bit_fields(self, struct: CType, definition: Declaration) -> None:
+        """GCC starts each where the field before it ends."""
+        fields = struct.fields or ()
+        ends = {after.name: _end_bit(before) for before, after in itertools.pairwise(fields)}
+        by_name = {field.name: field for field in fields}
+        unnamed: list[str] = []
+        for declaration in self._fields(definition):
+            for name, width in _BIT_FIELD.findall(self._program.own_code(declaration)) or [("", "")]:
+                if (field := by_name.get(name) if name else None) is None:
+                    unnamed = [*unnamed, width.strip()] if width else []
+                    continue
+                is_known = name in ends and all(re.fullmatch(r"[1-9]\d*", each) for each in unnamed)
+                if is_known and _end_bit(field) - field.bits > ends[name] + sum(map(int, unnamed)):
+                    cure = (
+                        "It crosses the end of its type. Declare it and its neighbours with a type that holds them all."
+                    )
+                    raise self._error(declaration, field, cure)
+                unnamed = []
+
+    def _error(self, declaration: Declaration, field: Field, cure: str) -> CompileError:
+        place = self._program.flat.place(declaration.start)
+        message = f"{place}: error: NVRTC would lay out the field {field.name} otherwise than nvcc. {cure}"
+        return CompileError(message, message)
+
+    def _definition(self, struct: CType) -> Declaration | None:
+        """Find a struct in the source by its name and its last field. Return None unless just one class fits."""
+        name = struct.name.partition("<")[0].rpartition("::")[2]
+        last = next((field.name for field in reversed(struct.fields or ()) if field.name), "")
+        owners = {each.owner for each in self._program.named.get(last, ()) if self._program.roles[each] is Role.FIELD}
+        fitting = [owner for owner in owners if owner and (not name or name in owner.names)]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def _fields(self, definition: Declaration) -> list[Declaration]:
+        return [each for each in self._program.members.get(definition, ()) if self._program.roles[each] is Role.FIELD]
+
+    def _limit(self, definition: Declaration) -> int:
+        return next((limit for start, limit in reversed(self._limits) if start < definition.start), _NO_LIMIT)
+
+    def _stays_aligned(self, name: str) -> bool:
+        """Return True for a type that GCC leaves aligned in a packed class."""
+        short = name.partition("<")[0].rpartition("::")[2]
+        for each in self._program.named.get(short, ()):
+            is_constructor = each.kind is Declared.FUNCTION and each.owner is not None and each.owner.name == short
+            if (is_constructor and "default" not in each.suffix) or (
+                each.kind is Declared.CLASS and ":" in each.tokens
+            ):
+                return True
+        return short not in self._program.class_names and bool(_LIBRARY_CLASS.fullmatch(name))
+
+
+def _limits(program: ScannedProgram) -> list[tuple[int, int]]:
+    """Return the offset of each `#pragma pack`, with the largest alignment that it allows from there on."""
+    found: list[tuple[int, int]] = []
+    limit, pushed = _NO_LIMIT, []
+    for pragma in _PRAGMA.finditer(program.flat.text):
+        # Anything else is in a comment or a string.
+        if program.flat.code[pragma.start()] in (DIRECTIVE, "_"):
+            words = re.findall(r"\w+", program.expanded(pragma[1], pragma.start(), pragma.start()))
+            if "push" in words:
+                pushed.append(limit)
+            elif "pop" in words or not words:
+                limit = pushed.pop() if words and pushed else _NO_LIMIT
+            limit = next((int(word) or _NO_LIMIT for word in words if word.isdigit()), limit)
+            found.append((pragma.start(), limit))
+    return found
+
+
+def _innermost(ctype: CType) -> CType:
+    return _innermost(ctype.element) if ctype.kind is Kind.ARRAY else ctype
+
+
+def _end_bit(field: Field) -> int:
+    return 8 * field.offset + field.shift + (field.bits or 8 * field.type.size)

@@ -1,0 +1,77 @@
+"""A struct has nvcc's layout, or is refused. The expected sizes are those that nvcc 13.0 gives with GCC 12."""
+
+import pytest
+
+import cudrv
+
+PACKED = "__attribute__((packed))"
+TAKES = "__global__ void k(const S* s, int* o) { *o = s[1].c; }"
+CASTS = "__global__ void k(const char* p, int* o) { *o = ((const S*)p)[1].c; }"
+MAIN = "\n#include <iostream>\nint main() { std::cout << 1; }"
+
+
+def under(limit, fields):
+    return f"#pragma pack(push, {limit})\nstruct S {{ {fields} }};\n#pragma pack(pop)\n"
+
+
+def build(classes, kernel, end=""):
+    return cudrv.compile(f"#include <cuda_fp16.h>\n{classes}\n{kernel}{end}", name="k.cu", arch="sm_90")
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "struct __align__(4) Inner { double b; }; struct S { int a; Inner b; int c; };",
+        "struct S { int a; long long b __attribute__((aligned(4))); int c; };",
+        "typedef long long Wide __attribute__((aligned(4))); struct S { int a; Wide b; int c; };",
+        "template <class T> struct __align__(4) Box { T b; int c; }; using S = Box<double>;",
+        "typedef struct __align__(8) { float4 b; int c; } S;",
+    ],
+)
+def test_a_lowered_alignment_is_refused(classes):
+    with pytest.raises(cudrv.CompileError, match=r"k\.cu\(2\).* field b .*lowers its alignment"):
+        build(classes, TAKES)
+
+
+@pytest.mark.parametrize(("kernel", "end"), [(TAKES, ""), (CASTS, ""), (CASTS, MAIN)], ids=["takes", "casts", "whole"])
+@pytest.mark.parametrize(
+    ("classes", "cure"),
+    [
+        (under(1, "unsigned char a : 5, b : 6, c : 5;"), "crosses the end"),
+        (under(8, "char a; unsigned : 2, b : 28; char c;"), "crosses the end"),
+        ('_Pragma("pack(2)") typedef struct { short a : 10; short b : 10, c : 10; } S;', "crosses the end"),
+        (f"struct B {{}}; struct D : B {{ int d; }}; struct {PACKED} S {{ char a; D b; int c; }};", "a base"),
+        (f"struct {PACKED} S {{ char a; __half b; int c; }};", "constructor"),
+        (f"struct V {{ int v; __device__ V() {{}} }}; struct S {{ char a; V b[2]; int c; }} {PACKED};", "constructor"),
+    ],
+)
+def test_packing_that_differs_is_refused(classes, cure, kernel, end):
+    with pytest.raises(cudrv.CompileError, match=rf"k\.cu\([23]\).* field b .*{cure}"):
+        build(classes, kernel, end)
+
+
+SAME = [
+    (under(1, "unsigned char a : 4, b : 4; short c; double d;"), 11),
+    (under(1, "unsigned char a : 5, : 3, b : 6; unsigned char : 0; unsigned char c : 5;"), 3),
+    (under(1, "unsigned short a : 5, b : 6, c : 5;"), 2),
+    (under(2, "char a; double b; int c;") + "struct After { char a; double b; };", 14),
+    (under(1, "char c;").replace("S", "Before") + "struct S { unsigned char a : 5, b : 6, c : 5; };", 3),
+    ("// #pragma pack(1)\nstruct __align__(16) S { unsigned char a : 5, b : 6, c : 5; };", 16),
+    (f"struct {PACKED} Inner {{ double b; }}; struct __align__(4) S {{ int a; Inner b; int c; }};", 16),
+    (f"struct {PACKED} S {{ __half a; char b; int c; char d; }};", 8),
+    (f"struct S {{ int a; long long b {PACKED} __attribute__((aligned(4))); int c; }};", 16),
+    (f"struct complex {{ float re, im; }}; struct {PACKED} S {{ char c; complex z; }};", 9),
+    ("struct __align__(4) S { double c; };", 8),
+    ("struct B { double b; };\n#pragma pack(1)\nstruct A { char a; }; struct S : A, B { char c; };", 10),
+]
+
+
+@pytest.mark.parametrize(("classes", "size"), SAME)
+def test_layouts_that_agree_are_taken(classes, size):
+    assert build(classes, TAKES).dtype("S").itemsize == size
+
+
+@pytest.mark.parametrize("end", ["", MAIN])
+def test_a_class_that_no_kernel_uses_is_not_refused(end):
+    module = build(under(1, "unsigned char a : 5, b : 6, c : 5;"), "__global__ void k(int* o) { *o = 1; }", end)
+    assert module.kernel_names == ("k",)

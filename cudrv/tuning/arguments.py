@@ -20,6 +20,8 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
     """Return the fields or items of any form of a struct or a list, and None for any other value."""
     if isinstance(value, ctypes.Structure | ctypes.Union):
         return {name: getattr(value, name) for name, *_ in value._fields_}
+    if type(value) is np.ndarray and value.dtype.names and value.size == 1:
+        value = value.reshape(())[()]
     if isinstance(value, np.void) and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
     is_field = type(value) is np.ndarray and value.dtype.kind in "biu" and value.size <= _MOST_ITEMS

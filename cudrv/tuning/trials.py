@@ -11,7 +11,7 @@ from cudrv.arrays.device_array import DeviceArray
 from cudrv.copies.memcpy import memcpy, memcpy_async
 from cudrv.interop.imports import import_array
 from cudrv.kernels._array_arguments import Preparation
-from cudrv.kernels._bounds import bounds_of
+from cudrv.kernels._bounds import block_at, bounds_of
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.module import bundled_module
 from cudrv.streams._selection import StreamCore
@@ -102,7 +102,9 @@ def _whole(given: Any) -> Any:
     if isinstance(array, np.ndarray):
         while isinstance(array.base, np.ndarray):
             array = array.base
-    if not isinstance(array, ArrayCore) or not array.ptr or not (bounds := bounds_of(given, array.ptr)):
+    if not isinstance(array, ArrayCore) or not array.ptr:
+        return array
+    if not (bounds := bounds_of(given, array.ptr) or block_at(array.ptr)):
         return array
     size = array.dtype.itemsize
     before, after = (array.ptr - bounds[0]) // size, (bounds[1] - array.ptr) // size

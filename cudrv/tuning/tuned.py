@@ -6,9 +6,14 @@ from typing import Any, NamedTuple
 from cudrv.errors import ArgumentError
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
+from cudrv.kernels.scalar import Scalar
+from cudrv.ordering.capture_state import open_captures
 from cudrv.sizes import format_seconds
 from cudrv.text import table
-from cudrv.tuning.arguments import sizes_of
+from cudrv.tuning.arguments import leaves_of, sizes_of
+
+# These name the arrays of one call, and so do not carry over to another.
+_ARRAY_OPTIONS = ("reads", "writes")
 
 
 class Trial(NamedTuple):
@@ -61,14 +66,24 @@ class Tuned:
 
         Raises:
             ArgumentError: A shape, an integer or `block` is not as it was for tuning, and neither `grid` nor `threads`
-                is given.
+                is given. Or the candidate has `reads` or `writes`, and the call has neither.
         """
-        own, packer = self.options, self.kernel._packer
+        own = {name: value for name, value in self.options.items() if name not in _ARRAY_OPTIONS}
+        if len(own) < len(self.options) and named.keys().isdisjoint(_ARRAY_OPTIONS):
+            raise ArgumentError(f"{self.kernel.name} was tuned with reads= or writes=. Give those for this call too.")
+        packer = self.kernel._packer
         if "grid" in named or "threads" in named:
             own = {name: value for name, value in own.items() if name not in ("grid", "threads")}
         else:
             by_name = {name: value for name, value in named.items() if name not in LAUNCH_OPTIONS}
-            sizes = sizes_of(packer.names.bind(packer.display_name, args, by_name) if by_name else args)
+            given = packer.names.bind(packer.display_name, args, by_name) if by_name else args
+            scalars = [each for each in leaves_of(given) if isinstance(each, Scalar)] if open_captures else []
+            if any(sizes_of(each) is not None for each in scalars):
+                raise ArgumentError(
+                    f"{self.kernel.name}: a graph may replace an integer Scalar, and the tuned grid would not follow. "
+                    "Give grid= or threads=."
+                )
+            sizes = sizes_of(given)
             if sizes != self._sizes or ("grid" in own and named.get("block", own.get("block")) != own.get("block")):
                 raise ArgumentError(
                     f"{self.kernel.name} was tuned for {self._sizes} with {own}, and its grid may not suit this call's "

@@ -97,6 +97,13 @@ def test_a_halo_is_put_back_and_compared(make):
     assert found.tolist() == [1] * 8
 
 
+def test_a_halo_round_a_borrowed_part_is_put_back():
+    whole, source = cudrv.zeros(8, "f4"), "__global__ void k(float* x) { x[threadIdx.x + 1] += 1; }"
+    part = cudrv.from_pointer(whole.ptr, 4, "f4")
+    cudrv.tune(source, "k", part, space={"UNUSED": [0, 1]}, launch=lambda p: {"grid": 1, "block": 4})
+    assert not whole.to_host().any()
+
+
 def test_candidates_that_launch_nothing_outvote_nobody(x):
     best = tuned(x, [1], [32, 128, 256], lambda p: {"grid": N // p["BLOCK"], "block": p["BLOCK"]})
     assert [trial.problem for trial in best.trials] == ["", "its grid is empty", "its grid is empty"]
@@ -132,6 +139,7 @@ def test_every_form_of_an_integer_counts():
         cudrv.Scalar,
         Sizes,
         record,
+        lambda n: np.array((n,), [("n", "i4")]),
         lambda n: {"n": np.array([n])},
         lambda n: bytes([n]),
     ):
@@ -141,6 +149,21 @@ def test_every_form_of_an_integer_counts():
 def test_a_bare_address_is_refused(x):
     with pytest.raises(TypeError, match="bare address"):
         tuned(ctypes.c_void_p(x.ptr), [1])
+
+
+def test_the_arrays_that_a_candidate_names_are_not_taken_for_a_later_calls(x):
+    best = tuned(ctypes.c_void_p(x.ptr), [1], [4], lambda p: geometry(p) | {"writes": [x]})
+    other = cudrv.full(N, 1, "f4")
+    with pytest.raises(cudrv.ArgumentError, match="Give those for this call too"):
+        best(ctypes.c_void_p(other.ptr), N)
+    best(ctypes.c_void_p(other.ptr), N, writes=[other], stream=cudrv.Stream())
+    assert other.to_host().tolist() == [3] * N
+
+
+def test_an_integer_that_a_graph_may_replace_needs_its_own_grid(x):
+    best, n = tuned(x, [1], [4]), cudrv.Scalar(N)
+    with pytest.raises(cudrv.ArgumentError, match="integer Scalar"), cudrv.capture(inputs=[n]):
+        best(x, n)
 
 
 def test_the_arrays_are_put_back_after_an_error(x, timed):

@@ -53,12 +53,16 @@ def spectra(lease: cudrv.Lease, frame_window: cudrv.Kernel, signal: NDArray[np.f
 def analyse(samples: NDArray[np.float32], length: int) -> tuple[NDArray[np.float64], float]:
     """Return each bin's mean power over frames and channels, and the relative error against NumPy in float64."""
     frame_window = cudrv.compile(bundled_source("frame_window.cu"), name="frame_window.cu").kernel("frame_window")
-    count = (len(samples) - length) // STEP + 1
+    steps, left = divmod(len(samples) - length, STEP)
+    starts = range(0, (steps + 1) * STEP, _FRAMES_AT_ONCE * STEP)
+    spans = [slice(start, start + (_FRAMES_AT_ONCE - 1) * STEP + length) for start in starts]
+    # The samples after the last whole step get a frame that ends with the signal.
+    spans += [slice(-length, None)] * bool(left)
+    count = steps + 1 + bool(left)
     power = np.zeros(length // 2 + 1)
     wrong = total = 0.0
     for channel in samples.T:
-        for first in range(0, count, _FRAMES_AT_ONCE):
-            piece = channel[first * STEP : (first + _FRAMES_AT_ONCE - 1) * STEP + length]
+        for piece in (channel[span] for span in spans):
             found = cudrv.run(spectra, frame_window, piece, length).astype(np.complex128)
             frames = np.lib.stride_tricks.sliding_window_view(piece.astype(np.float64), length)[::STEP]
             expected = np.fft.rfft(frames * hann(length))

@@ -82,7 +82,12 @@ def read_worktodo(path: str | os.PathLike[str]) -> Assignments:
 
 def _assignment(text: str) -> Assignment:
     match = _FACTOR.fullmatch(text)
-    if not match or _BROKEN_NUMBER.match(text, match.start(4)) or _FACTOR_KEY.search(text, 1):
+    if (
+        not match
+        or _BROKEN_NUMBER.match(text, match.start(4))
+        or _FACTOR_KEY.search(text, 1)
+        or _OTHER_WORK.match(match[5])
+    ):
         raise ValueError(f"expected Factor=[id,]exponent,bit_min,bit_max, got {text[:80]!r}")
     exponent, bit_min, bit_max = map(int, match.group(2, 3, 4))
     key = (match[1] or "").strip() or None

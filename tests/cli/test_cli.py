@@ -132,6 +132,12 @@ def test_demo_hears_channels_that_would_cancel_in_a_mix(tmp_path, capsys):
     assert re.findall(r"\S+ Hz +\S+ dB", capsys.readouterr().out) == ["1000.0 Hz    -6.0 dB"]
 
 
+def test_demo_hears_the_samples_after_the_last_whole_frame(tmp_path, capsys):
+    tone = 0.5 * np.sin(2 * np.pi * 1000 * np.arange(2000) / RATE)
+    assert main(["demo", write_tone(tmp_path / "a.wav", np.concatenate([np.zeros(4096), tone])[:, None])]) == 0
+    assert frequencies(capsys.readouterr().out)[:1] == [1000]
+
+
 def test_demo_takes_a_short_silence(tmp_path, capsys):
     assert main(["demo", write_tone(tmp_path / "a.wav", np.zeros((10, 1)))]) == 0
     assert "strongest frequencies: none" in capsys.readouterr().out

@@ -65,6 +65,17 @@ def test_hermitian(norm):
 
 
 @pytest.mark.usefixtures("each_engine")
+@pytest.mark.parametrize(("shape", "s"), [((2, 0), (3, 2)), ((0, 0), (2, 2))])
+def test_an_empty_input_is_padded(shape, s):
+    for dtype in ("f4", "c16"):
+        assert fft.dctn(np.zeros(shape, dtype), s=s).to_host().tolist() == np.zeros(s).tolist()
+
+
+def test_no_axes_in_place_change_nothing():
+    x = cudrv.to_device(np.arange(5.0))
+    assert fft.dctn(x, axes=[], out=x).to_host().tolist() == [0, 1, 2, 3, 4]
+
+
 def test_out_may_be_the_input():
     for dtype in ("f4", "c8"):
         x = cudrv.to_device(host := noise((8, 8), dtype))

@@ -42,6 +42,7 @@ def test_other_work_is_skipped_and_counted(read):
         *(f"Factor=11,1,{end}" for end in ("20.5", "20-30", "2O", "2 0", "20,", "20Factor=29,1,20", "")),
         "Factor=11x3,1,20",
         "Factor=1Factor=N/A,29,1,20",
+        "Factor=11,1,20Test=1277",
         "Test=29,70,1Factor=11,1,20",
         "[Worker #1] Factor=11,1,20 [mine]",
         "actor=11,1,20",

@@ -65,7 +65,8 @@ def build_cosines(
     if is_complex(x.dtype):
         planner.split_complex()
     is_orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
-    for axis, length in lengths.items():
+    # An input with no elements is all padding, whose transform is zero too.
+    for axis, length in lengths.items() if x.nbytes else ():
         _transform_axis(planner, _Sum(function, form, length, is_orthogonal), axis, real)
     return planner.finish(shape, dtype)
 

@@ -288,6 +288,9 @@ class Planner:
     def finish(self, shape: Dims | None = None, dtype: DType | None = None) -> Route:
         """Write the data to the result, and return the route. `shape` and `dtype` override those of a new result."""
         target = self._target
+        if self.given.out_starts_at_x and self.current == target._replace(slot=INPUT):
+            # The driver does not copy an array onto itself.
+            self.current = target
         if not target.nbytes:
             self._steps, self._sizes = [], {}
         elif self.current != target or self._conjugates or (self._scale != 1 and not self._fuse()):

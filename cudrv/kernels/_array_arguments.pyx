@@ -218,7 +218,7 @@ cdef int store(Rule rule, Elements* array, DTypeInfo element, char* target, Pack
     cdef Py_ssize_t item_size = rule.item_size or element.size
     cdef int ndim = array.ndim
     if not in_mask and element.dtype not in rule.same_layouts:
-        if rule.check_dtype is None or (rule.check.multiple == 1 and element.dtype.names is None):
+        if rule.check_dtype is None or (rule.check.multiple == 1 < item_size and element.dtype.names is None):
             raise RefusalError(str(element.dtype))
         rule.check_dtype(element.dtype)
         rule.same_layouts.add(element.dtype)

@@ -45,12 +45,11 @@ cdef int pack_integer(Rule rule, object value, char* target) except -1:
     small = PyLong_AsLongLongAndOverflow(number, &overflow)
     if overflow == 0 and store_integer(&rule.check, small, target):
         return 0
-    if rule.check.size < 8 or 0 < rule.bits < 8 * rule.check.size:
+    cdef object bits = rule.bits or 8 * rule.check.size
+    low = -(1 << (bits - 1)) if rule.check.form == SIGNED else 0
+    if bits < 64 or not low <= number < low + (1 << bits):
         raise RefusalError(describe(value))
-    try:
-        wide = number.to_bytes(rule.check.size, "little", signed=rule.check.form == SIGNED)
-    except OverflowError:
-        raise RefusalError(describe(value)) from None
+    wide = number.to_bytes(rule.check.size, "little", signed=rule.check.form == SIGNED)
     memcpy(target, <char*>wide, rule.check.size)
     return 0
 

@@ -18,6 +18,7 @@ DType = np.dtype[Any]
 
 _ANY = mask_of(None)
 _MOST_SHOWN = 24
+_BYTE_FLOATS = {"__nv_fp8_e4m3": "float8_e4m3fn", "__nv_fp8_e5m2": "float8_e5m2", "__nv_fp8_e8m0": "float8_e8m0fnu"}
 
 
 def number_dtypes(ctype: CType) -> list[str]:
@@ -129,14 +130,25 @@ def _has_names_in_place(ctype: CType, dtype: DType) -> bool:
         ctype = ctype.element
     fields = {field.name: field for field in named_fields(ctype)}
     for name, offset, inner in _record_fields(dtype.base):
-        if name in fields and (fields[name].offset != offset or fields[name].bits):
+        if name in fields and not _is_field(fields[name], offset, inner):
             return False
-        if name in fields and fields[name].type.size == inner.itemsize and not has_layout(fields[name].type, inner):
+        # `dtype_of` names bit fields as in "low:4,high:4".
+        has_own_bits = ":" in name and any(part.partition(":")[0] in fields for part in name.split(","))
+        if has_own_bits and (name, offset) not in [each[:2] for each in _record_fields(dtype_of(ctype))]:
             return False
         there = [each.type for each in fields.values() if (each.offset, each.type.size) == (offset, inner.itemsize)]
         if there and not any(_has_names_in_place(each, inner) for each in there):
             return False
     return True
+
+
+def _is_field(field: Field, offset: int, dtype: DType) -> bool:
+    """Return True if a record's field of the same name can stand for `field`."""
+    if field.offset != offset or field.bits:
+        return False
+    shape = dtype_of(field.type).shape
+    is_transposed = len(shape) == len(dtype.shape) > 1 and shape != dtype.shape
+    return field.type.size != dtype.itemsize or (has_layout(field.type, dtype) and not is_transposed)
 
 
 def component_mask(ctype: CType) -> int:
@@ -153,6 +165,11 @@ def component_mask(ctype: CType) -> int:
 
 def check_elements(ctype: CType, dtype: DType) -> None:
     """Refuse an array's dtype unless it has the struct's layout, or is that of all its numbers."""
+    # Without ml_dtypes, an 8-bit float is a record with one field of that name.
+    if ctype.name in _BYTE_FLOATS and (name := (dtype.names or [dtype.name])[0]).startswith("float8"):
+        if name != _BYTE_FLOATS[ctype.name]:
+            raise RefusalError(name, f"a {_BYTE_FLOATS[ctype.name]} array")
+        return
     is_component = dtype_info_of(dtype).bit & component_mask(ctype) and ctype.size % dtype.itemsize == 0
     if not is_component and not has_layout(ctype, dtype):
         raise RefusalError(

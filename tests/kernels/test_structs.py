@@ -196,6 +196,35 @@ def test_own_names_in_another_order_are_refused(module):
             second(module, kernel, np.zeros(2, [(name, "f4") for name in names]))
 
 
+def test_bit_fields_in_another_order_and_transposed_arrays_are_refused():
+    source = "struct S { unsigned char %s : 4, %s : 4; char m[2][3]; }; __global__ void k(const S*) {}"
+    module = cudrv.compile(source % ("low", "high"))
+    transposed = np.dtype([("low:4,high:4", "u1"), ("m", "i1", (3, 2))])
+    for dtype in (cudrv.compile(source % ("high", "low")).dtype("S"), transposed):
+        with refused("expected an array of S"):
+            module.kernel("k")(cudrv.zeros(1, dtype), threads=1)
+
+
+def test_a_bit_field_may_be_wider_than_64_bits():
+    source = "struct S { unsigned __int128 b : 70; }; __global__ void k(S s, int* top) { *top = s.b >> 64; }"
+    kernel, top = cudrv.compile(source).kernel("k"), cudrv.zeros(1, "i4")
+    kernel((2**69,), top, grid=1, block=1)
+    assert top.to_host()[0] == 32
+    with refused("s.b: expected an integer from 0"):
+        kernel((2**70,), top, grid=1, block=1)
+
+
+def test_8_bit_floats_take_their_own_dtype():
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    source = "#include <cuda_fp8.h>\n__global__ void k(const __nv_fp8_e4m3* x, int* bits) { *bits = x->__x; }"
+    kernel, bits = cudrv.compile(source).kernel("k"), cudrv.zeros(1, "i4")
+    kernel(cudrv.to_device(np.ones(1, ml_dtypes.float8_e4m3fn)), bits, grid=1, block=1)
+    # 1 has the exponent's bias, 7, before three bits of fraction.
+    assert bits.to_host()[0] == 7 << 3
+    with refused("expected a float8_e4m3fn array, got float8_e5m2"):
+        kernel(cudrv.to_device(np.ones(1, ml_dtypes.float8_e5m2)), bits, grid=1, block=1)
+
+
 def test_struct_of_one_type_takes_a_matching_last_axis(module):
     values = np.arange(8, dtype="f4").reshape(2, 4)
     for host in (values, values.reshape(2, 2, 2), values.view("c8"), values.view(module.dtype("float4"))):

@@ -74,6 +74,41 @@ cdef class Guards:
         return 0
 
 
+@cython.final
+cdef class AllLocks:
+    """Takes several locks, and holds none of them while it waits for one, whose holder may want another."""
+
+    cdef tuple locks
+    cdef list held
+
+    def __cinit__(self, locks):
+        self.locks, self.held = tuple(locks), []
+
+    def __enter__(self):
+        busy = self.take_the_free()
+        while busy is not None:
+            self.release()
+            busy.acquire()
+            self.held.append(busy)
+            busy = self.take_the_free()
+
+    def __exit__(self, kind, error, traceback):
+        self.release()
+
+    cdef object take_the_free(self):
+        """Return the first lock that another thread holds, or None once all are taken. They are reentrant."""
+        for lock in self.locks:
+            if not lock.acquire(False):
+                return lock
+            self.held.append(lock)
+        return None
+
+    cdef int release(self) except -1:
+        while self.held:
+            self.held.pop().release()
+        return 0
+
+
 def complete(action, *arguments):
     """Call `action`, and if Ctrl-C interrupts it, call it again before raising that. It must be safe to repeat."""
     try:

@@ -34,6 +34,9 @@ def enqueue(dst: Endpoint, src: Endpoint, stream: StreamCore | None) -> StreamCo
 
 def _between_devices(dst: ArrayCore, src: ArrayCore, stream: StreamCore | None) -> StreamCore:
     """Copy between devices. A kernel may not reach the other device, so strided sides go through local temporaries."""
+    # Only one side's stream may be used, and a closed context's addresses may be another array's by now.
+    for side in (dst, src):
+        side.context._raw.check()
     on_source = isinstance(stream, StreamCore) and stream.context is src.context
     sending = stream_in(src.context, stream if on_source else None)
     receiving = stream_in(dst.context, None if on_source else stream)

@@ -20,6 +20,7 @@ from cudrv.errors import OutOfMemoryError
 from cudrv.interop.operands import Location, Mirror, Operands, locks, on_device
 from cudrv.interrupts import new_lock
 from cudrv.memory._host_memory import await_host
+from cudrv.ordering.capture_state import Capture
 from cudrv.streams._selection import StreamCore, resolve_context, resolve_stream, stream_in
 from cudrv.streams.stream import refuse_in_capture
 
@@ -52,6 +53,7 @@ class Mirrored(Mirror):
         self._open_accesses = {}
         # The owner of the views that `device` has given out. While it lives, the device side must not change.
         self._given: weakref.ref[ArrayCore] | None = None
+        self._captured_before = 0
         self._in_graph = False
 
     @property
@@ -131,6 +133,14 @@ class Mirrored(Mirror):
         edit = self._open_edit()
         return edit.draft if edit and edit.is_mine() and edit.draft is not None else self._host
 
+    def _side_to_copy(self, to_host: bool) -> Endpoint:
+        """Return a side that is up to date: the nearer one, unless its context is gone."""
+        if self._device is None or self._location == "host":
+            return self._host_values()
+        if self._location == "both" and (to_host or not self._device.context._raw.exists()):
+            return self._host_values()
+        return self._device
+
     def _host_to_write(self) -> HostArray:
         if (edit := self._open_edit()) and not edit.is_mine():
             raise ValueError("another task is inside this Mirrored's edit(), so one of the two writes would be lost")
@@ -157,13 +167,16 @@ class Mirrored(Mirror):
         if self._in_graph:
             # A graph cannot be moved to other memory.
             return cast(DeviceArray, array).copy(stream=stream)._read_only()
+        if not self._is_given_out():
+            self._captured_before = Capture.uses_so_far
         owner = self._given() if self._given else None
         owner = array._read_only() if owner is None else owner
         self._given = weakref.ref(owner)
         return cast(DeviceArray, array._read_only(owner=owner))
 
     def _is_given_out(self) -> bool:
-        return self._given is not None and self._given() is not None
+        # A graph keeps the memory of a view, and not its owner.
+        return self._given is not None and (self._given() is not None or Capture.uses_so_far != self._captured_before)
 
     def _place(self, stream: StreamCore, *, anew: bool) -> ArrayCore:
         """Return the device side, first moving it to new memory if `anew` or it is not on the stream's device."""
@@ -220,12 +233,8 @@ def _host_side(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> HostArray
 
 def copy_mirrored(dst: Endpoint | Mirrored, src: Endpoint | Mirrored, stream: StreamCore | None) -> StreamCore:
     """Copy from an up-to-date side of `src` to the nearer side of `dst`, and return the stream of the copy."""
-    with Guards(locks((dst, src))):
-        if isinstance(src, Mirrored):
-            from_host = src._location == "host" or (src._location == "both" and isinstance(dst, np.ndarray))
-            source = src._host_values() if from_host or src._device is None else src._device
-        else:
-            source = src
+    with locks((dst, src)):
+        source = src._side_to_copy(isinstance(dst, np.ndarray)) if isinstance(src, Mirrored) else src
         if not isinstance(dst, Mirrored):
             return dispatch.enqueue(dst, source, stream)
         if isinstance(source, ArrayCore):

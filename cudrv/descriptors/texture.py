@@ -92,7 +92,13 @@ class Texture(DescriptorCore):
     @property
     def handle(self) -> int:
         """The raw `CUtexObject`. Without `read_by`, it is for integers and `tex1Dfetch` where the options allow."""
-        return self._handles[self._ways[0]]
+        return self._handle_for(self._ways[0])
+
+    def _handle_for(self, way: str) -> int:
+        if way not in self._handles:
+            # Closing the context has destroyed them.
+            self._array.context._raw.check()
+        return self._handles[way]
 
     def _checked_addresses(self, address: str | Sequence[str]) -> list[str]:
         """Return the modes for x, y and z."""
@@ -159,7 +165,7 @@ class Texture(DescriptorCore):
         if len(fitting) > 1:
             problem = f"one that the kernel may read by {_spelt(fitting, 'or')}. Give the Texture read_by="
             raise RefusalError(problem, "a texture that is read in one way")
-        return self._handles[fitting[0]].to_bytes(_HANDLE_BYTES, "little")
+        return self._handle_for(fitting[0]).to_bytes(_HANDLE_BYTES, "little")
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Texture cannot be pickled or copied; pickle its array, and make the texture again")

@@ -189,7 +189,7 @@ class Graph(GraphCore):
         written += [
             value for value, writes in zip(values, self._inputs.written if self._inputs else (), strict=True) if writes
         ]
-        with Guards(locks([*values, *self._mirrors])):
+        with locks([*values, *self._mirrors]):
             for mirror, use in uses:
                 if capture is None:
                     mirror._move_to(use.array, chosen)

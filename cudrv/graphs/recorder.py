@@ -66,6 +66,7 @@ class Recorder:
         slots, ordered = [], set()
         for place in launch.places:
             if (index := self.index_of(capture, place.value)) is not None:
+                self._refuse_if_ambiguous(capture, place.value, index, launch)
                 slots.append(_slot(launch, place, index, max(place.rule.alignment, least_alignment)))
             if place.offset is not None and self.order(capture, timeline, place.value, index, place.rule.writes):
                 ordered.add(place.use)
@@ -107,6 +108,18 @@ class Recorder:
                 "input of its own."
             )
         return near[0] if near else None
+
+    def _refuse_if_ambiguous(self, capture: Capture, view: object, index: int, launch: PreparedLaunch) -> None:
+        """An empty view at an input's edge may as well be the end of the launch's array on the other side."""
+        if not isinstance(view, ArrayCore) or view.size or view is self.inputs[index]:
+            return
+        for other in (place.value for place in launch.places):
+            is_near = isinstance(other, ArrayCore) and other.size and borders(other, view)
+            if is_near and self.index_of(capture, other) is None:
+                raise CaptureError(
+                    f"an empty view touches input {index + 1} and an array that is no input, and could belong to "
+                    "either. Make the whole array the input."
+                )
 
     def order(self, capture: Capture, timeline: Timeline, value: object, index: int | None, writes: bool) -> bool:
         """Order a use of an array in an input's buffer within the capture. Return False for any other value."""

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple
 
 from cudrv.arrays._array import ArrayCore, MirrorCore
-from cudrv.bindings._guards import Guards
+from cudrv.bindings._guards import AllLocks, Guards
 from cudrv.errors import CaptureError
 from cudrv.interop.imports import ImportRefusedError, Imports
 from cudrv.ordering._capturing import refuse_beside_capture
@@ -96,9 +96,9 @@ def mirrors(arrays: Iterable[object]) -> list[Mirror]:
     return [array for array in arrays if isinstance(array, Mirror)]
 
 
-def locks(arrays: Iterable[object]) -> list[threading.RLock]:
-    """Return the locks of the mirrors among `arrays`, in address order to avoid deadlock."""
-    return [mirror._lock for mirror in sorted(mirrors(arrays), key=id)]
+def locks(arrays: Iterable[object]) -> AllLocks:
+    """Return a context manager that locks the mirrors among `arrays`. A thread that edits one may use the others."""
+    return AllLocks(mirror._lock for mirror in mirrors(arrays))
 
 
 def on_device(
@@ -136,7 +136,7 @@ def on_device(
                 # The call refused its arguments, which happens before anything is queued.
                 mirror._location = location
 
-    return Guards(locks(sources + targets), start, finish)
+    return Guards([locks(sources + targets)], start, finish)
 
 
 def _device_sides(arrays: Iterable[Any], capture: Capture | None) -> list[Any]:

@@ -15,7 +15,7 @@ from cudrv.errors import DriverError, UnavailableError
 from cudrv.interrupts import new_lock
 from cudrv.kernels.variable_values import Change, applied, change_of
 from cudrv.memory._regions import Region, publish
-from cudrv.ordering._access_log import AccessLog
+from cudrv.ordering._access_log import AccessLog, queue_as_one
 from cudrv.ordering._capturing import refuse_beside_capture
 from cudrv.streams._selection import ContextCore
 
@@ -105,14 +105,18 @@ class LoadedModule:
 
     def changes(self) -> dict[str, Change]:
         """Wait for the launches that write variables, and return the variables that have changed, by symbol."""
-        if self._initial:
-            refuse_beside_capture()
-            self.accesses.wait(False)
+        if not (initial := self._initial.copy()):
+            return {}
+        refuse_beside_capture()
+        # Ctrl-C ends this wait, and not that of a copy.
+        self.accesses.wait(False)
+        values: dict[str, bytes] = {}
+        stream = self.context._release_queue.side_stream
+        queue_as_one(stream, self.accesses, False, lambda: values.update({each: self._read(each) for each in initial}))
+        stream.synchronize()
         found = {
-            symbol: change_of(
-                symbols.from_symbol(symbol) or symbol, self.locate(symbol)[0], initial, self._read(symbol)
-            )
-            for symbol, initial in self._initial.copy().items()
+            symbol: change_of(symbols.from_symbol(symbol) or symbol, self.locate(symbol)[0], initial[symbol], data)
+            for symbol, data in values.items()
         }
         return {symbol: change for symbol, change in found.items() if change}
 

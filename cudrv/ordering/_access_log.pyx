@@ -273,6 +273,16 @@ def mark_work(Timeline timeline not None, AccessLog accesses not None, bint writ
     end(timeline, begin(timeline, &use, 1))
 
 
+def queue_as_one(Timeline timeline not None, AccessLog accesses not None, bint write, queue):
+    """Call `queue()`, whose driver calls on the stream count as one operation, so that none comes between them."""
+    cdef Use use = Use(<PyObject*>accesses, write)
+    cdef int state = begin(timeline, &use, 1)
+    try:
+        queue()
+    finally:
+        end(timeline, state)
+
+
 cdef int begin_bookkeeping(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
     """Do `begin` for a step that is ordered like an operation, but reads and changes no values."""
     return log_uses(timeline, uses, count, begin_slowly(timeline, uses, count, enter_context(timeline.context), False))

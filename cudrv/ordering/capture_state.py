@@ -19,6 +19,8 @@ class Capture:
     """One graph capture. Captured work is noted here instead of in access logs, and what it uses is kept alive."""
 
     foreign = False
+    uses_so_far = 0
+    """The accesses that all captures have noted. While it stays the same, no graph has taken hold of any memory."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -56,6 +58,7 @@ class Capture:
                 "in stream.access, reads= or writes=, through a texture, tensor map or FFT callback, or in a graph of "
                 "which it is no input. Copy the input to another array inside the capture, and use that."
             )
+        Capture.uses_so_far += 1
         if accesses not in self.written:
             self.kept.append(accesses.holder())
         self.written[accesses] = write or self.written.get(accesses, False)

@@ -100,8 +100,13 @@ class ReleaseQueue:
         def wait() -> None:
             deadline = time.monotonic() + _PATIENCE_SECONDS
             while not self.is_free():
-                if threading.get_ident() in list(self.captures.values()) or time.monotonic() > deadline:
+                if threading.get_ident() in list(self.captures.values()):
                     raise CaptureError(f"{what} would end a capture that is open. Run it once before the capture.")
+                if time.monotonic() > deadline:
+                    raise CaptureError(
+                        f"{what} would end a capture that is open, and has waited {_PATIENCE_SECONDS} s for that to "
+                        "end. Run it once before the capture."
+                    )
                 time.sleep(_POLL_SECONDS)
 
         return Guards([Item(self._capture_blockers, object()), self.relaxed_capture()], wait)

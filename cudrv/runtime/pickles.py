@@ -2,7 +2,7 @@
 
 Each pickle is a call of `restore(version, kind, state, checksum)`. Stored pickles name that function, so it must stay
 here. A state holds only builtin types, NumPy arrays and other such calls, so that cudrv's classes are free to change.
-Format 3 has added the checksum, and a program's variables.
+Format 3 has added the checksum, a program's variables and a bundle's types.
 """
 
 import collections
@@ -23,7 +23,7 @@ from cudrv.copies.mirrored import Mirrored
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.module import Module
-from cudrv.kernels.program import Program
+from cudrv.kernels.program import LOADED, Program
 from cudrv.kernels.variable_values import Change
 
 VERSION, _OLDEST = 3, 2
@@ -85,6 +85,8 @@ def _program_state(program: Program) -> _State:
         "arch": program.fixed_arch,
         "variables": {symbol: tuple(change) for symbol, change in program.variable_changes().items()},
         "binaries": {arch: to_state(binary) for arch, binary in program.binaries.copy().items()},
+        # With no source, these cannot be compiled again.
+        "types": program.described_types() if program.fixed_arch == LOADED else {},
     }
 
 
@@ -96,6 +98,7 @@ def _restore_program(state: _State) -> Program:
         request = CompileRequest(*fields)._replace(wanted=state.get("wanted") and Wanted(*state["wanted"]))
         binaries = {arch: from_state(binary) for arch, binary in state["binaries"].items()}
         program = Program(request, state["arch"], binaries, state["token"])
+        program.later.update({Wanted(name): typed for name, typed in state.get("types", {}).items()})
     if program.has_variables():
         program.starting_values = {symbol: Change(*fields) for symbol, fields in state.get("variables", {}).items()}
         return program

@@ -65,7 +65,7 @@ def install(on_new_context: Callable[[], None]) -> None:
     # A free-threaded Python turns the GIL on for cudrv's compiled modules, unless it has been told not to.
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         raise ImportError("cudrv needs the GIL. Run Python without PYTHON_GIL=0 and -X gil=0.")
-    interrupts.protect(_guards.Item, _guards.Guards, _driver_table.CurrentContext, Recording)
+    interrupts.protect(_guards.Item, _guards.Guards, _guards.AllLocks, _driver_table.CurrentContext, Recording)
     interrupts.protect(_selection.ContextCore, _selection.StreamCore, _lease.Lease, GraphCore)
     _selection.install_services(_Services(on_new_context))
     _foreign_array.install_classifier(classify.classify_type)

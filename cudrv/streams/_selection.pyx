@@ -93,6 +93,8 @@ cdef class ContextCore:
     @property
     def _description(self):
         """The context's name in error messages."""
+        if self._raw.closed:
+            return f"a closed context of device {self.index}"
         return f"device {self.index}" if self._primary else f"device {self.index} (context {self.handle:#x})"
 
     def _poll_dropped_streams(self):

@@ -138,6 +138,8 @@ class Stream(StreamCore):
         event = event_or_stream.record() if isinstance(event_or_stream, Stream) else event_or_stream
         if not isinstance(event, Event):
             raise TypeError(f"a stream waits for a cudrv.Event or a cudrv.Stream, got {type(event).__name__}")
+        if event._context is not self.context:
+            event._context._raw.check()
         capture = self._timeline.capture()
         if event._capture is None and capture is not None:
             # A graph cannot depend on work outside it.

@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -186,6 +188,36 @@ def test_values_that_were_handed_out_do_not_change(common, side, write):
             graph.launch() if write == "replay" else add(common, mirror, 1)
         given.append(getattr(mirror, side)()[:8])
     assert [(each if side == "host" else each.to_host())[0] for each in given] == [1, 2, 3]
+
+
+def test_values_that_only_a_graph_holds_do_not_change(common):
+    mirror, out = ones(), cudrv.zeros(64, "f4")
+    before = mirror.device()
+    with cudrv.capture() as graph:
+        common.kernel("axpy")(1.0, before, out, 64, threads=64)
+    del before
+    add(common, mirror, 100)
+    graph.launch()
+    assert (out.to_host()[0], mirror.host()[0]) == (1, 101)
+
+
+@pytest.mark.parametrize("is_lower", [False, True])
+def test_an_edit_may_read_a_mirror_that_a_waiting_call_has_too(is_lower):
+    edited, other = sorted([ones(), ones()], key=id, reverse=not is_lower)
+    copier = threading.Thread(target=lambda: cudrv.memcpy(other, edited), daemon=True)
+
+    def edit():
+        with edited.edit() as values:
+            copier.start()
+            time.sleep(0.2)
+            values += other.host()
+        copier.join()
+
+    editor = threading.Thread(target=edit, daemon=True)
+    editor.start()
+    editor.join(20)
+    assert not editor.is_alive()
+    assert other.host()[0] == 2
 
 
 def test_device_side_stays_in_place_when_nobody_holds_it_and_for_native_calls(common):

@@ -110,6 +110,14 @@ def test_kernel_of_a_bundle_pickles(saved):
     assert values.to_host()[0] == 8
 
 
+def test_pickle_of_a_bundle_has_its_types(tmp_path):
+    module = cudrv.compile("struct P { double z; }; __device__ float sums[4]; __global__ void k() { sums[0] = 1; }")
+    module.dtype("P")
+    module.save(tmp_path / "a.cudrv")
+    copied = pickle.loads(pickle.dumps(cudrv.load(tmp_path / "a.cudrv")))
+    assert (copied.variable("sums").dtype, copied.dtype("P")) == ("f4", [("z", "f8")])
+
+
 def test_bundle_has_every_field_of_each_binary_and_no_source(saved):
     opened = bundle.from_bytes(saved.read_bytes(), "k")
     assert list(opened.binaries) == ["sm_90", "sm_75", "compute_90"]

@@ -98,6 +98,12 @@ def test_one_between_two_inputs_is_refused():
         between(x[:4], x[4:4], **FOUR)
 
 
+def test_one_between_an_input_and_another_argument_is_refused():
+    between, x = cudrv.compile(SOURCE).kernel("between"), cudrv.zeros(8, "f4")
+    with pytest.raises(cudrv.CaptureError, match="an array that is no input"), cudrv.capture(inputs=[x[4:]]):
+        between(x[:4], x[:4][4:], **FOUR)
+
+
 class EndOfStorage(guests.StoredTensor):
     """Like PyTorch's `whole[len(whole):]`, which is exported as null."""
 

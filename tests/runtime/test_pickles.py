@@ -2,12 +2,14 @@
 
 import copy
 import pickle
+import threading
 
 import numpy as np
 import pytest
 
 import cudrv
 from cudrv import sim
+from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.runtime import pickles
 from support import KERNELS, SLOW_MS, TESTS, noise, python
 
@@ -158,6 +160,31 @@ def test_copy_starts_with_the_current_variables_and_shares_none(duplicate):
     assert step(kernel) == 3
     first, second = duplicate(kernel), duplicate(kernel)
     assert [step(first), step(first), step(second), step(kernel), step(duplicate(first))] == [6, 9, 6, 6, 12]
+
+
+def test_no_launch_comes_between_the_reads_of_two_variables(monkeypatch):
+    module = cudrv.compile("__device__ int a, b; __global__ void k() { ++a; ++b; }")
+    kernel, read, threads = module.kernel("k"), LoadedModule._read, []
+
+    def launch_and_wait():
+        kernel(grid=1, block=1, stream=(stream := cudrv.Stream()))
+        stream.synchronize()
+
+    def read_then_race(loaded, symbol):
+        data = read(loaded, symbol)
+        threads.append(threading.Thread(target=launch_and_wait))
+        threads[-1].start()
+        threads[-1].join(0.3)
+        return data
+
+    launch_and_wait()
+    with monkeypatch.context() as patch:
+        patch.setattr(LoadedModule, "_read", read_then_race)
+        stored = pickle.dumps(module)
+    for thread in threads:
+        thread.join()
+    copied = pickle.loads(stored)
+    assert [each.variable(name).to_host()[0] for each in (copied, module) for name in "ab"] == [1, 1, 3, 3]
 
 
 def test_kernels_in_one_pickle_share_their_modules_variables():

@@ -132,6 +132,28 @@ print(not {revived} or not driver.cuMemFree(own)[0])
     assert run(code) == ["0 True True", "True"]
 
 
+def test_old_objects_are_not_taken_beside_new_ones():
+    code = """
+old, mirror, event = cudrv.full(8, 1, "f4"), cudrv.Mirrored(np.zeros(8, "f4")), cudrv.Stream().record()
+axpy(1.0, old, mirror, 8, threads=8)
+texture = cudrv.Texture(old)
+cudrv.context().close()
+new = cudrv.zeros(8, "f4")
+print(count_alive([
+    lambda: cudrv.memcpy(new, old), lambda: cudrv.memcpy(old, new, stream=cudrv.Stream()), lambda: texture.handle,
+    lambda: axpy(1.0, mirror, new, 8, threads=8), lambda: cudrv.Stream().wait(event),
+]))
+
+mirror = cudrv.Mirrored(np.ones(8, "f4"))
+with guests.own_context():
+    axpy(1.0, mirror, cudrv.zeros(8, "f4"), 8, threads=8)
+    cudrv.context().close()
+cudrv.memcpy(new, mirror)
+print(new.to_host().sum())
+"""
+    assert run(code) == ["0", "8.0"]
+
+
 def test_close_waits_refuses_while_memory_is_in_use_and_loses_nothing():
     code = """
 def refusal():

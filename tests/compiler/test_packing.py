@@ -40,6 +40,8 @@ def test_a_lowered_alignment_is_refused(classes):
         (under(1, "unsigned char a : 5, b : 6, c : 5;"), "crosses the end"),
         (under(8, "char a; unsigned : 2, b : 28; char c;"), "crosses the end"),
         ('_Pragma("pack(2)") typedef struct { short a : 10; short b : 10, c : 10; } S;', "crosses the end"),
+        (under(8, "char a : 7; long long : 60; char b, c;"), "crosses the end"),
+        (under(4, "unsigned b : 31; char c;").replace("struct", f"struct {PACKED}"), "either #pragma pack"),
         (f"struct B {{}}; struct D : B {{ int d; }}; struct {PACKED} S {{ char a; D b; int c; }};", "a base"),
         (f"struct {PACKED} S {{ char a; __half b; int c; }};", "constructor"),
         (f"struct V {{ int v; __device__ V() {{}} }}; struct S {{ char a; V b[2]; int c; }} {PACKED};", "constructor"),
@@ -50,10 +52,16 @@ def test_packing_that_differs_is_refused(classes, cure, kernel, end):
         build(classes, kernel, end)
 
 
+def test_a_packed_bit_field_whose_place_is_misreported_is_refused():
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        build(f"struct {PACKED} S {{ unsigned a : 4; unsigned char b : 8; char c; }};", TAKES)
+
+
 SAME = [
     (under(1, "unsigned char a : 4, b : 4; short c; double d;"), 11),
     (under(1, "unsigned char a : 5, : 3, b : 6; unsigned char : 0; unsigned char c : 5;"), 3),
     (under(1, "unsigned short a : 5, b : 6, c : 5;"), 2),
+    (under(4, "bool a; unsigned char b : 8; char c;"), 3),
     (under(2, "char a; double b; int c;") + "struct After { char a; double b; };", 14),
     (under(1, "char c;").replace("S", "Before") + "struct S { unsigned char a : 5, b : 6, c : 5; };", 3),
     ("// #pragma pack(1)\nstruct __align__(16) S { unsigned char a : 5, b : 6, c : 5; };", 16),

@@ -57,7 +57,8 @@ class Drawn:
         for _ in range(self.random.randint(1, 6)):
             field, (name, draw), suffix = f"f{self.random.getrandbits(40)}", self.type(depth, pack < 16), ""
             if name in INTEGERS and chance() < 0.4:
-                bits = self.random.randint(1, np.iinfo(INTEGERS[name]).bits)
+                # What cudrv refuses in packed structs, here and below, is in compiler/test_packing.py.
+                bits = self.random.randint(1, np.iinfo(INTEGERS[name]).bits - (pack < 16))
                 draw, suffix = self.integer(name, bits), f" : {bits}"
             elif chance() < 0.2:
                 shape = [self.random.randint(1, 3) for _ in range(self.random.randint(1, 2))]
@@ -68,9 +69,12 @@ class Drawn:
             fields[field] = draw, ":" in suffix
         name = f"S{len(self.code)}"
         head = f"{'union' if is_union else 'struct'} {'alignas(32)' * (pack == 16 and chance() < 0.1)} {name}"
-        self.code.append(
-            f"#pragma pack({pack})\n{head}{f' : {base}' * bool(base)} {{ {' '.join(lines)} }};\n#pragma pack()"
-        )
+        code = f"{head}{f' : {base}' * bool(base)} {{ {' '.join(lines)} }};"
+        if pack < 16 and any(is_bits for _, is_bits in fields.values()):
+            code = code.replace(" ", " __attribute__((packed)) ", 1)
+        elif pack < 16:
+            code = f"#pragma pack({pack})\n{code}\n#pragma pack()"
+        self.code.append(code)
         self.fields[name] = fields
 
         def value(path):

@@ -3,9 +3,9 @@
 - NVRTC obeys an attribute that lowers an alignment, but only in the sizes and offsets that it reports, not in code.
 - It packs a field whose class has a constructor or a base.
 - Under `#pragma pack`, it moves a bit field that would cross the end of its type.
+- It reports a packed bit field that is as wide as its type as if that began on a whole byte.
 """
 
-import itertools
 import re
 from collections.abc import Iterable
 
@@ -13,6 +13,7 @@ from cudrv.compiler.scan.flat_text import DIRECTIVE
 from cudrv.compiler.scan.heads import Declaration
 from cudrv.compiler.scan.heads import Kind as Declared
 from cudrv.compiler.scan.program import Role, ScannedProgram
+from cudrv.compiler.scan.reachability import is_virtual
 from cudrv.compiler.types import library_types
 from cudrv.compiler.types.ctype import CType, Field, Kind
 from cudrv.errors import CompileError
@@ -70,8 +71,8 @@ class Packing:
         declared = {name: field for field in self._fields(definition) for name in field.names}
         own = [field for field in struct.fields or () if field.name in declared]
         limit, is_packed, most = self._limit(definition), bool(_PACKED & set(definition.tokens)), 1
-        if limit != _NO_LIMIT and struct.kind is not Kind.UNION:
-            self._check_bit_fields(struct, definition)
+        if (is_packed or limit != _NO_LIMIT) and struct.kind is not Kind.UNION:
+            self._check_bit_fields(struct, definition, 1 if limit == _NO_LIMIT else limit)
         for field in own:
             is_loose = is_packed and not self._stays_aligned(_innermost(field.type).name)
             if field.bits or is_loose or _PACKED & set(declared[field.name].tokens):
@@ -87,24 +88,28 @@ class Packing:
                 raise self._error(declared[field.name], field, cure)
         return most
 
-    def _check_bit_fields(self, struct: CType, definition: Declaration) -> None:
-        """GCC starts each where the field before it ends."""
-        fields = struct.fields or ()
-        ends = {after.name: _end_bit(before) for before, after in itertools.pairwise(fields)}
-        by_name = {field.name: field for field in fields}
-        unnamed: list[str] = []
+    def _check_bit_fields(self, struct: CType, definition: Declaration, limit: int) -> None:
+        """In a packed struct GCC starts a bit field where the last field ends, and aligns the struct up to `limit`."""
+        by_name = {field.name: field for field in struct.fields or ()}
+        # In bits, or None where it is not known. A base or a virtual function comes before the first field.
+        is_derived = ":" in definition.tokens or any(map(is_virtual, self._program.members[definition]))
+        end, follows_bits = None if is_derived else 0, False
         for declaration in self._fields(definition):
-            for name, width in _BIT_FIELD.findall(self._program.own_code(declaration)) or [("", "")]:
-                if (field := by_name.get(name) if name else None) is None:
-                    unnamed = [*unnamed, width.strip()] if width else []
+            bit_fields = _BIT_FIELD.findall(self._program.own_code(declaration)) if ":" in declaration.tokens else []
+            for name, width in bit_fields or [(name, "") for name in declaration.names or [""]]:
+                if not name or name not in by_name:
+                    is_known = end is not None and re.fullmatch(r"\s*[1-9]\d*\s*", width)
+                    end, follows_bits = (end or 0) + int(width) if is_known else None, True
                     continue
-                is_known = name in ends and all(re.fullmatch(r"[1-9]\d*", each) for each in unnamed)
-                if is_known and _end_bit(field) - field.bits > ends[name] + sum(map(int, unnamed)):
-                    cure = (
-                        "It crosses the end of its type. Declare it and its neighbours with a type that holds them all."
-                    )
+                field = by_name[name]
+                start, alignment = 8 * field.offset + field.shift, min(field.type.alignment, limit)
+                most_padding = 0 if width else 8 * alignment - 1
+                if end is not None and (width or follows_bits) and not 0 <= start - end <= most_padding:
+                    cure = "A bit field crosses the end of its type there. Declare it with a wider type."
                     raise self._error(declaration, field, cure)
-                unnamed = []
+                if width and struct.size % alignment:
+                    raise self._error(declaration, field, "Use either #pragma pack or the packed attribute.")
+                end, follows_bits = start + (field.bits or 8 * field.type.size), False
 
     def _error(self, declaration: Declaration, field: Field, cure: str) -> CompileError:
         place = self._program.flat.place(declaration.start)
@@ -156,7 +161,3 @@ def _limits(program: ScannedProgram) -> list[tuple[int, int]]:
 
 def _innermost(ctype: CType) -> CType:
     return _innermost(ctype.element) if ctype.kind is Kind.ARRAY else ctype
-
-
-def _end_bit(field: Field) -> int:
-    return 8 * field.offset + field.shift + (field.bits or 8 * field.type.size)

@@ -55,7 +55,7 @@ class Field(FieldConstants):
                 stands for its remainder modulo p, except 0xffffdead, which marks an inverse of zero.
 
         Returns:
-            A tensor that shares the array's memory.
+            A tensor that shares the array's memory. For a `Mirrored`, that is the memory of its `device()`.
 
         Raises:
             TypeError: The array is on the host, or has another dtype.

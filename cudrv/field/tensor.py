@@ -328,6 +328,9 @@ class Tensor:
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("NumPy cannot read a tensor; copy it with .to_host()")
 
+    def __copy__(self) -> "Tensor":
+        return self.copy()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self.field.from_raw, (self.raw,)
 

@@ -219,7 +219,7 @@ class Allocator:
 
     def _release_all(self) -> None:
         self._reclaimers.run(Stage.CHEAP)
-        self._reclaimers.run(Stage.PRESSURE)
+        self._reclaimers.run_unless_running(Stage.PRESSURE)
         # Arrays in reference cycles hold their blocks until a collection.
         gc.collect()
         self._release_kept()

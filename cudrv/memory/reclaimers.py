@@ -5,6 +5,7 @@ import enum
 from collections.abc import Callable
 from typing import TypeVar
 
+from cudrv.bindings._guards import Item
 from cudrv.interrupts import new_lock
 
 _Result = TypeVar("_Result")
@@ -45,6 +46,7 @@ class Stage(enum.Enum):
 class Reclaimers:
     def __init__(self) -> None:
         self._functions: dict[Stage, list[Callable[[], object]]] = collections.defaultdict(list)
+        self._running: dict[Stage, None] = {}
 
     def add(self, stage: Stage, function: Callable[[], object]) -> None:
         self._functions[stage].append(function)
@@ -55,6 +57,12 @@ class Reclaimers:
     def run(self, stage: Stage) -> None:
         for function in self._functions[stage].copy():
             function()
+
+    def run_unless_running(self, stage: Stage) -> None:
+        """Do `run` for functions that may allocate, which could call them again without end. Hold `reclaiming`."""
+        if stage not in self._running:
+            with Item(self._running, stage):
+                self.run(stage)
 
 
 def retry(attempt: Callable[[], _Result | None], *remedies: Callable[[], object]) -> _Result | None:

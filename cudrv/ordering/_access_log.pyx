@@ -191,6 +191,9 @@ cdef class AccessLog:
 
     cdef int order_before(self, Timeline timeline) except -1:
         """Make `timeline`'s later work wait for every access so far."""
+        if <uintptr_t>timeline.stream == PER_THREAD:
+            # Accesses on this timeline may be another thread's.
+            mark_access(timeline, self)
         cdef Access* access = self.conflict(timeline, True)
         while access != NULL:
             wait_for_access(timeline, access[0], None)

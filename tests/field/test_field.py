@@ -1,5 +1,6 @@
 """Tensors of field elements, against Python integers."""
 
+import copy
 import operator
 import pickle
 import shutil
@@ -397,6 +398,12 @@ def test_pickles_keep_the_field_and_the_values():
         assert_holds(pickle.loads(pickle.dumps(field.tensor(host)[::2])), field, lifted(field, host[::2]))
     stored = pickle.loads((TESTS / "stored" / "tensor.pickle").read_bytes())
     assert_holds(stored, KoalaBear4, np.arange(8).reshape(2, 4))
+
+
+def test_a_shallow_copy_has_its_own_values():
+    copied = copy.copy(x := BabyBear.tensor([1, 2]))
+    copied += 1
+    assert (x.to_host().tolist(), copied.to_host().tolist()) == ([1, 2], [2, 3])
 
 
 def test_importing_starts_nothing():

@@ -13,6 +13,7 @@ import pytest
 
 import cudrv
 from cudrv import sim
+from cudrv.memory.reclaimers import Stage
 from cudrv.sizes import parse_size
 from guests import RawGraph, call
 from support import SLOW_MS, MiB, device_bytes, in_threads, interruptions
@@ -305,6 +306,17 @@ def test_any_failed_call_in_recycling_leaves_the_counts_right(allocator):
 
 
 @pytest.mark.alone
+def test_a_pressure_function_that_needs_memory_is_not_called_again(allocator, configure, monkeypatch):
+    calls = []
+    configure(memory_limit=MiB)
+    monkeypatch.setitem(allocator._reclaimers._functions, Stage.PRESSURE, [])
+    allocator.on_pressure(lambda: calls.append(None) or cudrv.empty(MiB // 2, "u1"))
+    held = cudrv.empty(MiB, "u1")
+    with pytest.raises(cudrv.OutOfMemoryError):
+        cudrv.empty(held.size // 2, "u1")
+    assert len(calls) == 1
+
+
 def test_ctrl_c_in_trim_loses_no_block(allocator):
     cudrv.empty(1, "u1")
     allocator.trim()

@@ -2,6 +2,7 @@
 
 import ctypes
 import random
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_char_p, c_int, c_uint64, c_void_p
 
 import numpy as np
@@ -112,6 +113,27 @@ def test_reuse_follows_the_hosts_own_work_on_the_stream_of_the_free(allocator, c
     allocator.trim()
     with without_waits():
         assert reuse_after_the_hosts_slow_read(common, raw, streams) != [5] * N or sim.take_reports()
+
+
+def test_reuse_follows_another_threads_per_thread_stream(allocator, common):
+    result, handle = cudrv.zeros(N, "f4"), cudrv.context().handle
+
+    def use(work):
+        guests.call("cuCtxSetCurrent", handle)
+        work(ptr := allocate(4 * N, 2))
+        check(api.deallocate(ptr, 2))
+        return ptr
+
+    def read_slowly(ptr):
+        guests.call("cuMemsetD32Async", ptr, int(np.float32(5).view("u4")), N, 2)
+        guests.slow_copy(common, 2, np.uint64(ptr), result, N, SLOW_MS)
+
+    cudrv.context().synchronize()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        ptr = first.submit(use, read_slowly).result()
+        assert second.submit(use, lambda ptr: guests.call("cuMemsetD32Async", ptr, 0, N, 2)).result() == ptr
+        cudrv.context().synchronize()
+    assert result.to_host().tolist() == [5] * N
 
 
 def test_launches_on_the_hosts_memory_are_ordered_across_streams(kernels, raw, streams):

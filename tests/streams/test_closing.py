@@ -132,6 +132,20 @@ print(not {revived} or not driver.cuMemFree(own)[0])
     assert run(code) == ["0 True True", "True"]
 
 
+def test_shared_arrays_of_a_destroyed_context_are_freed():
+    code = """
+import os
+counts = []
+for _ in range(6):
+    with guests.own_context():
+        cudrv.shared_empty(8, "f4").fill(1)
+        cudrv.current_stream().synchronize()
+    counts.append(len(os.listdir("/proc/self/fd")))
+print(counts[-1] - counts[1])
+"""
+    assert run(code) == ["0"]
+
+
 def test_old_objects_are_not_taken_beside_new_ones():
     code = """
 old, mirror, event = cudrv.full(8, 1, "f4"), cudrv.Mirrored(np.zeros(8, "f4")), cudrv.Stream().record()

@@ -193,7 +193,7 @@ typedef struct {
 
     /* Make a handle for a Module or a Kernel of Python's, which is a PyObject*. */
     int (*from_python)(void *object, cudrv_handle *handle);
-    /* Describe a Python array of any library, which is a PyObject*. Until the view is released it keeps the array
+    /* Describe a device array of any library, which is a PyObject*. Until the view is released it keeps the array
      * alive, and work on its tensor is ordered with that library's. A read-only array is described by a copy. */
     int (*view)(void *object, cudrv_view *view);
 

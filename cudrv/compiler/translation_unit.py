@@ -14,7 +14,7 @@ from cudrv.compiler import bundled, diagnostics, options, precompiled, toolchain
 from cudrv.compiler.binaries import ptx
 from cudrv.compiler.binaries.binary import Entry, Template
 from cudrv.compiler.request import CompileRequest
-from cudrv.compiler.scan import kernels, lexer
+from cudrv.compiler.scan import kernels, lexer, predefined
 from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.scan.reachability import Reachable
@@ -198,31 +198,41 @@ class TranslationUnit:
             return ""
         program = self.program
         packing = Packing(program) if program and re.search("pack|align", program.flat.text) else None
-        pointers = [*lacking, *(f"(void (*)({name}*))0" for name in self._doubtful_classes(packing))]
-        if not pointers:
-            return ""
-        from cudrv.compiler.types import dwarf
-
-        asked, output = (dict.fromkeys(map(dwarf.expression, pointers)), bundled.bundled_source(dwarf.HEADER)), None
-        if nvrtc.version() < _FIRST_WITH_SOUND_DEBUG:
-            # That fails on explicit instantiations, and on kernels that launch kernels.
+        pointers, output = [*lacking, *(f"(void (*)({name}*))0" for name in self._doubtful_classes(packing))], None
+        if len(pointers) > len(lacking):
+            # A variable or a function may hide a class's name.
             with contextlib.suppress(CompileError):
-                output = self._run(*asked, without_kernels=True)
+                output = self._run_for_layouts(pointers)
+        if output is None and not (pointers := list(lacking)):
+            return ""
         try:
-            output = output or self._run(*asked)
+            output = output or self._run_for_layouts(pointers)
         except CompileError as error:
             return f"{self.name}: warning: only the sizes of its structs are checked, as it fails with -G:\n{error.log}"
+        from cudrv.compiler.types import dwarf
+
         layouts = dwarf.Layouts(output.ptx, program.flat.code if program else "")
-        for pointer, parameters in lacking.items():
-            self._with_layouts[pointer] = layouts.completed(output.lowered[dwarf.expression(pointer)], parameters)
-        if packing:
-            for pointer in pointers:
-                for ctype in layouts.parameters(output.lowered[dwarf.expression(pointer)]):
+        for pointer in pointers:
+            symbol = output.lowered[dwarf.expression(pointer)]
+            if pointer in lacking:
+                self._with_layouts[pointer] = layouts.completed(symbol, lacking[pointer])
+            if packing:
+                for ctype in layouts.parameters(symbol):
                     packing.check(ctype)
         return ""
 
+    def _run_for_layouts(self, pointers: Iterable[str]) -> nvrtc.Output:
+        from cudrv.compiler.types import dwarf
+
+        asked = dict.fromkeys(map(dwarf.expression, pointers)), bundled.bundled_source(dwarf.HEADER)
+        if nvrtc.version() < _FIRST_WITH_SOUND_DEBUG:
+            # That fails on explicit instantiations, and on kernels that launch kernels.
+            with contextlib.suppress(CompileError):
+                return self._run(*asked, without_kernels=True)
+        return self._run(*asked)
+
     def _doubtful_classes(self, packing: Packing | None) -> list[str]:
-        """Return the names of the packed classes that device code uses, and that NVRTC may lay out its own way."""
+        """Return the names of the classes that device code uses, and that NVRTC may lay out its own way."""
         if not (packing and (program := self.program) and packing.doubtful(program.declarations)):
             return []
         used = self.whole.reachable if self.whole else Reachable(program, program.kernels, (), lambda _: False, ())
@@ -270,7 +280,10 @@ class TranslationUnit:
 
     def _prelude(self) -> str:
         heavy = prelude.of_device_source(self.program) if self.program and self._may_precompile() else ""
-        return f"#include <{_IMPLICIT}>\n" * self._has_implicit_names + heavy
+        # Left undefined, these are all 0, so that the byte order would equal the big-endian one.
+        tests_order = self.program and any("__BYTE_ORDER__" in group.tested for group in self.program.conditionals)
+        order = predefined.BYTE_ORDER if tests_order else ""
+        return f"#include <{_IMPLICIT}>\n" * self._has_implicit_names + heavy + order
 
     def _may_precompile(self) -> bool:
         """Whether nothing of the user's can get into the prelude, by an option or in place of a header of NVIDIA's."""

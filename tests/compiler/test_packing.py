@@ -52,6 +52,19 @@ def test_packing_that_differs_is_refused(classes, cure, kernel, end):
         build(classes, kernel, end)
 
 
+@pytest.mark.parametrize("kernel", [CASTS, "__constant__ S s[2]; __global__ void k(int* o) { *o = s[1].c; }"])
+def test_a_lowered_alignment_is_refused_outside_the_parameters(kernel):
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        build("struct __align__(8) S { float4 b; int c; };", kernel)
+    assert build("struct __align__(8) S { float2 b; int c; };", kernel).log == ""
+
+
+def test_a_class_whose_name_is_hidden_costs_no_other_its_fields():
+    hidden = "struct __align__(8) T { int a; }; __device__ int T(struct T t) { return t.a; } struct S { int c; };"
+    module = build(hidden, "__global__ void k(const S* s, int* o) { *o = T({s->c}); }")
+    assert (module.log, module.dtype("S").names) == ("", ("c",))
+
+
 def test_a_packed_bit_field_whose_place_is_misreported_is_refused():
     with pytest.raises(cudrv.CompileError, match="field b"):
         build(f"struct {PACKED} S {{ unsigned a : 4; unsigned char b : 8; char c; }};", TAKES)

@@ -208,6 +208,18 @@ def test_blanks_after_a_backslash_join_lines_as_under_nvcc():
         build("__global__ void k(int* x) {\n  // see C:\\dir\\ \n  *x = 1;\n}", name="k.cu")
 
 
+def test_slashes_in_strings_and_block_comments_start_no_comment():
+    prelude = '#define URL "a://" \\ \n "b"\n#define TWO /* a://b */ \\ \n 2\n/* a://b \\ \n c */'
+    assert list(evaluate(prelude, ["sizeof(URL)", "TWO"]).values()) == [6, 2]
+
+
+def test_a_macro_is_popped_and_the_byte_order_is_little():
+    pushed = '#define N 16\n#pragma push_macro("N")\n#undef N\n#define N 32\n#pragma pop_macro("N")'
+    assert evaluate(pushed, ["N"]) == {"N": 16}
+    order = "#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__\n#define BIG 1\n#else\n#define BIG 0\n#endif"
+    assert evaluate(order, ["BIG"]) == {"BIG": 0}
+
+
 def test_source_that_includes_itself(tmp_path):
     text = '#ifndef T\n#define T int\n#include "k.cu"\n#else\n__global__ void k(T) {}\n#endif\n'
     (tmp_path / "k.cu").write_text(text)

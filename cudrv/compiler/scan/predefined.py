@@ -4,6 +4,7 @@ They decide the user's `#if`s. NVRTC is not given them up front: NVIDIA's header
 """
 
 import os
+import re
 
 _FLAGS = """
     __NVCC__ __linux__ __linux linux __gnu_linux__ __unix__ __unix unix __ELF__ _LP64 _GNU_SOURCE __EXCEPTIONS
@@ -21,6 +22,11 @@ _VALUES = """
 """
 UNDEFINED = ("__USE_FAST_MATH__",)
 """NVRTC defines these, and nvcc does not."""
+BYTE_ORDER = "".join(
+    f"#ifndef {name}\n#define {name} {value}\n#endif\n"
+    for name, value in re.findall(r"(__\w*ORDER\w*__)=(\d+)", _VALUES)
+)
+"""The definitions of GCC's macros for the byte order."""
 OF_HEADERS = {"sys/param.h": ("MIN(a, b) (((a) < (b)) ? (a) : (b))", "MAX(a, b) (((a) > (b)) ? (a) : (b))")}
 """The macros of system headers that kernels use."""
 

@@ -240,6 +240,7 @@ class Preprocessed:
             if stack[1] == "push":
                 saved.append(self.macros.current.get(name))
             elif saved:
+                self.certainly_needs_host |= saved[-1] != self.macros.current.get(name)
                 self._change_macro("undef", name)
                 if macro := saved.pop():
                     self._change_macro("define", macro.definition(name))

@@ -14,6 +14,9 @@ _BINARIES = {
     b"\x1f\x8b": "compressed with gzip",
     b"PK\x03\x04": "a zip archive",
 }
+# Comments and literals, in which "//" starts nothing, and a backslash with blanks after it at the end of a line.
+_AROUND_LOOSE_ENDS = rb"""(?sx) R"(?P<raw>[^()\\\s]{0,16})\(.*?\)(?P=raw)" | /\*.*?\*/ | '\\?.'
+    | "(?:[^"\\\n]|\\[ \t]+\n|\\.)*" | (?P<comment>//[^\n]*\\[ \t]+\n) | //[^\n]* | \\[ \t]+\n"""
 _SAMPLE = 4096
 _CONTROLS = bytes([*range(1, 7), *range(14, 26), *range(28, 32)])
 
@@ -63,16 +66,15 @@ def _without_blanks_after_backslashes(text: bytes, name: str) -> bytes:
     def joined(found: re.Match[bytes]) -> bytes:
         if found["raw"] is not None:
             return found[0]
-        start = text.rfind(b"\n", 0, found.start()) + 1
-        if b"//" in text[start : found.start()] and not re.compile(rb"[ \t]*(?://|\n|\Z)").match(text, found.end()):
-            line = text.count(b"\n", 0, start) + 1
+        if found["comment"] and not re.compile(rb"[ \t]*(?://|(?:/\*.*\*/[ \t]*)?(?:\n|\Z))").match(text, found.end()):
+            line = text.count(b"\n", 0, found.start()) + 1
             raise CompileError(
                 f"{name}({line}): this comment ends in a backslash and a blank, so nvcc would hide the next line and "
                 "NVRTC would not. Remove the backslash."
             )
-        return b"\\\n"
+        return re.sub(rb"\\[ \t]+\n", b"\\\\\n", found[0])
 
-    return re.sub(rb'(?s)R"(?P<raw>[^()\\\s]{0,16})\(.*?\)(?P=raw)"|\\[ \t]+\n', joined, text)
+    return re.sub(_AROUND_LOOSE_ENDS, joined, text)
 
 
 def _check_line_ends(text: str, name: str) -> None:

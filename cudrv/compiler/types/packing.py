@@ -39,9 +39,16 @@ class Packing:
         for each in declarations:
             if each.kind is not Declared.CLASS:
                 continue
-            words = {word for field in self._fields(each) for word in field.tokens}
-            has_packed_bits = ":" in words and self._limit(each) != _NO_LIMIT
-            if has_packed_bits or (_PACKED & set(each.tokens) and any(map(self._stays_aligned, words))):
+            tokens = [token for field in self._fields(each) for token in field.tokens]
+            has_packed_bits = ":" in tokens and self._limit(each) != _NO_LIMIT
+            # No type of CUDA's needs more than 16 bytes.
+            alignments = re.findall(r"align(?:ed)?_*\(([^)]*)", "".join([*each.tokens, *tokens]))
+            may_lower = any(not (text.isdigit() and int(text) >= 16) for text in alignments)
+            if (
+                may_lower
+                or has_packed_bits
+                or (_PACKED & set(each.tokens) and any(map(self._stays_aligned, set(tokens))))
+            ):
                 while each.owner:
                     each = each.owner
                 if each.name and each.template is None:
@@ -83,7 +90,7 @@ class Packing:
                 cure = (
                     "nvcc packs no field with a constructor or a base. Give it a plain type, such as an integer."
                     if is_packed
-                    else f"Raise the attribute that lowers its alignment to {alignment}, or remove it."
+                    else f"An attribute here or on its type lowers its alignment. Remove it, or give {alignment}."
                 )
                 raise self._error(declared[field.name], field, cure)
         return most

@@ -37,6 +37,11 @@ def _spelling(spellings: tuple[str, ...], code: str) -> str:
     for spelling in spellings:
         if re.search(rf"<(?:[^<>;(){{}}]*,)?(?:std::)?{spelling}(?: int)?(?:,[^<>;(){{}}]*)?>", code):
             return spelling
+    # A specialisation may leave its template arguments to be deduced from its parameters.
+    parameters = ",".join(re.findall(r"\btemplate<>[^(){};]*\(([^()]*)\)", code))
+    for spelling in spellings:
+        if re.search(rf"(?:^|,)(?:const )?(?:std::)?{spelling}(?: int)?(?: const)? ?\*", parameters):
+            return spelling
     for spelling in spellings:
         name = spelling.partition("<")[0]
         if name.endswith(("64_t", "::complex")) and re.search(rf"(?<![\w:])(?:std::)?{name}\b", code):

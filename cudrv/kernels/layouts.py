@@ -55,6 +55,8 @@ def dtype_of(ctype: CType) -> DType:
         return np.dtype((element.base, (ctype.size // element.itemsize, *element.shape)))
     if ctype.kind is Kind.COMPLEX:
         return np.dtype(f"c{ctype.size}")
+    if ctype.name in _BYTE_FLOATS:
+        return dtype_named(_BYTE_FLOATS[ctype.name])
     if ctype.fields is None:
         name, *_ = number_dtypes(ctype) or [f"V{ctype.size}"]
         return dtype_named("bfloat16") if ctype.kind is Kind.BFLOAT else np.dtype(name)

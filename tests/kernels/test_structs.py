@@ -225,6 +225,18 @@ def test_8_bit_floats_take_their_own_dtype():
         kernel(cudrv.to_device(np.ones(1, ml_dtypes.float8_e5m2)), bits, grid=1, block=1)
 
 
+def test_an_8_bit_float_in_a_record_holds_a_number():
+    pytest.importorskip("ml_dtypes")
+    source = """#include <cuda_fp8.h>
+        struct S { short a; __nv_fp8_e4m3 f; };
+        __global__ void k(const S* all, S one, int* bits) { bits[0] = all->f.__x, bits[1] = one.f.__x; }"""
+    module, bits = cudrv.compile(source), cudrv.zeros(2, "i4")
+    records = np.zeros(1, module.dtype("S"))
+    records["f"] = 1.0
+    module.kernel("k")(cudrv.to_device(records), records[0], bits, grid=1, block=1)
+    assert bits.to_host().tolist() == [7 << 3] * 2
+
+
 def test_struct_of_one_type_takes_a_matching_last_axis(module):
     values = np.arange(8, dtype="f4").reshape(2, 4)
     for host in (values, values.reshape(2, 2, 2), values.view("c8"), values.view(module.dtype("float4"))):

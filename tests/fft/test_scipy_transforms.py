@@ -76,6 +76,7 @@ def test_no_axes_in_place_change_nothing():
     assert fft.dctn(x, axes=[], out=x).to_host().tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_out_may_be_the_input():
     for dtype in ("f4", "c8"):
         x = cudrv.to_device(host := noise((8, 8), dtype))

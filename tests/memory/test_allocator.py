@@ -305,7 +305,6 @@ def test_any_failed_call_in_recycling_leaves_the_counts_right(allocator):
     assert n > 50
 
 
-@pytest.mark.alone
 def test_a_pressure_function_that_needs_memory_is_not_called_again(allocator, configure, monkeypatch):
     calls = []
     configure(memory_limit=MiB)
@@ -317,6 +316,7 @@ def test_a_pressure_function_that_needs_memory_is_not_called_again(allocator, co
     assert len(calls) == 1
 
 
+@pytest.mark.alone
 def test_ctrl_c_in_trim_loses_no_block(allocator):
     cudrv.empty(1, "u1")
     allocator.trim()

@@ -195,5 +195,6 @@ cdef void* launch(Frame* frame, Description* described, Loaded* loaded, void* st
 cdef void* failure(Frame* frame, const char* text, int number) noexcept nogil:
     cdef char message[128]
     snprintf(message, sizeof(message), text, number)
+    # Given the array itself, Cython would copy it through the unset pointer.
     cdef Error error = Error(Header(sizeof(Error), NULL), &message[0], INTERNAL_ERROR)
     return frame.api.functions[<int>CREATE_ERROR](&error)

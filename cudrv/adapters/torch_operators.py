@@ -132,6 +132,7 @@ def _with_shortcuts(
 
     def call(*args: Any, threads: Any = None, **named: Any) -> None:
         is_traced = is_compiling()
+        # Dynamo makes arrays of NumPy's scalars, which only `call_any` takes.
         if len(args) == count and not (is_traced and any(isinstance(each, np.ndarray) for each in args)):
             if is_traced or any_requires_grad(*args):
                 _refuse_gradients(kernel, args)

@@ -85,17 +85,17 @@ cdef class AllLocks:
         self.locks, self.held = tuple(locks), []
 
     def __enter__(self):
-        busy = self.take_the_free()
+        busy = self.take_until_busy()
         while busy is not None:
             self.release()
             busy.acquire()
             self.held.append(busy)
-            busy = self.take_the_free()
+            busy = self.take_until_busy()
 
     def __exit__(self, kind, error, traceback):
         self.release()
 
-    cdef object take_the_free(self):
+    cdef object take_until_busy(self):
         """Return the first lock that another thread holds, or None once all are taken. They are reentrant."""
         for lock in self.locks:
             if not lock.acquire(False):

@@ -20,8 +20,8 @@ class Compiled(NamedTuple):
     from_cache: bool
 
 
-class _Turns:
-    """The threads that want one binary at the same time. The first compiles it, and the others wait for that."""
+class _SharedBuild:
+    """One binary that threads want at the same time. The first compiles it, and the others wait for that."""
 
     def __init__(self) -> None:
         self.lock = new_lock()
@@ -29,7 +29,7 @@ class _Turns:
 
 
 # By process too, since a forked child has the locks without the threads that hold them.
-_turns: "weakref.WeakValueDictionary[tuple[int, str], _Turns]" = weakref.WeakValueDictionary()
+_shared_builds: "weakref.WeakValueDictionary[tuple[int, str], _SharedBuild]" = weakref.WeakValueDictionary()
 
 
 def compile_cached(given: CompileRequest, arch: str) -> Compiled:
@@ -53,10 +53,10 @@ def compile_cached(given: CompileRequest, arch: str) -> Compiled:
 
     if name is None:
         return Compiled(request, build(request, arch, headers_in_memory=False), False)
-    turns = _turns.setdefault((os.getpid(), name), _Turns())
-    with turns.lock:
-        if turns.binary is not None:
-            return Compiled(request, turns.binary, False)
+    shared = _shared_builds.setdefault((os.getpid(), name), _SharedBuild())
+    with shared.lock:
+        if shared.binary is not None:
+            return Compiled(request, shared.binary, False)
         try:
             built = build(request, arch, headers_in_memory=True)
         except CompileError as error:
@@ -66,7 +66,7 @@ def compile_cached(given: CompileRequest, arch: str) -> Compiled:
             return Compiled(request, build(request, arch, headers_in_memory=False), False)
         # NVRTC would have read a header that appeared meanwhile.
         if probes.are_still_absent(gathered.probes):
-            turns.binary = built
+            shared.binary = built
             disk_cache.write(name, binary.to_bytes(built))
     return Compiled(request, built, False)
 

@@ -188,22 +188,23 @@ class TranslationUnit:
 
         Return a warning if that fails, and otherwise "". Raise if a struct's layout is not nvcc's.
         """
+        if f"-D{bundled.MACRO}" in self._request.options:
+            return ""
         lacking = {
             query.pointer: parameters
             for query in self._queries
             if any(map(lacks_layout, parameters := self._parameters(query.pointer)))
             and not any(each.kind is Kind.REFERENCE for each in parameters)
         }
-        if f"-D{bundled.MACRO}" in self._request.options:
-            return ""
         program = self.program
         packing = Packing(program) if program and re.search("pack|align", program.flat.text) else None
-        pointers, output = [*lacking, *(f"(void (*)({name}*))0" for name in self._doubtful_classes(packing))], None
-        if len(pointers) > len(lacking):
-            # A variable or a function may hide a class's name.
+        pointers, output = list(lacking), None
+        if doubtful := [f"(void (*)({name}*))0" for name in self._doubtful_classes(packing)]:
+            # This fails if a variable or a function hides a class's name. Then only the parameters are read.
             with contextlib.suppress(CompileError):
-                output = self._run_for_layouts(pointers)
-        if output is None and not (pointers := list(lacking)):
+                output = self._run_for_layouts(pointers + doubtful)
+                pointers += doubtful
+        if not pointers:
             return ""
         try:
             output = output or self._run_for_layouts(pointers)

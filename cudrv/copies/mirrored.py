@@ -53,6 +53,7 @@ class Mirrored(Mirror):
         self._open_accesses = {}
         # The owner of the views that `device` has given out. While it lives, the device side must not change.
         self._given: weakref.ref[ArrayCore] | None = None
+        # `Capture.uses_so_far` when the first of those views was given out.
         self._captured_before = 0
         self._in_graph = False
 

@@ -218,7 +218,9 @@ cdef int store(Rule rule, Elements* array, DTypeInfo element, char* target, Pack
     cdef Py_ssize_t item_size = rule.item_size or element.size
     cdef int ndim = array.ndim
     if not in_mask and element.dtype not in rule.same_layouts:
-        if rule.check_dtype is None or (rule.check.multiple == 1 < item_size and element.dtype.names is None):
+        # A struct of one byte, such as an 8-bit float, has a multiple of 1 too.
+        is_vector = rule.check.multiple == 1 and item_size > 1
+        if rule.check_dtype is None or (is_vector and element.dtype.names is None):
             raise RefusalError(str(element.dtype))
         rule.check_dtype(element.dtype)
         rule.same_layouts.add(element.dtype)

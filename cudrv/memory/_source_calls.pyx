@@ -45,7 +45,7 @@ def free_pinned(Block block not None):
     store(block, 0, "cuMemFreeHost", status)
 
 
-def allocate_from_pool(Block block not None, pool, Timeline timeline not None):
+def allocate_pooled(Block block not None, pool, Timeline timeline not None):
     """Allocate on a stream and wait for that, so that any stream may use the block."""
     cdef address_t ptr = 0
     cdef void* handle = as_pointer(pool)
@@ -55,11 +55,11 @@ def allocate_from_pool(Block block not None, pool, Timeline timeline not None):
     try:
         timeline.sync_or_query(True)
     except BaseException:
-        free_to_pool(block, timeline)
+        free_pooled(block, timeline)
         raise
 
 
-cpdef int free_to_pool(Block block, Timeline timeline) except -1:
+cpdef int free_pooled(Block block, Timeline timeline) except -1:
     with nogil:
         status = driver.cuMemFreeAsync(block.ptr, timeline.stream)
     return store(block, 0, "cuMemFreeAsync", status)

@@ -54,7 +54,7 @@ class BlockCache:
                 self._release_queue.prepare_to_stall()
             with self._release_queue.relaxed_capture():
                 for block in blocks:
-                    self.lists.evict(block, lambda idle: self.source.free(idle))
+                    self.lists.evict(block, self.source.free)
 
     def release_cached(self) -> None:
         self.release(self.lists.cached_blocks())

@@ -45,14 +45,10 @@ def give_back(allocator: Allocator, context: RawContext | None, was_reset: bool)
             pinned._release_queue = ReleaseQueue(context)
             _still_viewed.append(pinned)
         # The stack runs these from the last to the first.
-        if context is None:
-            # What is left is shared memory, which belongs to the device and is unmapped with no context.
-            releases.callback(abandon, allocator._lists)
-            for release in handles:
-                releases.callback(release)
-            return
-        releases.enter_context(CurrentContext(context, relaxed=True))
-        releases.callback(release_unviewed)
+        # With no context, only shared memory is left. That belongs to the device, and is unmapped without one.
+        if context is not None:
+            releases.enter_context(CurrentContext(context, relaxed=True))
+            releases.callback(release_unviewed)
         # Releasing a handle subtracts the memory that it held.
         releases.callback(abandon, allocator._lists)
         if pool is not None:

@@ -76,14 +76,14 @@ class PoolSource:
     def allocate(self, block: Block) -> None:
         pool, stream = self._open()
         try:
-            _source_calls.allocate_from_pool(block, pool, stream)
+            _source_calls.allocate_pooled(block, pool, stream)
         except MemoryError:
             # The pool took all that the device had free before it gave up, and would keep that from other processes.
             driver.call("cuMemPoolTrimTo", pool, 0)
             raise
 
     def free(self, block: Block) -> None:
-        _source_calls.free_to_pool(block, self._open()[1])
+        _source_calls.free_pooled(block, self._open()[1])
 
     def abandon(self) -> int | None:
         """Forget the pool, and return its handle for the caller to destroy, if it has been created."""

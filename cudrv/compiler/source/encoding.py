@@ -14,8 +14,9 @@ _BINARIES = {
     b"\x1f\x8b": "compressed with gzip",
     b"PK\x03\x04": "a zip archive",
 }
-# Comments and literals, in which "//" starts nothing, and a backslash with blanks after it at the end of a line.
-_AROUND_LOOSE_ENDS = rb"""(?sx) R"(?P<raw>[^()\\\s]{0,16})\(.*?\)(?P=raw)" | /\*.*?\*/ | '\\?.'
+_BACKSLASH_AND_BLANKS = rb"\\[ \t]+\n"
+# That, or a whole comment or literal, since "//" starts no comment inside those.
+_LINE_END_OR_NOT_CODE = rb"""(?sx) R"(?P<raw>[^()\\\s]{0,16})\(.*?\)(?P=raw)" | /\*.*?\*/ | '\\?.'
     | "(?:[^"\\\n]|\\[ \t]+\n|\\.)*" | (?P<comment>//[^\n]*\\[ \t]+\n) | //[^\n]* | \\[ \t]+\n"""
 _SAMPLE = 4096
 _CONTROLS = bytes([*range(1, 7), *range(14, 26), *range(28, 32)])
@@ -53,7 +54,7 @@ def normalised(data: bytes, name: str) -> bytes:
     sample = text[:_SAMPLE]
     if len(sample) - len(sample.translate(None, _CONTROLS)) > 2 + len(sample) // 50:
         raise CompileError(f"{name} is not source text: it is a binary file, full of control characters")
-    if b"\\ " in text or b"\\\t" in text:
+    if re.search(_BACKSLASH_AND_BLANKS, text):
         text = _without_blanks_after_backslashes(text, name)
     if b"\\\n" in text and not text.isascii():
         _check_line_ends(text.decode(errors="surrogateescape"), name)
@@ -72,9 +73,9 @@ def _without_blanks_after_backslashes(text: bytes, name: str) -> bytes:
                 f"{name}({line}): this comment ends in a backslash and a blank, so nvcc would hide the next line and "
                 "NVRTC would not. Remove the backslash."
             )
-        return re.sub(rb"\\[ \t]+\n", b"\\\\\n", found[0])
+        return re.sub(_BACKSLASH_AND_BLANKS, b"\\\\\n", found[0])
 
-    return re.sub(_AROUND_LOOSE_ENDS, joined, text)
+    return re.sub(_LINE_END_OR_NOT_CODE, joined, text)
 
 
 def _check_line_ends(text: str, name: str) -> None:

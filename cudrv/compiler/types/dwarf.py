@@ -146,7 +146,7 @@ class Layouts:
         return found
 
     def completed(self, symbol: str, parameters: tuple[CType, ...]) -> tuple[CType, ...]:
-        """Give `parameters` their fields. `symbol` is as for the method of that name."""
+        """Give `parameters` their fields. `symbol` is the lowered name of their kernel's `expression`."""
         found = self.parameters(symbol)
         # CUDA 12.4 lists a struct with a copy constructor as a pointer to it.
         found = [

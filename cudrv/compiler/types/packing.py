@@ -44,11 +44,8 @@ class Packing:
             # No type of CUDA's needs more than 16 bytes.
             alignments = re.findall(r"align(?:ed)?_*\(([^)]*)", "".join([*each.tokens, *tokens]))
             may_lower = any(not (text.isdigit() and int(text) >= 16) for text in alignments)
-            if (
-                may_lower
-                or has_packed_bits
-                or (_PACKED & set(each.tokens) and any(map(self._stays_aligned, set(tokens))))
-            ):
+            packs_a_class = bool(_PACKED & set(each.tokens)) and any(map(self._stays_aligned, set(tokens)))
+            if may_lower or has_packed_bits or packs_a_class:
                 while each.owner:
                     each = each.owner
                 if each.name and each.template is None:
@@ -125,7 +122,7 @@ class Packing:
 
     def _definition(self, struct: CType) -> Declaration | None:
         """Find a struct in the source by its name and its last field. Return None unless just one class fits."""
-        name = struct.name.partition("<")[0].rpartition("::")[2]
+        name = _bare_name(struct.name)
         last = next((field.name for field in reversed(struct.fields or ()) if field.name), "")
         owners = {each.owner for each in self._program.named.get(last, ()) if self._program.roles[each] is Role.FIELD}
         fitting = [owner for owner in owners if owner and (not name or name in owner.names)]
@@ -139,7 +136,7 @@ class Packing:
 
     def _stays_aligned(self, name: str) -> bool:
         """Return True for a type that GCC leaves aligned in a packed class."""
-        short = name.partition("<")[0].rpartition("::")[2]
+        short = _bare_name(name)
         for each in self._program.named.get(short, ()):
             is_constructor = each.kind is Declared.FUNCTION and each.owner is not None and each.owner.name == short
             if (is_constructor and "default" not in each.suffix) or (
@@ -164,6 +161,11 @@ def _limits(program: ScannedProgram) -> list[tuple[int, int]]:
             limit = next((int(word) or _NO_LIMIT for word in words if word.isdigit()), limit)
             found.append((pragma.start(), limit))
     return found
+
+
+def _bare_name(name: str) -> str:
+    """Return a type's name without its namespaces and template arguments."""
+    return name.partition("<")[0].rpartition("::")[2]
 
 
 def _innermost(ctype: CType) -> CType:

@@ -79,7 +79,7 @@ def package(module):
 
 
 def test_it_reads_every_kind_of_import():
-    assert ("kernels._launch", "ordering._access_log", False) in EDGES
+    assert ("kernels._launch", "ordering._operation", False) in EDGES
     assert ("compiler.cached", "compiler.build", False) in EDGES
     assert {(*pair, True) for pair in ANNOTATION_CIRCLES} <= EDGES
 

@@ -21,7 +21,8 @@ from cudrv.errors import UnavailableError
 from cudrv.interrupts import new_lock
 from cudrv.memory._regions import publish
 from cudrv.memory.allocator import Allocator
-from cudrv.ordering._access_log import AccessLog, mark_access
+from cudrv.ordering._access_log import AccessLog
+from cudrv.ordering._operation import mark_access
 from cudrv.streams._selection import ContextCore, hosts_context, resolve_context, selected_context
 
 _Create = Callable[[int], tuple[int, int]]

@@ -16,8 +16,9 @@ from cudrv.bindings._waits cimport handles_signals
 from cudrv.copies._staging cimport StagerCore
 from cudrv.memory._free_lists cimport Allocation, FreeLists
 from cudrv.memory._host_memory cimport HostMemory, get_buffer, pinned_memory_of
-from cudrv.ordering._access_log cimport THEN_MARK, AccessLog, Use, begin, end, mark_access
+from cudrv.ordering._access_log cimport THEN_MARK, AccessLog
 from cudrv.ordering._capturing cimport refuse_beside_capture
+from cudrv.ordering._operation cimport Use, begin, end, mark_access
 from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport StreamCore, stream_in

@@ -19,7 +19,7 @@ from libc.string cimport memcpy
 from cudrv.bindings._driver_table cimport RELAXED_CAPTURE, OwnedHandle, address_t, as_pointer, check, driver
 from cudrv.bindings._thread_pool cimport ThreadPool
 from cudrv.memory._host_memory cimport HostMemory
-from cudrv.ordering._access_log cimport Use, begin, end
+from cudrv.ordering._operation cimport Use, begin, end
 from cudrv.ordering._profiling cimport is_profiling, recorder
 
 cdef extern from *:

@@ -14,7 +14,8 @@ from cudrv.descriptors.texels import texels_of
 from cudrv.interop.imports import asarray
 from cudrv.kernels.refusal import RefusalError
 from cudrv.memory.allocator import Allocator
-from cudrv.ordering._access_log import AccessLog, mark_work
+from cudrv.ordering._access_log import AccessLog
+from cudrv.ordering._operation import mark_work
 from cudrv.streams._selection import stream_in
 from cudrv.streams.stream import AnyStream, refuse_in_capture
 

@@ -7,9 +7,10 @@ from libc.stdint cimport uintptr_t
 from cudrv.bindings._cpython cimport unlikely
 from cudrv.bindings._driver_table cimport OwnedHandle, check, driver, enter_context, leave_context
 from cudrv.graphs._inputs cimport Inputs
-from cudrv.ordering._access_log cimport AccessLog, Use, begin, end
+from cudrv.ordering._access_log cimport AccessLog
 from cudrv.ordering._capturing cimport close_capture, open_capture
 from cudrv.ordering._launch_log cimport note_launch
+from cudrv.ordering._operation cimport Use, begin, end
 from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._lease cimport push_shared

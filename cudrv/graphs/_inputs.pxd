@@ -1,6 +1,6 @@
 cimport cython
 
-from cudrv.ordering._access_log cimport Use
+from cudrv.ordering._operation cimport Use
 
 
 @cython.final

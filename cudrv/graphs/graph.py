@@ -22,7 +22,8 @@ from cudrv.interop.imports import ImportRefusedError
 from cudrv.interop.libraries.capture_guards import CaptureGuard
 from cudrv.interop.operands import MirrorUse, Operands, locks, on_device
 from cudrv.kernels.scalar import Scalar
-from cudrv.ordering._access_log import AccessLog, mark_work
+from cudrv.ordering._access_log import AccessLog
+from cudrv.ordering._operation import mark_work
 from cudrv.ordering.capture_state import Capture, open_captures
 from cudrv.streams._selection import StreamCore, stream_in
 from cudrv.streams.context import Context, context

@@ -14,7 +14,8 @@ from cudrv.interop._dlpack import code_of, make_capsule
 from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop._lifetimes import ExportedMemory, count_lent, forget_exports, release_ended_exports
 from cudrv.interop.libraries.classify import library_streams, started_libraries, stream_keeper
-from cudrv.ordering._access_log import ForeignStream, mark_access
+from cudrv.ordering._access_log import ForeignStream
+from cudrv.ordering._operation import mark_access
 from cudrv.ordering._timeline import Timeline
 from cudrv.ordering.capture_state import release_destroyed
 from cudrv.streams._selection import ContextCore, StreamCore, resolve_stream

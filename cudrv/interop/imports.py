@@ -27,7 +27,8 @@ from cudrv.interop.protocols import (
     storage_of,
 )
 from cudrv.memory._host_memory import pinned_memory_of
-from cudrv.ordering._access_log import ForeignStream, mark_access
+from cudrv.ordering._access_log import ForeignStream
+from cudrv.ordering._operation import mark_access
 from cudrv.streams._selection import ContextCore, StreamCore, leaves_stream_open, resolve_stream, selected_context
 from cudrv.streams.stream import AnyStream
 

@@ -11,7 +11,8 @@ from cudrv.bindings._guards import Guards, Item, complete
 from cudrv.interop._foreign_array import is_foreign
 from cudrv.interop.operands import Operands, mirrors, on_device
 from cudrv.memory._host_memory import pinned_memory_of
-from cudrv.ordering._access_log import AccessLog, mark_work
+from cudrv.ordering._access_log import AccessLog
+from cudrv.ordering._operation import mark_work
 from cudrv.ordering._profiling import open_recorder
 from cudrv.streams._selection import StreamCore
 

@@ -7,7 +7,7 @@ from cudrv.bindings._driver_table cimport address_t
 from cudrv.interop._foreign_array cimport ArrayInfo, ArrayLibrary, last_type_seen, read_metadata_by_table
 from cudrv.interop._histories cimport may_have_history
 from cudrv.kernels._rules cimport POINTER, Check, Rule
-from cudrv.ordering._access_log cimport Use
+from cudrv.ordering._operation cimport Use
 
 # The results of `array_fault`.
 cdef enum:

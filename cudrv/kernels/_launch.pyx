@@ -27,9 +27,10 @@ from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, GivenArra
 from cudrv.kernels._bounds cimport given_arrays
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
 from cudrv.kernels._prepared_launch cimport prepared_launch
-from cudrv.ordering._access_log cimport AccessLog, Use, begin, begin_watching, end
+from cudrv.ordering._access_log cimport AccessLog
 from cudrv.ordering._capturing cimport observer_count
 from cudrv.ordering._launch_log cimport launch_log, note_launch
+from cudrv.ordering._operation cimport Use, begin, begin_watching, end
 from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport (

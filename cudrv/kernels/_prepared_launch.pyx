@@ -7,8 +7,8 @@ from cpython.object cimport PyObject
 from cudrv.bindings._driver_table cimport as_pointer, check, driver
 from cudrv.kernels._array_arguments cimport Preparation
 from cudrv.kernels._launch_config cimport Attribute, Config
-from cudrv.ordering._access_log cimport Use, begin, end
 from cudrv.ordering._launch_log cimport note_launch
+from cudrv.ordering._operation cimport Use, begin, end
 from cudrv.ordering._timeline cimport Timeline
 
 

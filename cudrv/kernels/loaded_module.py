@@ -15,8 +15,9 @@ from cudrv.errors import DriverError, UnavailableError
 from cudrv.interrupts import new_lock
 from cudrv.kernels.variable_values import Change, applied, change_of
 from cudrv.memory._regions import Region, publish
-from cudrv.ordering._access_log import AccessLog, queue_as_one
+from cudrv.ordering._access_log import AccessLog
 from cudrv.ordering._capturing import refuse_beside_capture
+from cudrv.ordering._operation import queue_as_one
 from cudrv.streams._selection import ContextCore
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from cpython.object cimport PyObject
 
 from cudrv.bindings._driver_table cimport address_t, as_pointer, check, driver, relax_capture_mode, restore_capture_mode
 from cudrv.memory._regions cimport publish
-from cudrv.ordering._access_log cimport Use, begin_bookkeeping, end
+from cudrv.ordering._operation cimport Use, begin_bookkeeping, end
 
 cdef enum:
     OUT_OF_MEMORY = 2

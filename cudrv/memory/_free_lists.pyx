@@ -7,6 +7,7 @@ from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport CONTEXT_IS_DESTROYED, RawContext, fail
 from cudrv.memory._block cimport push_free, remove_free
 from cudrv.memory._regions cimport publish
+from cudrv.ordering._operation cimport order_after
 
 cdef enum:
     SMALLEST_STEP = 512
@@ -131,7 +132,7 @@ cdef class FreeLists:
             allocation = <Allocation?>self.refill(nbytes)
         allocation.block.keeper = <PyObject*>allocation
         # Wait for the previous owner's work now: the first use may be through the raw pointer, which nothing orders.
-        allocation.block.order_before(timeline)
+        order_after(timeline, allocation.block)
         return allocation
 
     cdef Allocation allocate_captured(self, Py_ssize_t nbytes, Timeline timeline, object capture):

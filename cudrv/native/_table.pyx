@@ -27,7 +27,7 @@ from cudrv.native._header cimport (
     cudrv_view,
 )
 from cudrv.native._tensors cimport array_of, arrays_of, describe, launch_with
-from cudrv.ordering._access_log cimport mark_access
+from cudrv.ordering._operation cimport mark_access
 from cudrv.ordering._timeline cimport LEGACY, PER_THREAD, Timeline
 from cudrv.streams._selection cimport ContextCore, StreamCore, context_of_stream, resolve_context, stream_at
 

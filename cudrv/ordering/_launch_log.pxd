@@ -2,7 +2,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from cudrv.bindings._cpython cimport likely
-from cudrv.ordering._access_log cimport CAPTURED
+from cudrv.ordering._operation cimport CAPTURED
 from cudrv.ordering._timeline cimport Timeline
 
 cdef enum:

@@ -79,7 +79,7 @@ class _Pending:
     queue: ReleaseQueue
     waits: list[_Waiting]
     events: list[OwnedHandle]
-    """The start and the end. `end` in `_access_log.pyx` adds a third item once it has recorded both."""
+    """The start and the end. `end` in `_operation.pyx` adds a third item once it has recorded both."""
 
 
 class Recorder:

@@ -1,5 +1,6 @@
 from cudrv.bindings._driver_table cimport address_t
-from cudrv.ordering._access_log cimport AccessLog, Use
+from cudrv.ordering._access_log cimport AccessLog
+from cudrv.ordering._operation cimport Use
 from cudrv.ordering._timeline cimport Timeline
 
 cdef enum:

@@ -5,8 +5,8 @@ from cpython.object cimport PyObject
 
 from cudrv.arrays._array cimport ArrayCore
 from cudrv.bindings._driver_table cimport as_pointer
-from cudrv.ordering._access_log cimport begin, end
 from cudrv.ordering._launch_log cimport note_launch
+from cudrv.ordering._operation cimport begin, end
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()

@@ -13,8 +13,8 @@ from cudrv.arrays._dtype cimport dtype_info_of
 from cudrv.bindings._cpython cimport unlikely
 from cudrv.fft.cufft._plan cimport PLAN_USES, Call, Entry, PlanCore, PlanTable
 from cudrv.interop._borrowing cimport borrowed
-from cudrv.ordering._access_log cimport Use
 from cudrv.ordering._capturing cimport observer_count
+from cudrv.ordering._operation cimport Use
 from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.streams._selection cimport StreamCore, stream_in
 

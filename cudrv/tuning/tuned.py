@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cudrv.errors import ArgumentError
+from cudrv.interop.operands import Operands
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 from cudrv.kernels.scalar import Scalar
 from cudrv.ordering.capture_state import open_captures
 from cudrv.sizes import format_seconds
+from cudrv.streams.stream import AnyStream
 from cudrv.text import table
 from cudrv.tuning.arguments import leaves_of, sizes_of
 
@@ -77,8 +79,7 @@ class Tuned:
         else:
             by_name = {name: value for name, value in named.items() if name not in LAUNCH_OPTIONS}
             given = packer.names.bind(packer.display_name, args, by_name) if by_name else args
-            scalars = [each for each in leaves_of(given) if isinstance(each, Scalar)] if open_captures else []
-            if any(sizes_of(each) is not None for each in scalars):
+            if open_captures and _records_integer_scalar(list(leaves_of(given)), named.get("stream")):
                 raise ArgumentError(
                     f"{self.kernel.name}: a graph may replace an integer Scalar, and the tuned grid would not follow. "
                     "Give grid= or threads=."
@@ -93,3 +94,11 @@ class Tuned:
 
     def __repr__(self) -> str:
         return f"<cudrv.Tuned {self.kernel.name} {self.choice}>"
+
+
+def _records_integer_scalar(values: list[Any], stream: AnyStream) -> bool:
+    """Return True if a launch would put an integer `Scalar` into one of cudrv's graphs."""
+    if not any(isinstance(each, Scalar) and sizes_of(each) is not None for each in values):
+        return False
+    capture = Operands(values, stream).stream()._timeline.capture()
+    return capture is not None and not capture.foreign

@@ -11,7 +11,7 @@ from cudrv.tuning.arguments import sizes_of
 from cudrv.tuning.results import agree
 from cudrv.tuning.search import Search
 from cudrv.tuning.trials import Trials
-from support import python
+from support import in_threads, python
 
 N = 64
 SOURCE = """template <int EACH> __global__ void triple(float* x, int n) {
@@ -164,6 +164,14 @@ def test_an_integer_that_a_graph_may_replace_needs_its_own_grid(x):
     best, n = tuned(x, [1], [4]), cudrv.Scalar(N)
     with pytest.raises(cudrv.ArgumentError, match="integer Scalar"), cudrv.capture(inputs=[n]):
         best(x, n)
+
+
+def test_another_threads_capture_does_not_refuse_a_scalar(x):
+    best, n, stream = tuned(x, [1], [4]), cudrv.Scalar(N), cudrv.Stream()
+    best(x, n)
+    with cudrv.capture():
+        in_threads(1, lambda _: best(x, n, stream=stream))
+    assert x.to_host().tolist() == [9 * each for each in range(N)]
 
 
 def test_the_arrays_are_put_back_after_an_error(x, timed):

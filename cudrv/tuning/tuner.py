@@ -30,6 +30,8 @@ from cudrv.tuning.trials import Trials
 from cudrv.tuning.tuned import Trial, TrialList, Tuned
 
 _FIELD = re.compile(r"\{(\w+)\}")
+# With two, one candidate's analysis in Python overlaps the next one's time in NVRTC.
+_BATCH_PER_WORKER = 2
 _FIRST_RUNS, _FINAL_ROUNDS, _FINAL_RUNS = 2, 3, 3
 # Of the candidates that come this close to the best, this many are timed again.
 _CLOSE, _FINALISTS = 1.25, 6
@@ -99,26 +101,30 @@ class Tuner:
         from tqdm import tqdm
 
         workers, hides = len(os.sched_getaffinity(0)), None if progress is None else not progress
-        compiling: dict[futures.Future[Kernel], int] = {}
         pool = futures.ThreadPoolExecutor(workers, "cudrv tuning")
         try:
             with tqdm(desc=f"tuning {self._name}", total=self._search.size, unit=" candidates", disable=hides) as bar:
-                while True:
-                    best = min(groups.majority(), key=self._seconds.__getitem__, default=None)
-                    while len(compiling) < workers and (
-                        time.monotonic() < deadline or not (compiling or self._ranked())
-                    ):
-                        if (number := self._search.take(best)) is None:
-                            break
-                        compiling[pool.submit(self._compile, number)] = number
-                    if not compiling:
+                while batch := self._next_batch(groups, _BATCH_PER_WORKER * workers):
+                    compiling = {pool.submit(self._compile, number): number for number in batch}
+                    for done in futures.as_completed(compiling):
+                        for waiting in compiling if time.monotonic() >= deadline else ():
+                            waiting.cancel()
+                        if not done.cancelled():
+                            self._try(compiling[done], done, groups)
+                            bar.update()
+                    # Time them only now: a compiling thread keeps the GIL for milliseconds, and a run would count that.
+                    for number in filter(self._kernels.__contains__, batch):
+                        times = self._trials.times(self._kernels[number], self._options(number), _FIRST_RUNS)
+                        self._seconds[number] = min(times)
+                    if time.monotonic() >= deadline:
                         return
-                    for done in futures.wait(compiling, return_when=futures.FIRST_COMPLETED).done:
-                        self._try(compiling.pop(done), done, groups)
-                        bar.update()
         finally:
             # A compilation that ran on would hold the arrays and their saved copies.
             pool.shutdown(cancel_futures=True)
+
+    def _next_batch(self, groups: Groups, count: int) -> list[int]:
+        best = min(groups.majority(), key=self._seconds.__getitem__, default=None)
+        return [number for _ in range(count) if (number := self._search.take(best)) is not None]
 
     def _try(self, number: int, compiled: futures.Future[Kernel], groups: Groups) -> None:
         options = self._options(number)
@@ -129,7 +135,6 @@ class Tuner:
         try:
             kernel = compiled.result()
             result = self._trials.result(kernel, options)
-            self._seconds[number] = min(self._trials.times(kernel, options, _FIRST_RUNS))
         except (ArgumentError, CompileError, ValueError, DriverError) as error:
             if isinstance(error, DriverError) and error.code != _OUT_OF_RESOURCES:
                 error.add_note(f"The candidate was {self._search.choice(number)}.")

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from cudrv.tuning.arguments import sizes_of
 from cudrv.tuning.results import agree
 from cudrv.tuning.search import Search
 from cudrv.tuning.trials import Trials
+from cudrv.tuning.tuner import Tuner
 from support import in_threads, python
 
 N = 64
@@ -166,6 +168,26 @@ def test_an_integer_that_a_graph_may_replace_needs_its_own_grid(x):
         best(x, n)
 
 
+def test_no_candidate_is_timed_while_another_compiles(x, monkeypatch):
+    """A compilation holds the GIL for milliseconds, which would pass between a run's events and its launch."""
+    compiling, seen, compile_one, times = set(), [], Tuner._compile, Trials.times
+
+    def slowly(self, number):
+        compiling.add(number)
+        time.sleep(0.3 * number)
+        try:
+            return compile_one(self, number)
+        finally:
+            compiling.remove(number)
+
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(Tuner, "_compile", slowly)
+    monkeypatch.setattr(Trials, "times", lambda *args: seen.append(len(compiling)) or times(*args))
+    tuned(x, [1, 2])
+    assert len(seen) >= 4
+    assert not any(seen)
+
+
 def test_another_threads_capture_does_not_refuse_a_scalar(x):
     best, n, stream = tuned(x, [1], [4]), cudrv.Scalar(N), cudrv.Stream()
     best(x, n)
@@ -212,6 +234,7 @@ def test_a_second_process_tunes_nothing(tmp_path):
     (tmp_path / "k.cu").write_text('#include "k.h"\n__global__ void k(int* x) { *x = VALUE + 0 * A; }')
     script = f"""import cudrv
 from cudrv.tuning.trials import Trials
+from cudrv.tuning.tuner import Tuner
 result = Trials.result
 Trials.result = lambda *arguments: print("trial", end=" ") or result(*arguments)
 x = cudrv.zeros(1, "i4")

@@ -53,10 +53,10 @@ class Linear:
 
     def _together(self, known: Inequalities, more: Inequalities) -> Inequalities | None:
         for each in more:
-            if each in known or self._symbols.is_plainly_not_negative(each):
+            if each in known or poly.is_plainly_not_negative(each):
                 continue
             opposite = poly.plus(poly.constant(-1), each, -1)
-            if opposite in known or self._symbols.is_plainly_not_negative(opposite):
+            if opposite in known or poly.is_plainly_not_negative(opposite):
                 return None
             known = (*known, each)
         return known

@@ -8,6 +8,8 @@ import functools
 import math
 from collections.abc import Iterable, Mapping
 
+from cudrv.compiler.reach.stored import GEOMETRY_COUNT
+
 Monomial = tuple[int, ...]
 """Symbols in ascending order, so any variable is the last."""
 Polynomial = tuple[tuple[Monomial, int], ...]
@@ -94,6 +96,15 @@ def seems_positive(polynomial: Polynomial) -> bool:
     return max(polynomial, key=_order)[1] > 0
 
 
+@functools.cache
+def is_plainly_not_negative(polynomial: Polynomial) -> bool:
+    """Unlike the geometry and the variables, an argument may be negative after all."""
+    return all(
+        value > 0 and not any(GEOMETRY_COUNT <= each < FIRST_VARIABLE for each in monomial)
+        for monomial, value in polynomial
+    )
+
+
 def common_factor(polynomials: Iterable[Polynomial]) -> int:
     return math.gcd(*(value for polynomial in polynomials for _, value in polynomial))
 
@@ -119,5 +130,5 @@ def by_variable(polynomial: Polynomial) -> Mapping[int, Polynomial]:
 
 def forget_results() -> None:
     """Empty the caches, which are of use only while one module is analysed."""
-    for function in (plus, times, exact_quotient, seems_positive, last_variable, by_variable):
+    for function in (plus, times, exact_quotient, seems_positive, is_plainly_not_negative, last_variable, by_variable):
         function.cache_clear()

@@ -58,7 +58,7 @@ def ends(symbols: Symbols, accesses: list[Access], pointers: set[Place] | None) 
     for kind in sorted(outermost, key=lambda kind: kind.wraps):
         (pointer, is_upward, wraps, way, varying), (offset, access) = kind, outermost[kind]
         needs = poly.plus(varying, poly.constant(offset))
-        if not is_upward and symbols.is_plainly_not_negative(poly.scaled(needs, -1)):
+        if not is_upward and poly.is_plainly_not_negative(poly.scaled(needs, -1)):
             continue
         variables, inequalities = _closed(symbols, varying, way)
         if len(variables) > MOST_VARIABLES or len(inequalities) >= MOST_ROWS:
@@ -66,7 +66,7 @@ def ends(symbols: Symbols, accesses: list[Access], pointers: set[Place] | None) 
         if (way, varying) not in found:
             found[way, varying] = Limits(symbols, way).of(varying, -offset)
         limits = [poly.plus(limit, poly.constant(offset)) for limit in found[way, varying]]
-        if limits and not (wraps and any(symbols.is_plainly_not_negative(poly.scaled(each, -1)) for each in limits)):
+        if limits and not (wraps and any(poly.is_plainly_not_negative(poly.scaled(each, -1)) for each in limits)):
             yield End(pointer, is_upward, wraps, needs, limits, inequalities, variables, access)
 
 
@@ -78,11 +78,12 @@ def _needs(
         if (split := _split(symbols, address, pointers)) is None:
             continue
         offset, rest = poly.split_constant(split[1])
+        # Shared memory has nothing before it, and addresses of 32 bits.
+        indices = [] if split[0] == SHARED_MEMORY else list(_unsigned_indices(access.address, 1))
         for way in linear.combined(linear.ways(access.condition), [given]):
             yield _Kind(split[0], True, False, way, rest), offset + access.size
             yield _Kind(split[0], False, False, way, poly.scaled(rest, -1)), -offset
-            # Shared memory has nothing before it, and addresses of 32 bits.
-            for index, scale in _unsigned_indices(access.address, 1) if split[0] != SHARED_MEMORY else ():
+            for index, scale in indices:
                 for also, value in linear.cases(index):
                     below, varying = poly.split_constant(poly.scaled(value, -scale))
                     for both in linear.combined([way], [also]):

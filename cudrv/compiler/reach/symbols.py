@@ -55,13 +55,6 @@ class Symbols:
         self.variables.setdefault(number := FIRST_VARIABLE * (1 + loop), Variable(6 + loop, ()))
         return number
 
-    def is_plainly_not_negative(self, polynomial: Polynomial) -> bool:
-        """Unlike the geometry and the variables, an argument may be negative after all."""
-        return all(
-            value > 0 and not any(GEOMETRY_COUNT <= each < FIRST_VARIABLE for each in monomial)
-            for monomial, value in polynomial
-        )
-
     def quotient(self, dividend: Polynomial, divisor: Polynomial) -> Polynomial | None:
         if not divisor or poly.last_variable(divisor):
             return None

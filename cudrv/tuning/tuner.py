@@ -1,14 +1,16 @@
 """The search of one `tune` call, and its memory on disk."""
 
 import concurrent.futures as futures
+import contextlib
 import ctypes
+import gc
 import json
 import os
 import re
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,18 @@ _FIRST_RUNS, _FINAL_ROUNDS, _FINAL_RUNS = 2, 3, 3
 _CLOSE, _FINALISTS = 1.25, 6
 _OUT_OF_RESOURCES = 701
 _DIFFERS = "its result differs from most others'"
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Analysing kernels makes many small objects. Beside PyTorch, collections would take half of that work's time."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Tuner:
@@ -105,17 +119,11 @@ class Tuner:
         try:
             with tqdm(desc=f"tuning {self._name}", total=self._search.size, unit=" candidates", disable=hides) as bar:
                 while batch := self._next_batch(groups, _BATCH_PER_WORKER * workers):
-                    compiling = {pool.submit(self._compile, number): number for number in batch}
-                    for done in futures.as_completed(compiling):
-                        for waiting in compiling if time.monotonic() >= deadline else ():
-                            waiting.cancel()
-                        if not done.cancelled():
-                            self._try(compiling[done], done, groups)
+                    with _collector_paused():
+                        for number, compiled in self._compile_all(pool, batch, deadline):
+                            self._try(number, compiled, groups)
                             bar.update()
-                    # Time them only now: a compiling thread keeps the GIL for milliseconds, and a run would count that.
-                    for number in filter(self._kernels.__contains__, batch):
-                        times = self._trials.times(self._kernels[number], self._options(number), _FIRST_RUNS)
-                        self._seconds[number] = min(times)
+                        self._time(batch)
                     if time.monotonic() >= deadline:
                         return
         finally:
@@ -125,6 +133,24 @@ class Tuner:
     def _next_batch(self, groups: Groups, count: int) -> list[int]:
         best = min(groups.majority(), key=self._seconds.__getitem__, default=None)
         return [number for _ in range(count) if (number := self._search.take(best)) is not None]
+
+    def _compile_all(
+        self, pool: futures.Executor, batch: list[int], deadline: float
+    ) -> Iterator[tuple[int, futures.Future[Kernel]]]:
+        """Yield each candidate as it is done. Those that have not begun by the deadline are left out."""
+        compiling = {pool.submit(self._compile, number): number for number in batch}
+        for done in futures.as_completed(compiling):
+            if time.monotonic() >= deadline:
+                for each in compiling:
+                    each.cancel()
+            if not done.cancelled():
+                yield compiling[done], done
+
+    def _time(self, batch: list[int]) -> None:
+        """No thread may be compiling: it would keep the GIL for milliseconds, and a run's time would include them."""
+        for number in batch:
+            if kernel := self._kernels.get(number):
+                self._seconds[number] = min(self._trials.times(kernel, self._options(number), _FIRST_RUNS))
 
     def _try(self, number: int, compiled: futures.Future[Kernel], groups: Groups) -> None:
         options = self._options(number)

@@ -1,6 +1,7 @@
 """Choosing among a kernel's variants. The simulator has no times, so there the tests give each candidate one."""
 
 import ctypes
+import gc
 import itertools
 import time
 
@@ -205,6 +206,7 @@ def test_the_arrays_are_put_back_after_an_error(x, timed):
     with pytest.raises(KeyboardInterrupt):
         tuned(x, [1, 2], launch=launch)
     assert x.to_host().tolist() == list(range(N))
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(("each", "message"), [([3], "no candidate could run"), ([4, 8], "no result is shared")])

@@ -23,7 +23,8 @@ PYTHON_HEADERS = Path(sysconfig.get_path("include"))
 def build(*arguments, output, cpp=False):
     command = ["c++" if cpp else "cc", *STRICT, *map(str, arguments), "-o", str(output)]
     result = subprocess.run(command, capture_output=True, text=True)
-    if "-no-pie" in command and "cannot find -l" in result.stderr:
+    # Ubuntu's archive of Python 3.12 comes without HACL*, which its hashes call.
+    if "-no-pie" in command and ("cannot find -l" in result.stderr or "python_hashlib_Hacl" in result.stderr):
         pytest.skip(f"the static libpython needs a library that is missing: {result.stderr}")
     assert result.returncode == 0, result.stderr
     return output

@@ -292,8 +292,9 @@ def test_streams_cross_both_ways(torch, cupy, common):
         common.kernel("slow_copy")(x, y, N, SLOW_MS, threads=N, stream=ours)
         np.testing.assert_array_equal(y.cpu().numpy(), VALUES)
     assert cupy.cuda.Stream.from_external(ours).ptr == ours.handle
-    for theirs in (torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)):
-        assert cudrv.Stream.from_handle(theirs).handle == theirs.__cuda_stream__()[1]
+    of_torch, of_cupy = torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)
+    for theirs, handle in ((of_torch, of_torch.cuda_stream), (of_cupy, of_cupy.ptr)):
+        assert cudrv.Stream.from_handle(theirs).handle == handle
         np.testing.assert_array_equal(x.copy(stream=theirs).to_host(), VALUES)
 
 

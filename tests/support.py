@@ -106,7 +106,8 @@ def interruptions(action, kept=None):
     def interrupt(number, frame):
         # The simulator's own Python is no place for it, since a driver is never interrupted.
         if any("cudrv/sim/" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
-            signal.setitimer(signal.ITIMER_REAL, 1e-5)
+            # Where setting the timer takes longer than its delay, the handler would otherwise recurse without end.
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 if frame.f_code is interrupt.__code__ else 1e-5, 1)
         else:
             raise KeyboardInterrupt
 

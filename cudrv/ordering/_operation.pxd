@@ -1,11 +1,12 @@
 from cpython.object cimport PyObject
+from libc.stdint cimport uintptr_t
 
 from cudrv.bindings._cpython cimport likely, unlikely
 from cudrv.bindings._driver_table cimport driver, enter_context, leave_context
 from cudrv.ordering._access_log cimport Access, AccessLog
 from cudrv.ordering._capturing cimport observer_count
 from cudrv.ordering._stream_lock cimport NOBODY, SOMEBODY
-from cudrv.ordering._timeline cimport Timeline
+from cudrv.ordering._timeline cimport PER_THREAD, Timeline
 
 # The flags that `begin` returns for `end`, with THEN_MARK and THEN_WAIT of `_access_log.pxd`.
 cdef enum:
@@ -79,9 +80,12 @@ cdef inline int begin(Timeline timeline, Use* uses, Py_ssize_t count) except -1:
 cdef inline int begin_watching(Timeline timeline, Use* uses, Py_ssize_t count, bint watched) except -1:
     """Do `begin`. Pass a false `watched` only for one of cudrv's own streams that is known not to be capturing."""
     cdef int state = enter_context(timeline.context)
-    watched = observer_count or (watched and (timeline.borrowed or may_be_captured(timeline)))
+    # A per-thread default stream and a whole context's timeline always need the slow path.
+    watched = observer_count or (watched and (<uintptr_t>timeline.stream <= PER_THREAD or may_be_captured(timeline)))
     if likely(timeline.holder == NOBODY and not watched and not busy_elsewhere(timeline, uses, count)):
         timeline.holder = SOMEBODY
+        if unlikely(timeline.borrowed):
+            state |= UNUSUAL
     else:
         state = begin_slowly(timeline, uses, count, state, True)
     return log_uses(timeline, uses, count, state)

@@ -18,7 +18,7 @@ from cudrv.bindings._driver_table cimport OwnedHandle, check, driver
 from cudrv.ordering._access_log cimport THEN_MARK, THEN_WAIT, ForeignStream
 from cudrv.ordering._capturing cimport refuse_beside_capture
 from cudrv.ordering._profiling cimport is_profiling, recorder
-from cudrv.ordering._timeline cimport PER_THREAD, wait_for_event
+from cudrv.ordering._timeline cimport wait_for_event
 
 
 cpdef mark_access(Timeline timeline, AccessLog accesses, bint write=True):

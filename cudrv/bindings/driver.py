@@ -98,16 +98,21 @@ def set_fault_explainer(explain: Callable[[DriverError], DriverError]) -> None:
 
 def raise_status(call: str, code: int) -> NoReturn:
     """Raise the exception for a driver status. No other code makes that conversion."""
+    # A variable for it here would make a cycle, which would keep the callers' frames and arrays until a collection.
+    raise _error_of(call, code)
+
+
+def _error_of(call: str, code: int) -> Exception:
     cuda = _cuda()
     if code == _OUT_OF_MEMORY:
-        raise OutOfMemoryError(f"{call} found no free memory")
+        return OutOfMemoryError(f"{call} found no free memory")
     try:
         status = cuda.CUresult(code)
     except ValueError:
-        raise DriverError(call, "an unknown status", code) from None
+        return DriverError(call, "an unknown status", code)
     text = cuda.cuGetErrorString(status)[1] or b""
     error = DriverError(call, status.name, code, _RESET if code == DESTROYED else text.decode(errors="replace"))
-    raise _explain_fault(error) if _explain_fault and code in _STICKY else error
+    return _explain_fault(error) if _explain_fault and code in _STICKY else error
 
 
 def _missing(name: str) -> UnavailableError:

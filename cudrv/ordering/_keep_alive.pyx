@@ -125,8 +125,8 @@ cdef int poll_oldest(RawContext context) except -1:
         return 0
     cdef Timeline timeline = <Timeline>access.timeline
     kept_alive.append(oldest)
-    # Any other context may have been destroyed.
-    return timeline.poll_progress() if timeline.context is context else 0
+    # Any other context may have been destroyed, and then nothing else would release the object.
+    return timeline.poll_progress() if timeline.context is context else timeline.has_ended()
 
 
 def wait_for_kept(RawContext context not None):

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -44,6 +45,18 @@ def test_async_lease_is_in_the_hosts_context():
 
     with own_context() as handle:
         assert asyncio.run(leased()) == handle
+
+
+def test_an_owner_that_was_held_for_a_destroyed_contexts_work_is_released_by_later_imports():
+    owner, x = np.zeros(1), cudrv.zeros(N, "f4")
+    alive = weakref.ref(owner)
+    with own_context():
+        cudrv.from_pointer(int(driver.cuMemAlloc(4 * N)[1]), N, "f4", owner=owner).fill(1)
+        del owner
+        assert alive() is not None
+    for _ in range(20):
+        cudrv.from_pointer(x.ptr, N, "f4", owner=x)
+    assert alive() is None
 
 
 def test_everything_survives_contexts_that_are_destroyed_with_work_and_objects_left(common, configure):

@@ -15,13 +15,14 @@ from cudrv.compiler.binaries import ptx
 from cudrv.compiler.binaries.binary import Entry, Template
 from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.scan import kernels, lexer, predefined
+from cudrv.compiler.scan.heads import Declaration
 from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.scan.reachability import Reachable
 from cudrv.compiler.source import doubtful_conditions, macro_isolation, prelude
 from cudrv.compiler.types import queries, signature, symbols, type_spellings
 from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
-from cudrv.compiler.types.packing import Packing
+from cudrv.compiler.types.packing import Packing, may_resize, refuse_resized_types
 from cudrv.compiler.types.queries import Query
 from cudrv.compiler.whole_program import WholeProgram
 from cudrv.errors import CompileError
@@ -197,7 +198,9 @@ class TranslationUnit:
             and not any(each.kind is Kind.REFERENCE for each in parameters)
         }
         program = self.program
-        packing = Packing(program) if program and re.search("pack|align", program.flat.text) else None
+        if program and may_resize(program):
+            refuse_resized_types(program, self._needed(program))
+        packing = Packing(program) if program and re.search("pack|align|no_unique_address", program.flat.text) else None
         pointers, output = list(lacking), None
         if doubtful := [f"(void (*)({name}*))0" for name in self._doubtful_classes(packing)]:
             # This fails if a variable or a function hides a class's name. Then only the parameters are read.
@@ -236,8 +239,11 @@ class TranslationUnit:
         """Return the names of the classes that device code uses, and that NVRTC may lay out its own way."""
         if not (packing and (program := self.program) and packing.doubtful(program.declarations)):
             return []
+        return packing.doubtful(self._needed(program))
+
+    def _needed(self, program: ScannedProgram) -> set[Declaration]:
         used = self.whole.reachable if self.whole else Reachable(program, program.kernels, (), lambda _: False, ())
-        return packing.doubtful(used.needed)
+        return used.needed
 
     def _parameters(self, pointer: str) -> tuple[CType, ...]:
         return self._with_layouts.get(pointer) or signature.parse(self.output.lowered[signature.expression(pointer)])

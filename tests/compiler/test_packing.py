@@ -42,6 +42,10 @@ def test_a_lowered_alignment_is_refused(classes):
         ('_Pragma("pack(2)") typedef struct { short a : 10; short b : 10, c : 10; } S;', "crosses the end"),
         (under(8, "char a : 7; long long : 60; char b, c;"), "crosses the end"),
         (under(4, "unsigned b : 31; char c;").replace("struct", f"struct {PACKED}"), "either #pragma pack"),
+        (under(1, "char a; int b __attribute__((aligned(8))); char c;"), "alignas"),
+        (under(2, "char a; __align__(16) char b; char c;"), "alignas"),
+        ("struct E {}; struct S { [[no_unique_address]] E b; int c; };", "no_unique_address"),
+        ("struct P { int i = 0; char j; }; struct S { [[no_unique_address]] P b; char c; };", "no_unique_address"),
         (f"struct B {{}}; struct D : B {{ int d; }}; struct {PACKED} S {{ char a; D b; int c; }};", "a base"),
         (f"struct {PACKED} S {{ char a; __half b; int c; }};", "constructor"),
         (f"struct V {{ int v; __device__ V() {{}} }}; struct S {{ char a; V b[2]; int c; }} {PACKED};", "constructor"),
@@ -83,6 +87,8 @@ SAME = [
     (f"struct S {{ int a; long long b {PACKED} __attribute__((aligned(4))); int c; }};", 16),
     (f"struct complex {{ float re, im; }}; struct {PACKED} S {{ char c; complex z; }};", 9),
     ("struct __align__(4) S { double c; };", 8),
+    ("struct P { int i; }; struct S { [[no_unique_address]] P b; char c; };", 8),
+    (under(1, "char a; alignas(8) int c;"), 16),
     ("struct B { double b; };\n#pragma pack(1)\nstruct A { char a; }; struct S : A, B { char c; };", 10),
 ]
 
@@ -96,3 +102,19 @@ def test_layouts_that_agree_are_taken(classes, size):
 def test_a_class_that_no_kernel_uses_is_not_refused(end):
     module = build(under(1, "unsigned char a : 5, b : 6, c : 5;"), "__global__ void k(int* o) { *o = 1; }", end)
     assert module.kernel_names == ("k",)
+
+
+@pytest.mark.parametrize("end", ["", MAIN])
+@pytest.mark.parametrize(
+    ("declaration", "attribute"),
+    [
+        ("typedef float V __attribute__((vector_size(16)));", "vector_size"),
+        ("using V [[gnu::__vector_size__(16)]] = float;", "vector_size"),
+        ("#define WITH(x) __attribute__((aligned(8), x))\nstruct V { int i WITH(mode(DI)); };", "mode"),
+    ],
+)
+def test_an_attribute_that_resizes_is_refused_if_a_kernel_needs_the_type(declaration, attribute, end):
+    with pytest.raises(cudrv.CompileError, match=rf"k\.cu\([23]\).*the attribute {attribute}"):
+        build(declaration, "__global__ void k(int* o) { *o = sizeof(V); }", end)
+    innocent = "__attribute__((noinline)) __device__ int mode(int i) { return i; }"
+    assert build(f"{declaration}\n{innocent}", "__global__ void k(int* o) { *o = mode(1); }", end).kernel("k")

@@ -10,7 +10,8 @@ _TRAILING = re.compile(rf"\}}({_ATTRIBUTES})")
 _TYPE_KEYWORD = re.compile(
     r"\b(?:enum\s+(?:class|struct)|struct|class|union|enum)\b(?=[^;{}]*$)(?![^<]*>[^:]*\b(?:struct|class|union)\b)"
 )
-_GNU_ATTRIBUTE = re.compile(r"\[\[\s*gnu\s*::\s*((?:packed|aligned)\b[^\]]*)\]\]")
+_GNU_ATTRIBUTE = re.compile(r"\[\[(?=[^\]]*gnu)([^\]]*?\b(?:__)?(?:packed|aligned)(?:__)?\b[^\]]*)\]\]")
+_GNU_NAMESPACE = re.compile(r"\busing\s+_*gnu_*\s*:|\b_*gnu_*\s*::")
 _JOINED_TO_STRING = re.compile(r'"\s*"(?=PRI|SCN|__)')
 _AS_BOOL = (
     "template <class _X> __device__ inline auto __cudrv_{0}(_X __x) -> decltype(!{0}(__x)) {{ return {0}(__x); }}\n"
@@ -58,7 +59,7 @@ def rewritten(text: str) -> str:
     if not any(word in text for word in ("__align__", "__attribute__", "gnu", '"PRI', '"SCN', '"__')):
         return text
     code = lexer.masked(text)
-    edits = [(*found.span(), f"__attribute__(({found[1]}))") for found in _GNU_ATTRIBUTE.finditer(code)]
+    edits = [(*found.span(), _as_gnu_attribute(found[1])) for found in _GNU_ATTRIBUTE.finditer(code)]
     edits += [(found.end(), found.end(), " ") for found in _JOINED_TO_STRING.finditer(code)]
     for found in _TRAILING.finditer(code):
         opening = _opening_of(code, found.start())
@@ -68,6 +69,11 @@ def rewritten(text: str) -> str:
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + "\n" * text.count("\n", start, end) + text[end:]
     return text
+
+
+def _as_gnu_attribute(listed: str) -> str:
+    """Return what was listed in double brackets as one `__attribute__`, which takes the names with no namespace."""
+    return f"__attribute__(({' '.join(_GNU_NAMESPACE.sub('', listed).split())}))"
 
 
 def _opening_of(code: str, closing: int) -> int:

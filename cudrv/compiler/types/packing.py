@@ -2,8 +2,9 @@
 
 - NVRTC obeys an attribute that lowers an alignment, but only in the sizes and offsets that it reports, not in code.
 - It packs a field whose class has a constructor or a base.
-- Under `#pragma pack`, it moves a bit field that would cross the end of its type.
+- Under `#pragma pack`, it moves a bit field that would cross the end of its type, and caps a field's `aligned`.
 - It reports a packed bit field that is as wide as its type as if that began on a whole byte.
+- It ignores the attributes `no_unique_address`, `vector_size` and `mode`.
 """
 
 import re
@@ -23,6 +24,24 @@ _BIT_FIELD = re.compile(r"([\w$]*)\s*(?<!:):(?!:)([^,;={]+)")
 _PACKED = frozenset(("packed", "__packed__"))
 _LIBRARY_CLASS = re.compile(r"(?:__)?half2?|(?:__)?nv_bfloat162?|dim3|(?:[\w:]*::)?complex(?:<.*)?")
 _NO_LIMIT = 1 << 30
+_OVERLAPS = frozenset(("no_unique_address", "__no_unique_address__"))
+_RESIZES = r"\b(?:__)?(vector_size|mode)(?:__)?\s*\("
+_RESIZING_ATTRIBUTE = re.compile(rf"(?:__attribute__\s*\(\s*\(|\[\[)(?:[^()\[\]]|\([^()]*\))*?{_RESIZES}")
+
+
+def may_resize(program: ScannedProgram) -> bool:
+    text = program.flat.text
+    return ("vector_size" in text or "mode" in text) and bool(re.search(_RESIZES, text))
+
+
+def refuse_resized_types(program: ScannedProgram, declarations: Iterable[Declaration]) -> None:
+    for each in sorted(declarations, key=lambda each: each.start):
+        if found := _RESIZING_ATTRIBUTE.search(program.expanded(program.own_code(each), each.start, each.end)):
+            message = (
+                f"{program.flat.place(each.start)}: error: NVRTC would ignore the attribute {found[1]}, and give the "
+                "type another size. Use a type that has the size, such as float4 or int64_t."
+            )
+            raise CompileError(message, message)
 
 
 class Packing:
@@ -40,12 +59,12 @@ class Packing:
             if each.kind is not Declared.CLASS:
                 continue
             tokens = [token for field in self._fields(each) for token in field.tokens]
-            has_packed_bits = ":" in tokens and self._limit(each) != _NO_LIMIT
+            is_limited = self._limit(each) != _NO_LIMIT and (":" in tokens or bool(_alignments_in(tokens)))
             # No type of CUDA's needs more than 16 bytes.
-            alignments = re.findall(r"align(?:ed)?_*\(([^)]*)", "".join([*each.tokens, *tokens]))
+            alignments = _alignments_in([*each.tokens, *tokens])
             may_lower = any(not (text.isdigit() and int(text) >= 16) for text in alignments)
             packs_a_class = bool(_PACKED & set(each.tokens)) and any(map(self._stays_aligned, set(tokens)))
-            if may_lower or has_packed_bits or packs_a_class:
+            if may_lower or is_limited or packs_a_class or _OVERLAPS & set(tokens):
                 while each.owner:
                     each = each.owner
                 if each.name and each.template is None:
@@ -78,6 +97,7 @@ class Packing:
         if (is_packed or limit != _NO_LIMIT) and struct.kind is not Kind.UNION:
             self._check_bit_fields(struct, definition, 1 if limit == _NO_LIMIT else limit)
         for field in own:
+            self._check_attributes(struct, field, declared[field.name], limit)
             is_loose = is_packed and not self._stays_aligned(_innermost(field.type).name)
             if field.bits or is_loose or _PACKED & set(declared[field.name].tokens):
                 continue
@@ -91,6 +111,13 @@ class Packing:
                 )
                 raise self._error(declared[field.name], field, cure)
         return most
+
+    def _check_attributes(self, struct: CType, field: Field, declaration: Declaration, limit: int) -> None:
+        if _OVERLAPS & set(declaration.tokens) and _has_room(field.type):
+            raise self._error(declaration, field, "It ignores no_unique_address. Remove that.")
+        for asked in map(int, filter(str.isdigit, _alignments_in(declaration.tokens))):
+            if asked > limit and (field.offset % asked or struct.size % asked):
+                raise self._error(declaration, field, "Under #pragma pack, give its alignment with alignas.")
 
     def _check_bit_fields(self, struct: CType, definition: Declaration, limit: int) -> None:
         """In a packed struct GCC starts a bit field where the last field ends, and aligns the struct up to `limit`."""
@@ -166,6 +193,18 @@ def _limits(program: ScannedProgram) -> list[tuple[int, int]]:
 def _bare_name(name: str) -> str:
     """Return a type's name without its namespaces and template arguments."""
     return name.partition("<")[0].rpartition("::")[2]
+
+
+def _alignments_in(tokens: Iterable[str]) -> list[str]:
+    """Return the argument of each `aligned` and `__align__`."""
+    return re.findall(r"align(?:ed)?_*\(([^)]*)", "".join(tokens))
+
+
+def _has_room(ctype: CType) -> bool:
+    """Return True for a class that is empty or ends in padding, where `no_unique_address` may put another field."""
+    if ctype.fields is None:
+        return False
+    return max((field.offset + field.type.size for field in ctype.fields), default=0) < ctype.size
 
 
 def _innermost(ctype: CType) -> CType:

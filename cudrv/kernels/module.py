@@ -104,7 +104,8 @@ class Module:
                 Defaults to their own, where cudrv has compiled the variable.
 
         Returns:
-            A 1-d array over the variable. Its reads and writes are ordered against the module's launches.
+            A 1-d array over the variable. Its reads and writes are ordered against the module's launches. It is
+            read-only if the variable is `const`.
 
         Raises:
             ValueError: The module has no such variable, or its size is not a multiple of the dtype's.

@@ -55,4 +55,7 @@ def variable_array(
         per_item = max(pointer.element.size // checked.itemsize, 1)
         items = array.reshape(-1, per_item) if count % per_item == 0 else array
         check_array(pointer, items, f"variable {variable.name}", allows_addresses=True)
+    if pointer is not None and pointer.const:
+        # The compiler folds a const variable's values into the code, where a write would not reach them.
+        return array._view(0, array.shape, array.strides, checked, readonly=True)
     return array

@@ -22,6 +22,19 @@ def test_variables_are_read_and_written(module):
     assert module.variable("counters::launches", "u8").to_host().tolist() == [3]
 
 
+@pytest.mark.parametrize("space", ["const __constant__", "constexpr __constant__", "__device__ const"])
+def test_a_const_variable_is_read_only(space):
+    module = cudrv.compile(
+        f"{space} int c[2] = {{1, 2}}; __device__ const int* p;"
+        "__global__ void k(int* o, int i) { *o = c[0] + c[i] + (p != 0); }"
+    )
+    for dtype in (None, "u1"):
+        with pytest.raises(ValueError, match="read-only"):
+            module.variable("c", dtype).fill(0)
+    assert module.variable("c").to_host().tolist() == [1, 2]
+    assert not module.variable("p").readonly
+
+
 def test_variable_keeps_its_module_loaded():
     primes = cudrv.compile_file(KERNELS / "variables.cu").variable("primes", "i4")
     gc.collect()

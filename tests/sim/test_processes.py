@@ -220,3 +220,12 @@ def test_install_works_after_a_search_for_a_driver_unless_one_was_found():
 def test_install_refuses_once_the_real_cufft_is_loaded():
     result = run("import cudrv.sim, sim.cufft; sim.cufft.library(); cudrv.sim.install()", simulated=None)
     assert "is already loaded" in result.stderr
+
+
+def test_nvrtc_compiles_with_its_own_cache_on():
+    program = """
+    from cuda.bindings import nvrtc
+    _, program = nvrtc.nvrtcCreateProgram(b"__global__ void k() {}", b"k.cu", 0, [], [])
+    print(int(nvrtc.nvrtcCompileProgram(program, 0, [])[0]))
+    """
+    assert_prints(run(program), "0\n")

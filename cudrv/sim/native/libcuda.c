@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-enum { DEINITIALIZED = 4, UNKNOWN = 999 };
+enum { DEINITIALIZED = 4, NOT_SUPPORTED = 801, UNKNOWN = 999 };
 
 static __attribute__((noinline)) int enter(word slot, const char *name, const word *arguments) {
     struct call call = {{0}, name, slot, UNKNOWN};
@@ -15,6 +15,12 @@ static __attribute__((noinline)) int enter(word slot, const char *name, const wo
 #define X(name) int name(PARAMETERS) { return enter(0, #name, (word[])ARGUMENTS); }
 #include "symbols.h"
 #undef X
+
+/* NVRTC asks for a private table for its cache. It goes on after a refusal, but crashes if the symbol is missing. */
+int cuGetExportTable(const void **table, const void *id) {
+    *table = NULL;
+    return NOT_SUPPORTED;
+}
 
 /* Slots are numbered in octal, 0000 to 01777. */
 #define TIMES8(X, p) X(p##0) X(p##1) X(p##2) X(p##3) X(p##4) X(p##5) X(p##6) X(p##7)

@@ -1,4 +1,4 @@
-/* The driver's symbols, as the cuda.h of CUDA 12 and 13 names them. The private cuGetExportTable is left out. */
+/* The driver's symbols, as the cuda.h of CUDA 12 and 13 names them. */
 X(cuArray3DCreate_v2) X(cuArray3DGetDescriptor_v2) X(cuArrayCreate_v2) X(cuArrayDestroy) X(cuArrayGetDescriptor_v2)
 X(cuArrayGetMemoryRequirements) X(cuArrayGetPlane) X(cuArrayGetSparseProperties) X(cuCheckpointOperationComplete)
 X(cuCheckpointProcessCheckpoint) X(cuCheckpointProcessGetRestoreThreadId) X(cuCheckpointProcessGetState)

@@ -39,7 +39,9 @@ def race_cells(race: Race) -> tuple[list[str], list[str], list[str], str]:
         return duration(race.seconds[name])
 
     ours = [time("cudrv"), *(f"{name[7:]}: {time(name)}" for name in race.seconds if name.startswith("cudrv, "))]
-    peers = [f"{name}: {time(name)}, {1 / race.ratio(name):.2f}x" for name in race.seconds if PEER.search(name)]
+    others = [name for name in race.seconds if not name.startswith("cudrv") and name != race.limit]
+    shown = [name for name in others if PEER.search(name) or name in race.targets]
+    peers = [f"{name}: {time(name)}, {1 / race.ratio(name):.2f}x" for name in shown]
     limit = [f"{name}: {time(name)}, {race.ratio(name):.3f}x" for name in race.seconds if name == race.limit]
     wanted = [f"{most:.2f}x the limit" for name, most in race.targets.items() if name == race.limit]
     speeds = {name: f"{1 / most:.3g}x" for name, most in race.targets.items() if name != race.limit}

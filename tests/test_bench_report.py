@@ -9,7 +9,8 @@ import report
 from results import Figures, Race
 
 LAUNCH = Race("launch", {"cudrv": 4e-6, "C": 3.2e-6, "CuPy": 8e-6}, {"C": 1.1, "CuPy": 1 / 1.5}, "C")
-UPLOAD = Race("upload", {"cudrv": 0.02, "cudrv, async": 0.5, "torch": 0.12, "cupy": 0.11}, {"torch": 0.2, "cupy": 0.2})
+UPLOAD = Race("upload", {"cudrv": 0.02, "cudrv, on cupy": 1, "torch": 0.12, "cupy": 0.11}, {"torch": 0.2, "cupy": 0.2})
+GRAPH = Race("graph", {"cudrv": 1e-4, "launches": 4e-4}, {"launches": 1 / 3})
 NO_PEER = Race("search", {"cudrv": 12.0}, {"mfaktc": 1})
 PEAK = Figures("peak", {"cudrv": "2 GiB", "torch": "3 GiB", "live": "1 GiB"}, "below torch", True, "live")
 GRID = [
@@ -24,7 +25,7 @@ def write(tmp_path):
     page.write_text(f"before\n{report.BEGIN}old\n{report.END}after\n")
 
     def write(files):
-        chosen = {"launch": LAUNCH, "copies": UPLOAD, "trace": PEAK}
+        chosen = {"launch": LAUNCH, "copies": UPLOAD, "frameworks": GRAPH, "trace": PEAK}
         entries = [(f"bench/test_{file}.py::test_it", chosen.get(file, NO_PEER)) for file in files]
         entries += [(f"bench/test_transforms.py::test_defaults[{race.title}]", race) for race in GRID]
         run = {
@@ -45,10 +46,11 @@ def test_each_figure_stands_beside_its_peer_and_limit_and_misses_are_shown(write
     text, chart = write(FILES)
     assert {
         "Measured on an NVIDIA X1: NVRTC 13.0, Python 3.12.",
-        "Benchmarks that meet their targets: 5. Missed: 2.",
+        "Benchmarks that meet their targets: 6. Missed: 2.",
         "| launch | 4.00 µs | CuPy: 8.00 µs, 2.00x | C: 3.20 µs, 1.250x | "
         "1.10x the limit<br>1.5x the peer | **missed** |",
-        "| upload | 20.0 ms<br>async: 500 ms | torch: 120 ms, 6.00x<br>cupy: 110 ms, 5.50x |  | 5x the peers | met |",
+        "| upload | 20.0 ms<br>on cupy: 1.00 s | torch: 120 ms, 6.00x<br>cupy: 110 ms, 5.50x |  | 5x the peers | met |",
+        "| graph | 100 µs | launches: 400 µs, 4.00x |  | 3x the peer | met |",
         "| search | 12.0 s |  |  | 1x mfaktc | not judged |",
         "| peak | 2 GiB | torch: 3 GiB | live: 1 GiB | below torch | met |",
         "| 8 x 8, 2D | 0.500 | 1.020 | **1.040, missed** | 1.000 |",

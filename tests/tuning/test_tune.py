@@ -236,7 +236,6 @@ def test_a_second_process_tunes_nothing(tmp_path):
     (tmp_path / "k.cu").write_text('#include "k.h"\n__global__ void k(int* x) { *x = VALUE + 0 * A; }')
     script = f"""import cudrv
 from cudrv.tuning.trials import Trials
-from cudrv.tuning.tuner import Tuner
 result = Trials.result
 Trials.result = lambda *arguments: print("trial", end=" ") or result(*arguments)
 x = cudrv.zeros(1, "i4")

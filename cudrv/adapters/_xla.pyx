@@ -1,5 +1,7 @@
 """The handler that XLA calls to launch a kernel. It runs on XLA's threads, without the GIL.
 
+In debug mode another handler hands the launch to Python, which checks its accesses and waits for it.
+
 A call has one attribute: an array of 64-bit words that starts with a `Description`. That is followed by the offset of
 each parameter, a `Pointer` for each array, the launch's attributes, and the packed arguments.
 """
@@ -101,6 +103,8 @@ cdef struct Error:
 
 cdef struct Description:
     uint64_t key
+    # What tells the launch from the kernel's others, if it is checked.
+    uint64_t checked_key
     uint64_t grid[3]
     uint64_t block[3]
     uint64_t shared, parameter_count, pointer_count, attribute_count, nbytes
@@ -121,12 +125,13 @@ cdef enum:
 # Lists of `Loaded`, by key. They only grow, and at the front, so the handler reads them with no lock.
 cdef void* buckets[BUCKETS]
 cdef int minor = 0
+checked_launches = {}
 
 
-def handler_address(int minor_version):
+def handler_address(int minor_version, bint is_checked):
     global minor
     minor = minor_version
-    return <uintptr_t><void*>handle
+    return <uintptr_t>(<void*>handle_checked if is_checked else <void*>handle_plain)
 
 
 def add_function(uint64_t key, int ordinal, context, function):
@@ -139,11 +144,19 @@ def add_function(uint64_t key, int ordinal, context, function):
     publish(&buckets[key % BUCKETS], loaded)
 
 
-cdef void* handle(Frame* frame) noexcept nogil:
+cdef void* handle_plain(Frame* frame) noexcept nogil:
+    return handle(frame, MAY_BE_CAPTURED)
+
+
+cdef void* handle_checked(Frame* frame) noexcept nogil:
+    return handle(frame, 0)
+
+
+cdef void* handle(Frame* frame, uint32_t traits) noexcept nogil:
     cdef Extension* extension = <Extension*>frame.header.extension
     if extension != NULL and extension.kind == METADATA:
         extension.metadata.version = Version(Header(sizeof(Version), NULL), 0, minor)
-        extension.metadata.traits = MAY_BE_CAPTURED
+        extension.metadata.traits = traits
         return NULL
     cdef Question stream = Question(Header(sizeof(Question), NULL), frame.call, 0), device = stream
     device.header.size -= sizeof(uint64_t) - sizeof(int32_t)
@@ -185,6 +198,8 @@ cdef void* launch(Frame* frame, Description* described, Loaded* loaded, void* st
         if <uintptr_t>address & (pointers[i].alignment - 1):
             return failure(frame, "cudrv: XLA's buffer is not aligned to %d bytes", <int>pointers[i].alignment)
         memcpy(values + pointers[i].offset, &address, sizeof(address))
+    if described.checked_key:
+        return launch_checked(frame, described, loaded.ordinal, stream, values)
     cdef int status = driver.cuCtxPushCurrent(loaded.context)
     if not status:
         status = driver.cuLaunchKernelEx(&config, loaded.function, parameters, NULL)
@@ -192,9 +207,24 @@ cdef void* launch(Frame* frame, Description* described, Loaded* loaded, void* st
     return failure(frame, "cudrv: the launch failed with CUDA error %d", status) if status else NULL
 
 
+cdef void* launch_checked(Frame* frame, Description* described, int ordinal, void* stream,
+                          char* values) noexcept with gil:
+    if described.checked_key not in checked_launches:
+        return failure(frame, "cudrv: this process has not traced the launch on device %d", ordinal)
+    try:
+        checked_launches[described.checked_key](ordinal, <uintptr_t>stream, values[:described.nbytes])
+    except BaseException as error:
+        message = f"cudrv: {error}".encode(errors="replace")
+        return error_with(frame, message)
+    return NULL
+
+
 cdef void* failure(Frame* frame, const char* text, int number) noexcept nogil:
     cdef char message[128]
     snprintf(message, sizeof(message), text, number)
-    # Given the array itself, Cython would copy it through the unset pointer.
-    cdef Error error = Error(Header(sizeof(Error), NULL), &message[0], INTERNAL_ERROR)
+    return error_with(frame, message)
+
+
+cdef void* error_with(Frame* frame, const char* message) noexcept nogil:
+    cdef Error error = Error(Header(sizeof(Error), NULL), message, INTERNAL_ERROR)
     return frame.api.functions[<int>CREATE_ERROR](&error)

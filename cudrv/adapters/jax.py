@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -24,10 +25,12 @@ from cudrv.kernels.parameter_names import LAUNCH_OPTIONS
 from cudrv.memory.reclaimers import Stage
 from cudrv.ordering._access_log import AccessLog, ForeignStream
 from cudrv.streams.context_barrier import whole_context
+from cudrv.streams.stream import foreign_stream
 
 __all__ = ["function"]
 
-_TARGET = "cudrv_launch"
+# By whether debug mode checks the launch.
+_TARGETS = {False: "cudrv_launch", True: "cudrv_checked_launch"}
 _OLDEST_INTERFACE, _NEWEST_INTERFACE = 1, 4
 # Where the arrays seem to be while a launch is checked. It is aligned for any type.
 _ANY_ADDRESS = 1 << 20
@@ -101,6 +104,12 @@ def _call(kernel: Kernel, args: list[Any], named: dict[str, Any], options: dict[
     _pack(kernel, args, options, preparation)
     if preparation.launch is None:
         return tuple(_unwritten(value) for value, writes in found if writes)
+    occupancy = preparation.launch.function.occupancy
+    if occupancy.image.binary.may_write_variables(occupancy.symbol):
+        raise ArgumentError(
+            f"{kernel.name} may write a variable of its module, and JAX would move, merge or drop its launches with no "
+            "regard to that. Keep that state in an array."
+        )
     return _bind(_load(kernel, devices, preparation.launch.shared), preparation.launch, found)
 
 
@@ -135,12 +144,30 @@ def _bind(key: int, launch: PreparedLaunch, found: list[tuple[Any, bool]]) -> tu
         if writes:
             results.append(jax.ShapeDtypeStruct(place.value.shape, place.value.dtype))
     counts = len(launch.offsets), len(pointers) // 4, launch.attribute_count, len(launch.values)
-    words = [key, *launch.grid, *launch.block, launch.shared, *counts, *launch.offsets, *pointers]
+    words = [key, 0, *launch.grid, *launch.block, launch.shared, *counts, *launch.offsets, *pointers]
     described = np.concatenate(
         [np.array(words, np.uint64), np.frombuffer(launch.attributes + launch.values, np.uint64)]
     )
-    call = jax.ffi.ffi_call(_TARGET, results, input_output_aliases=aliases, vmap_method="sequential")
+    if is_checked := launch.arrays is not None:
+        digest = hashlib.blake2b(described.tobytes() + repr(launch.arrays).encode(), digest_size=8).digest()
+        described[1] = checked_key = int.from_bytes(digest, "little")
+        _xla.checked_launches[checked_key] = functools.partial(_launch_checked, key, launch)
+    call = jax.ffi.ffi_call(_TARGETS[is_checked], results, input_output_aliases=aliases, vmap_method="sequential")
     return tuple(call(*operands, launch=described))
+
+
+def _launch_checked(key: int, traced: PreparedLaunch, index: int, handle: int, values: bytes) -> None:
+    """Launch with debug mode's checks, on XLA's thread and stream. `values` has the addresses of its buffers."""
+    from cudrv.kernels.checked_launch import CheckedLaunch, launch_checked
+
+    launch, bounds = traced.moved(_loaded[key, index], values), {}
+    for offset, _, nbytes, *_ in launch.arrays or ():
+        ptr = int.from_bytes(values[offset : offset + 8], "little")
+        bounds[offset] = ptr, ptr + nbytes
+    with cudrv.context(index) as context:
+        checked = CheckedLaunch.of(launch)
+        checked.move(values, bounds)
+        launch_checked(launch, foreign_stream(handle, context), checked)
 
 
 def _load(kernel: Kernel, devices: list[cudrv.Context], shared: int) -> int:
@@ -170,7 +197,7 @@ def _devices() -> list[cudrv.Context]:
 
 @functools.cache
 def _device_indices() -> list[int]:
-    """Register the handler, and return the indices of JAX's devices.
+    """Register the handlers, and return the indices of JAX's devices.
 
     That starts JAX first: a handler that XLA refuses while it starts would leave the process with no GPU.
     """
@@ -179,9 +206,10 @@ def _device_indices() -> list[int]:
         devices = jax.local_devices(backend="cuda")
     except RuntimeError as error:
         raise UnavailableError(f"JAX has no CUDA device: {error}") from None
-    capsule = jax.ffi.pycapsule(_xla.handler_address(minor))
     try:
-        jax.ffi.register_ffi_target(_TARGET, capsule, platform="CUDA")
+        for is_checked, target in _TARGETS.items():
+            capsule = jax.ffi.pycapsule(_xla.handler_address(minor, is_checked))
+            jax.ffi.register_ffi_target(target, capsule, platform="CUDA")
     except RuntimeError as error:
         raise UnavailableError(f"JAX {jax.__version__} has refused cudrv's handler. Update cudrv. {error}") from None
     return [device.local_hardware_id for device in devices]

@@ -16,6 +16,7 @@ from cudrv.devices.device import Device
 from cudrv.errors import ArgumentError, CaptureError, DriverError
 from cudrv.graphs import nesting
 from cudrv.graphs._graph import GraphCore
+from cudrv.graphs._inputs import Node
 from cudrv.graphs.conditions import Body
 from cudrv.graphs.recorder import Recorder, checked_inputs
 from cudrv.interop.imports import ImportRefusedError
@@ -59,6 +60,7 @@ class Graph(GraphCore):
         self._locks: list[threading.Lock] = []
         self._mirrors: dict[Mirrored, MirrorUse] = {}
         self._unreplayed: list[Callable[[], object]] = []
+        self._checked: dict[Any, Any] = {}
 
     @property
     def handle(self) -> int:
@@ -146,6 +148,10 @@ class Graph(GraphCore):
     def _adopt(self, capture: Capture, executable: int, source: OwnedHandle) -> None:
         accesses, queue, recorder = AccessLog(), self.context._release_queue, capture.recorder
         owned = queue.own(executable, functools.partial(driver.call, "cuGraphExecDestroy"), accesses)
+        self._checked = capture.checked
+        if self._checked:
+            # One replay at a time fills the checks' tables and reads them.
+            capture.locks.add(threading.Lock())
         # The locks are taken in one order by all threads.
         self._kept, self._locks, self._mirrors = [*capture.kept, source], sorted(capture.locks, key=id), capture.mirrors
         self._fixed, self._display_names = capture.written, capture.display_names
@@ -200,10 +206,18 @@ class Graph(GraphCore):
                 if capture is not None:
                     self._add_to(capture, tuple(arrays[: len(values)]), chosen)
                 else:
-                    with Guards(self._locks):
-                        self._enqueue(tuple(arrays[: len(values)]), chosen)
+                    self._replay(tuple(arrays[: len(values)]), chosen)
         self._unreplayed.clear()
         self._guarded = bool(self._locks or self._mirrors)
+
+    def _replay(self, values: tuple[Any, ...], stream: StreamCore) -> None:
+        with Guards(self._locks):
+            if not self._checked:
+                return self._enqueue(values, stream)
+            from cudrv.graphs import checked_replays
+
+            with checked_replays.replaying(self._checked, self._inputs, values, stream):
+                self._enqueue(values, stream)
 
     def _add_to(self, capture: Capture, values: tuple[Any, ...], stream: StreamCore) -> None:
         if self._has_conditions:
@@ -228,11 +242,20 @@ class Graph(GraphCore):
             capture.display_names.update(self._display_names)
             return graphs.add_child(timeline.handle, self._graph)
 
-        with self.context._release_queue.relaxed_capture():
-            if self._inputs is None:
+        def add_copy() -> dict[Node, Node]:
+            with self.context._release_queue.relaxed_capture():
+                if self._inputs is not None:
+                    return nesting.add_with_inputs(capture, timeline, self._inputs, values, add)
                 add([])
-            else:
-                nesting.add_with_inputs(capture, timeline, self._inputs, values, add)
+                return {}
+
+        if not self._checked:
+            add_copy()
+            return
+        from cudrv.graphs import checked_replays
+
+        with Guards(self._locks):
+            checked_replays.add_copy(self._checked, self._inputs, values, capture, stream, add_copy)
 
     def __repr__(self) -> str:
         state = "not ready" if self._executable is None else f"{self._executable.handle:#x}"

@@ -25,10 +25,10 @@ def add_mirror(capture: Capture, mirror: Mirrored, use: MirrorUse) -> None:
 
 def add_with_inputs(
     capture: Capture, timeline: Timeline, inputs: Inputs, values: tuple[Any, ...], add: Callable[[Uses], int]
-) -> None:
+) -> dict[Node, Node]:
     """Capture a graph with `values` for its inputs. `add(uses)` adds its copy, and returns the child node.
 
-    A value may in turn be an input of the outer capture.
+    A value may in turn be an input of the outer capture. Return the copy of each node.
     """
     recorder: Recorder = capture.recorder or Recorder(())
     with inputs.lock:
@@ -39,16 +39,17 @@ def add_with_inputs(
             for value, index, writes in zip(values, outer, inputs.written, strict=True)
             if isinstance(value, ArrayCore) and not recorder.order(capture, timeline, value, index, writes)
         ]
-        child = add(uses)
+        child, copies = add(uses), {}
         for node in inputs.nodes:
             slots = [
                 Slot(index, slot.offset, slot.rule, slot.alignment)
                 for slot in node.slots
                 if (index := outer[slot.index]) is not None
             ]
-            copy = Node(
+            copy = copies[node] = Node(
                 graphs.path_in_child(child, node.path), node.launch, node.values, slots, node.bounds_with(values)
             )
             copy.set_in_graph()
             if slots:
                 recorder.nodes.append(copy)
+    return copies

@@ -4,6 +4,7 @@ Only a kernel's arguments can be replaced later. So while a capture has inputs, 
 kernels, cuFFT gets copies of them, and `Capture.note` refuses any other use of their memory.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -71,11 +72,19 @@ class Recorder:
             if place.offset is not None and self.order(capture, timeline, place.value, index, place.rule.writes):
                 ordered.add(place.use)
         uses = [use for position, use in enumerate(launch.uses) if position not in ordered]
-        node = launch.enqueue(timeline, uses, lambda: graphs.tips(timeline.handle)[1])
+        enqueue, checked = launch.enqueue, None
+        if launch.arrays is not None:
+            from cudrv.kernels.checked_launch import CheckedLaunch
+
+            checked = CheckedLaunch.of(launch)
+            enqueue = functools.partial(checked.enqueue, launch)
+        node = enqueue(timeline, uses, lambda: graphs.tips(timeline.handle)[1])
         if slots:
             arrays = [(place.offset, place.value) for place in launch.places if isinstance(place.value, ArrayCore)]
             bounds = {offset: bounds_of(array, array.ptr) for offset, array in arrays if offset is not None}
             self.nodes.append(Node(tuple(node), launch, launch.values, slots, bounds))
+        if checked is not None:
+            capture.checked[checked] = self.nodes[-1] if slots else None
 
     def index_of(self, capture: Capture, value: object) -> int | None:
         """Return the position of the input that `value` is, or is a view of."""

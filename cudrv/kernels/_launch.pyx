@@ -13,7 +13,7 @@ import numpy
 
 from cudrv.arrays._array cimport ArrayCore, DescriptorCore, MirrorCore
 from cudrv.bindings._cpython cimport likely, unlikely
-from cudrv.bindings._driver_table cimport address_t, as_pointer, check, driver, get_context, is_capturing
+from cudrv.bindings._driver_table cimport as_pointer, check, driver, get_context, is_capturing
 from cudrv.interop._foreign_array cimport (
     ArrayLibrary,
     current_handle,
@@ -24,7 +24,6 @@ from cudrv.interop._foreign_array cimport (
 )
 from cudrv.kernels._arguments cimport Packer, pack
 from cudrv.kernels._array_arguments cimport FOREIGN_IN_PLACE, TO_HOLD, GivenArray, Packed, Preparation, use
-from cudrv.kernels._bounds cimport given_arrays
 from cudrv.kernels._launch_config cimport Dims, ExtendedLaunch, choose_geometry, configure_extended
 from cudrv.kernels._prepared_launch cimport prepared_launch
 from cudrv.ordering._access_log cimport AccessLog
@@ -152,8 +151,8 @@ cdef Py_ssize_t parse_shared(object given) except -1:
 
 
 cdef inline size_t scratch_size(Packer packer, Py_ssize_t most_uses) noexcept:
-    # Two more uses than the arguments can have: the module's, and that of the debug checks' table.
-    cdef size_t lists = most_uses * (sizeof(void*) + sizeof(GivenArray)) + (most_uses + 2) * sizeof(Use)
+    # The module's use is one more than the arguments can have.
+    cdef size_t lists = most_uses * (sizeof(void*) + sizeof(GivenArray)) + (most_uses + 1) * sizeof(Use)
     return packer.nbytes + packer.count * sizeof(void*) + lists
 
 
@@ -338,41 +337,17 @@ cdef int launch_extended(Function function, Packer packer, PyObject** options, P
         (<Preparation>packed.preparation).launch = prepared_launch(function, packer, packed, &extended)
         return 0
     extended.config.stream = timeline.stream
-    if function.access_checks is not None and launch_log.debug and timeline.capture() is None:
-        return launch_checked(function, packer, packed, stream, &extended)
+    if function.access_checks is not None and launch_log.debug:
+        from cudrv.kernels.checked_launch import launch_checked
+
+        launch_checked(prepared_launch(function, packer, packed, &extended), stream)
+        return 0
     cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
     with nogil:
         status = driver.cuLaunchKernelEx(&extended.config, function.pointer, packed.pointers, NULL)
     end(timeline, pushed)
     check("cuLaunchKernelEx", status)
     return note_launch(timeline, packer.display_name, pushed)
-
-
-cdef int launch_checked(Function function, Packer packer, Packed* packed, StreamCore stream,
-                        ExtendedLaunch* extended) except -1:
-    """Launch with the module's checks switched on, wait, and raise for the first bad access."""
-    checks = function.access_checks
-    table = checks.table_for(packed.values[:packer.nbytes], given_arrays(packed), packed.declares, stream)
-    cdef ArrayCore copy = table.array
-    cdef address_t variable = checks.address
-    cdef size_t nbytes = checks.nbytes
-    cdef Timeline timeline = stream._timeline
-    # As a write of the module's variables, this runs beside no other launch, which the checks would apply to too.
-    packed.uses[packed.use_count - 1].write = True
-    use(packed, <PyObject*>copy._accesses, True)
-    cdef int status, pushed = begin(timeline, packed.uses, packed.use_count)
-    with nogil:
-        status = (
-            driver.cuMemcpyAsync(variable, copy.ptr, nbytes, timeline.stream)
-            or driver.cuLaunchKernelEx(&extended.config, function.pointer, packed.pointers, NULL)
-            or driver.cuMemcpyAsync(copy.ptr, variable, nbytes, timeline.stream)
-        )
-        status = driver.cuMemsetD8Async(variable, 0, nbytes, timeline.stream) or status
-    end(timeline, pushed)
-    check("cuLaunchKernelEx", status)
-    note_launch(timeline, packer.display_name, pushed)
-    checks.raise_first(table, list(extended.config.block) + list(extended.config.grid), stream)
-    return 0
 
 
 cdef bint has_inputs(Timeline timeline) except -1:

@@ -11,7 +11,8 @@ cdef class PreparedLaunch:
     cdef void* pointer
     cdef readonly Packer packer
     cdef readonly bytes values
-    cdef readonly list uses, places
+    cdef readonly list uses, places, arrays
+    cdef readonly bint declares
     cdef ExtendedLaunch extended
 
     cdef void point_into(self, char* values, void** pointers) noexcept

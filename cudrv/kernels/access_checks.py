@@ -2,14 +2,12 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from cudrv.arrays._array import ArrayCore, empty
-from cudrv.arrays.device_array import DeviceArray
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext
-from cudrv.compiler.binaries.checked_ptx import COUNTS, HEADER, RANGE, RECORD, VARIABLE, CheckedPtx, CheckSite
+from cudrv.compiler.binaries.checked_ptx import HEADER, RANGE, RECORD, VARIABLE, CheckedPtx, CheckSite
 from cudrv.compiler.binaries.pointer_origins import Origin, Place
 from cudrv.compiler.reach.operations import fit
 from cudrv.compiler.types.ctype import Kind, pointer_offsets
@@ -17,8 +15,7 @@ from cudrv.errors import ArgumentError, DriverError
 from cudrv.kernels._bounds import block_at, own_memory
 from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.packed_parameters import PackedParameters, thread_name
-from cudrv.kernels.uploads import upload
-from cudrv.streams._selection import StreamCore
+from cudrv.streams._selection import ContextCore
 
 _Range = tuple[int, int]
 _EVERYTHING = (0, 2**64 - 1)
@@ -27,7 +24,7 @@ _NOTHING = (2**64 - 1, 1)
 _LOWEST_ADDRESS = 1 << 32
 
 
-class _Given(NamedTuple):
+class Given(NamedTuple):
     """An array of a launch, as `_bounds.given_arrays` describes it."""
 
     offset: int | None
@@ -38,25 +35,21 @@ class _Given(NamedTuple):
     is_whole: bool
 
 
-class Table(NamedTuple):
-    array: ArrayCore
-    """The value of the checks' variable for one launch, and after it the forbidden ranges."""
-    given: list[_Given]
-
-
 class AccessChecks:
     """The checks of one kernel in a module that was loaded with them."""
+
+    record_end = HEADER.size + RECORD.size
 
     def __init__(self, image: LoadedModule, checked: CheckedPtx, parameters: PackedParameters) -> None:
         self._checked, self._parameters = checked, parameters
         self.address, self.nbytes = image.locate(VARIABLE)
-        self._variables: dict[str, _Given] = {}
+        self._variables: dict[str, Given] = {}
         for variable in image.binary.variables:
             # The driver's compiler may have dropped it.
             with contextlib.suppress(DriverError):
                 if not variable.constant:
                     ptr, nbytes = image.locate(variable.symbol)
-                    self._variables[f"variable {variable.name}"] = _Given(None, ptr, nbytes, ptr, ptr + nbytes, True)
+                    self._variables[f"variable {variable.name}"] = Given(None, ptr, nbytes, ptr, ptr + nbytes, True)
         self._pointers = {
             start + offset
             for start, ctype in zip(parameters.offsets, parameters.types, strict=True)
@@ -69,20 +62,22 @@ class AccessChecks:
             if ctype.kind is not Kind.TENSOR_MAP
         ]
 
-    def table_for(
-        self, values: bytes, arrays: Iterable[tuple[object, ...]], declares: bool, stream: StreamCore
-    ) -> Table:
-        """Upload what a launch may reach. `declares` says whether it has `reads=` or `writes=`."""
-        given = list(map(_Given._make, arrays))
+    def ranges(
+        self, values: bytes, given: list[Given], declares: bool, context: ContextCore, is_lasting: bool
+    ) -> tuple[bytes, list[bytes]]:
+        """Return the ranges that end the checks' variable for a launch, and the forbidden ones.
+
+        `declares` says whether it has `reads=` or `writes=`. With `is_lasting` they must hold however long it is put
+        off, by when an address of cudrv's may be another library's.
+        """
         by_offset = {each.offset: each for each in given}
         words = {at: int.from_bytes(values[at : at + 8], "little") for at in self._words if at not in by_offset}
-        with CurrentContext(stream.context._raw):
+        with CurrentContext(context._raw):
             raw = [word for at, word in words.items() if word and (at in self._pointers or _is_address(word))]
         raw += [each.ptr for each in given if not each.is_whole]
         allowed = [*((each.start, each.end) for each in given), *filter(None, map(block_at, raw))]
-        forbidden = _without(
-            own_memory() if raw or declares or self._checked.uses_drivers_memory else [_EVERYTHING], allowed
-        )
+        is_open = raw or declares or self._checked.uses_drivers_memory
+        forbidden = _without([_EVERYTHING] if not is_open else [] if is_lasting else own_memory(), allowed)
 
         def own_range(origin: Origin | None) -> _Range:
             if (at := self._only_pointer(origin)) is None:
@@ -91,27 +86,21 @@ class AccessChecks:
                 return (array.start, array.end) if array.end else _NOTHING
             return _NOTHING if at in self._pointers and words.get(at) == 0 else (0, 0)
 
-        ranges = b"".join(itertools.starmap(RANGE.pack, [*map(own_range, self._checked.pointers), *forbidden]))
-        rest = bytes(RECORD.size + COUNTS.size) + ranges
-        table = empty(HEADER.size + len(rest), "u1", stream=stream)
-        upload(stream, HEADER.pack(table.ptr + self.nbytes, len(forbidden)) + rest, table)
-        return Table(table, given)
+        own = itertools.starmap(RANGE.pack, map(own_range, self._checked.pointers))
+        return b"".join(own), list(itertools.starmap(RANGE.pack, forbidden))
 
-    def raise_first(self, table: Table, geometry: Sequence[int], stream: StreamCore) -> None:
-        """Raise `ArgumentError` if the launch, which is done, has recorded an access."""
-        record = cast(DeviceArray, table.array)[HEADER.size : HEADER.size + RECORD.size].to_host(stream=stream)
-        is_set, number, address, *indices = RECORD.unpack(record.tobytes())
-        if not is_set:
-            return
+    def error_for(self, record: bytes, given: list[Given], geometry: Sequence[int]) -> ArgumentError:
+        """Describe the bad access in a launch's record."""
+        _, number, address, *indices, size = RECORD.unpack(record)
         site = self._checked.sites[number]
-        label, where = self._place_of(address, site, table.given)
+        label, where = self._place_of(address, size, site, given)
         who = f"{thread_name(indices, geometry)} {'writes' if site.writes else 'reads'}"
-        what = f"{site.size} bytes at {address:#x}" + f" ({site.line})" * bool(site.line)
-        where += f" and no multiple of {site.size}" * bool(address % site.size)
+        what = f"{size} bytes at {address:#x}" + f" ({site.line})" * bool(site.line)
+        where += f" and no multiple of {site.alignment}" * bool(address % site.alignment)
         advice = " If it is meant for another array, name that in reads= or writes=." * (
             self._only_pointer(site.origin) is None
         )
-        raise ArgumentError(
+        return ArgumentError(
             f"{self._parameters.kernel_name}{label}: {who} {what}, {where}. The access was skipped.{advice}"
         )
 
@@ -124,7 +113,7 @@ class AccessChecks:
     def _offset_of(self, place: Place) -> int | None:
         return self._parameters.offsets[place[0]] + place[1] if self._parameters.has(*place, 8) else None
 
-    def _place_of(self, address: int, site: CheckSite, given: list[_Given]) -> tuple[str, str]:
+    def _place_of(self, address: int, size: int, site: CheckSite, given: list[Given]) -> tuple[str, str]:
         """Return the words for the array that a bad access was meant for, and for where it is towards that."""
         if (at := self._only_pointer(site.origin)) is not None:
             own = next((each for each in given if each.offset == at and each.is_whole), None)
@@ -135,7 +124,7 @@ class AccessChecks:
         named = [*((self._name_of(each.offset), each) for each in given if each.end), *self._variables.items()]
         if not named:
             return "", "but the launch has no array"
-        name, nearest = min(named, key=lambda each: max(each[1].start - address, address + site.size - each[1].end))
+        name, nearest = min(named, key=lambda each: max(each[1].start - address, address + size - each[1].end))
         return f", nearest to {name}", _offset_in(nearest, address)
 
     def _name_of(self, offset: int | None) -> str:
@@ -144,7 +133,7 @@ class AccessChecks:
         return f"argument {self._parameters.pointer_at(offset)[0]}"
 
 
-def _offset_in(array: _Given, address: int) -> str:
+def _offset_in(array: Given, address: int) -> str:
     where = f"which is offset {fit(address - array.ptr, 64, True)} of"
     if (array.start, array.end) == (array.ptr, array.ptr + array.nbytes):
         return f"{where} an array of {array.nbytes} bytes"

@@ -9,7 +9,7 @@ import numpy as np
 from cudrv import settings
 from cudrv.bindings import driver
 from cudrv.bindings._driver_table import CurrentContext
-from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary
+from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS, FATBIN_MAGIC, Binary
 from cudrv.compiler.types import symbols
 from cudrv.errors import DriverError, UnavailableError
 from cudrv.interrupts import new_lock
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _NO_BINARY_FOR_GPU, _INVALID_PTX, _UNSUPPORTED_PTX_VERSION = 209, 218, 222
 _LARGE_VARIABLE = 1 << 20
-_MATHS_TABLE = "__cudart_"
 
 
 class LoadedModule:
@@ -56,12 +55,12 @@ class LoadedModule:
             )
         if any(binary.may_write_variables(entry.symbol) for entry in binary.entries):
             for variable in binary.variables:
-                if not variable.constant and not variable.symbol.startswith(_MATHS_TABLE):
+                if not variable.constant and not variable.symbol.startswith(COMPILERS_CONSTANTS):
                     self._remember(variable.symbol)
 
     def has_variables(self) -> bool:
-        """Return True if it may have variables beside the tables of CUDA's maths functions."""
-        named = any(not variable.symbol.startswith(_MATHS_TABLE) for variable in self.binary.variables)
+        """Return True if it may have variables beside the compiler's own constants."""
+        named = any(not variable.symbol.startswith(COMPILERS_CONSTANTS) for variable in self.binary.variables)
         return named or self.binary.image.startswith(FATBIN_MAGIC)
 
     def function(self, symbol: str) -> int:

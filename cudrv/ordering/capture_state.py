@@ -36,6 +36,8 @@ class Capture:
         """Each `Scalar` that its launches have, whether an input or not."""
         self.recorder: Any = None
         """The `Recorder` that takes its launches, if it has inputs."""
+        self.checked: dict[Any, Any] = {}
+        """In debug mode, each `CheckedLaunch`, with its `Node` if it has inputs."""
         self.has_conditions = False
         self.unfinished_bodies = 0
         self.is_suspended = False

@@ -41,6 +41,8 @@ class Context(_selection.ContextCore):
     """Where all of its device memory comes from."""
 
     _tables: Any
+    _late_errors: Callable[[], None] | None = None
+    """In debug mode, this raises for a bad access in a replay of another library's graph."""
 
     def __init__(self, release_queue: ReleaseQueue, device: Device) -> None:
         super().__init__(release_queue.context, device)
@@ -90,6 +92,7 @@ class Context(_selection.ContextCore):
 
         Raises:
             CaptureError: The selected stream is being captured.
+            ArgumentError: In debug mode, a kernel in another library's graph has made a bad access.
         """
         if _selection.stream_in(self, None)._timeline.capture() is not None:
             raise CaptureError("a context cannot be waited for inside a capture")
@@ -110,6 +113,8 @@ class Context(_selection.ContextCore):
                     timeline.finish()
         self.allocator._release_dropped()
         self._release_queue.drain()
+        if self._late_errors is not None:
+            self._late_errors()
 
     def _wait_for_all(self) -> None:
         with CurrentContext(self._raw):

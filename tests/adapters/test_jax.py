@@ -67,8 +67,12 @@ def jax():
         if sim.installed():
             with pytest.raises(cudrv.UnavailableError, match="JAX has no CUDA device"):
                 adapter._devices()
-            handler = on_the_host(Function(_xla.handler_address(adapter._interface_version())))
-            jax.ffi.register_ffi_target(adapter._TARGET, jax.ffi.pycapsule(handler), platform="cpu")
+            handlers = {
+                target: on_the_host(Function(_xla.handler_address(adapter._interface_version(), is_checked)))
+                for is_checked, target in adapter._TARGETS.items()
+            }
+            for target, handler in handlers.items():
+                jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
             patch.setattr(adapter, "_devices", lambda: [cudrv.context(0)])
         yield jax
 
@@ -192,3 +196,45 @@ def test_the_manuals_model_learns_and_a_second_process_takes_it_from_the_persist
         steps.append(sorted(tmp_path.glob("jit_step-*-cache")))
     assert len(steps[0]) == 1
     assert steps[0] == steps[1]
+
+
+def test_debug_mode_checks_each_access(jax, configure):
+    from cudrv.adapters.jax import function
+
+    configure(debug=True)
+    source = "__global__ void scatter(const int* places, int* out) { out[places[threadIdx.x]] = 5; }"
+    scatter = function(cudrv.compile(source).kernel("scatter"))
+    step = jax.jit(lambda places, out: scatter(places, out, grid=1, block=2)[0])
+    places = jax.numpy.array([1, 4], "i4")
+    with pytest.raises(Exception, match=r"scatter, argument out: thread 1 writes .*offset 16 of an array of 16 bytes"):
+        jax.block_until_ready(step(places, jax.numpy.zeros(4, "i4")))
+    assert step(places, jax.numpy.zeros(5, "i4")).tolist() == [0, 5, 0, 0, 5]
+
+
+def test_a_kernel_that_writes_a_variable_is_refused(jax):
+    from cudrv.adapters.jax import function
+
+    module = cudrv.compile("__device__ int calls; __global__ void k(int* x) { *x = calls++; }")
+    with pytest.raises(cudrv.ArgumentError, match="k may write a variable"):
+        function(module.kernel("k"))(jax.ShapeDtypeStruct((), "i4"), threads=1)
+    asserting = cudrv.compile("__global__ void k(float* x) { assert(*x > 0); *x = sinf(*x); }").kernel("k")
+    close(function(asserting)(jax.numpy.ones(()), threads=1)[0], math.sin(1))
+
+
+@pytest.mark.hardware("XLA's CPU runs programs later, on a thread of its own")
+def test_a_variable_is_not_changed_under_a_call_that_is_still_running(jax):
+    from cudrv.adapters.jax import function
+
+    module = cudrv.compile("__constant__ float c; __global__ void k(float* x) { *x = c; }")
+    read = function(module.kernel("k"))
+
+    @jax.jit
+    def late(x):
+        x = jax.lax.while_loop(lambda x: x[0, 0] < 40, lambda x: x + 1 + 0 * jax.numpy.sin(x @ x), x)
+        return read(x, threads=1)[0][0, 0]
+
+    results, start = [], jax.numpy.zeros((2048, 2048))
+    for value in range(4):
+        module.variable("c").fill(value)
+        results.append(late(start))
+    assert [float(each) for each in results] == [0, 1, 2, 3]

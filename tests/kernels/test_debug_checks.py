@@ -310,4 +310,4 @@ def test_nvidias_assembler_takes_the_checks(arch, options):
     checked = checked_ptx.with_checks(cudrv.compile(source, arch=f"compute_{arch}", options=options).image)
     cubin, _ = nvjitlink.link("checked", [("checked", formats.PTX, checked.image)], [f"-arch=sm_{arch}"])
     assert len(formats.contents(cubin).kernels) == 9
-    assert (16, False) in {(site.size, site.writes) for site in checked.sites}
+    assert (16, False) in {(site.alignment, site.writes) for site in checked.sites}

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from cudrv.compiler.types import stored
 from cudrv.compiler.types.ctype import CType
 
+COMPILERS_CONSTANTS = ("__cudart_", "__unnamed_")
+"""How the symbols start of the maths functions' tables, and of the function names that `assert` prints."""
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 # Fixed, because several versions of Python may share one cache.
 _MARSHAL_VERSION = 4

@@ -5,21 +5,21 @@ sent to spare bytes instead, so that the instruction itself needs no change and 
 A thread that goes on making bad accesses is ended, since it may be in a loop that only a real one could finish.
 """
 
-import functools
 import math
 import re
 import struct
 from typing import NamedTuple
 
 from cudrv.compiler.binaries import pointer_origins, ptx, statements
+from cudrv.compiler.binaries.global_accesses import LEAST_ROOM, REGISTERS, GlobalAccess, global_access
 from cudrv.compiler.binaries.pointer_origins import Origin
-from cudrv.compiler.binaries.statements import GENERIC, AccessKind, Statement
+from cudrv.compiler.binaries.statements import GENERIC, Statement
 
 VARIABLE = "__cudrv_checks"
 HEADER = struct.Struct("<QQ")
 """The variable starts with the address and the number of the forbidden ranges, each a start and an end, in order."""
-RECORD = struct.Struct("<IIQ6I8x")
-"""Then comes the first bad access: whether there is one, its site, its address, and its thread's and block's index."""
+RECORD = struct.Struct("<IIQ6IQ")
+"""Then comes the first bad access: whether there is one, its site, address, thread's and block's index, and size."""
 COUNTS = struct.Struct("<4096x")
 """Then come counts of the bad accesses. Threads share these 1024 words by a hash of their indices."""
 RANGE = struct.Struct("<QQ")
@@ -35,13 +35,12 @@ _MOST_SKIPPED = 2048
 _VARIABLES = re.compile(r"(?m)^(?:\.\w+ )?\.(global|const) [^=;\n]*?\.[bsuf](\d+)\s+([\w$]+)((?:\[\d+\])*)\s*[=;]")
 _START = re.compile(r"(?m)^\s*\.address_size\s+64\b.*")
 _OWN_LIMITS = re.compile(r"\.(?:maxntid|reqntid|maxnreg)\b|\b(?:wgmma|setmaxnreg)\.")
-_COPY = re.compile(r"cp\.async\.c[ag]\.shared")
 _SIGNATURE = """.func (.param .b64 __cudrv_result) __cudrv_checked(
     .param .b64 __cudrv_address, .param .b64 __cudrv_size, .param .b64 __cudrv_alignment, .param .b64 __cudrv_own_end,
     .param .b64 __cudrv_gap, .param .b32 __cudrv_site, .param .b32 __cudrv_writes, .param .b64 __cudrv_slack)"""
 _DECLARATIONS = f"""
 .visible .global .align 16 .b8 {VARIABLE}[{{nbytes}}];
-.global .align 64 .b8 __cudrv_spare[128];
+.global .align 128 .b8 __cudrv_spare[{{spare}}];
 {_SIGNATURE};
 """
 # It returns the address to use. An access with an array of its own comes here only if it has missed that.
@@ -98,11 +97,13 @@ BAD:
     ld.param.b32 %r1, [__cudrv_site];
     st.global.u32 [{VARIABLE}+{HEADER.size + 4}], %r1;
     st.global.u64 [{VARIABLE}+{HEADER.size + 8}], %address;
+    ld.param.b64 %word, [__cudrv_size];
+    st.global.u64 [{VARIABLE}+{HEADER.size + 40}], %word;
 INDICES
 DIVERT:
 COUNT
     ld.param.b32 %r1, [__cudrv_writes];
-    mul.wide.u32 %word, %r1, 64;
+    mul.wide.u32 %word, %r1, ROOM;
     mov.u64 %address, __cudrv_spare;
     add.s64 %address, %address, %word;
     bra DONE;
@@ -185,7 +186,7 @@ ld.param.b64 %cudrv_at, [cudrv_result];
 
 
 class CheckSite(NamedTuple):
-    size: int
+    alignment: int
     writes: bool
     line: str
     origin: Origin | None
@@ -216,7 +217,7 @@ def with_checks(code: bytes) -> CheckedPtx:
     kernels, passes_parameters = set(re.findall(rb"\.entry\s+([\w$]+)", code)), "cvta.param" in text
     # Without optimisation, the assembler cannot fit a function into its caller's limit on registers.
     is_optimised = not re.search(r"\.target\b.*\bdebug\b", text[: start.end()])
-    parts, done = [], start.end()
+    parts, done, room = [], start.end(), LEAST_ROOM
     for name, (first, last) in ptx.function_spans(code).items():
         head, _, body = text[first : last - 1].partition("{")
         listed = list(statements.statements(body))
@@ -225,20 +226,25 @@ def with_checks(code: bytes) -> CheckedPtx:
         limit = ".maxnreg 64\n" * (name in kernels and is_optimised and not _OWN_LIMITS.search(text, first, last))
         parts += [text[done:first], head, limit, "{"]
         done = body_start = first + len(head) + 1
+        declarations: list[str] = []
         for statement in listed:
-            if (kind := _global_access(statement.opcode)) is not None:
-                site = _Site(statement, kind, checked, origins, files)
+            if statement.opcode == ".reg":
+                declarations.append(statement.operands[0])
+            elif (access := global_access(statement.opcode, statement.operands, declarations)) is not None:
+                site, room = _Site(statement, access, checked, origins, files), max(room, access.room)
                 parts += [text[done : body_start + statement.start], site.text(passes_parameters)]
                 done = body_start + statement.end
-    before = text[: start.end()] + _DECLARATIONS.format(nbytes=checked.nbytes)
+    # Reads go to the first half of the spare bytes, which stays zeros, and writes to the second.
+    before = text[: start.end()] + _DECLARATIONS.format(nbytes=checked.nbytes, spare=2 * room)
+    function = _function(text, room)
     # Debug sections come last.
     rest, dot, sections = re.split(r"(?m)(^\s*\.(?=file\b|section\b)|\Z)", text[done:], maxsplit=1)
-    after = _function(text) if ".entry" not in sections and ".func" not in sections else ""
-    whole = "".join([before, *parts, rest, after, dot, sections, "" if after else _function(text)])
+    after = function if ".entry" not in sections and ".func" not in sections else ""
+    whole = "".join([before, *parts, rest, after, dot, sections, "" if after else function])
     return checked._replace(image=whole.encode("latin-1") + b"\0")
 
 
-def _function(text: str) -> str:
+def _function(text: str, room: int) -> str:
     tests = [
         _IN_VARIABLE.format(
             space=space, symbol=symbol, nbytes=int(bits) // 8 * math.prod(map(int, re.findall(r"\d+", extents)))
@@ -246,16 +252,9 @@ def _function(text: str) -> str:
         for space, bits, symbol, extents in _VARIABLES.findall(text)
         if "__cudrv_tag" not in symbol
     ]
-    # A grid barrier would wait for an ended thread for ever.
-    function = _FUNCTION.replace("COUNT\n", "" if "%envreg" in text else _COUNT)
-    return function.replace("INDICES\n", _INDICES).replace("VARIABLES\n", "".join(tests))
-
-
-@functools.cache
-def _global_access(opcode: str) -> AccessKind | None:
-    """An asynchronous copy has its size among its operands, and so 0 here."""
-    kind = AccessKind("global", 0, False, 1) if _COPY.match(opcode) else statements.access_kind(opcode)
-    return kind if kind is not None and kind.space in ("global", GENERIC) else None
+    # A grid barrier or an mbarrier would wait for an ended thread for ever.
+    function = _FUNCTION.replace("COUNT\n", "" if "%envreg" in text or "mbarrier." in text else _COUNT)
+    return function.replace("ROOM", str(room)).replace("INDICES\n", _INDICES).replace("VARIABLES\n", "".join(tests))
 
 
 class _Site:
@@ -264,58 +263,41 @@ class _Site:
     def __init__(
         self,
         statement: Statement,
-        kind: AccessKind,
+        access: GlobalAccess,
         checked: CheckedPtx,
         origins: dict[str, Origin],
         files: dict[int, str],
     ) -> None:
-        self._statement, self._kind, self._number = statement, kind, len(checked.sites)
+        self._statement, self._access, self._number = statement, access, len(checked.sites)
+        kind = access.kind
         if (address := statements.split_address(statement.operands[kind.address])) is None:
             raise statements.UnreadableError(f"the address {statement.operands[kind.address]}")
         self._base, self._offset = address
-        self._size = kind.size or statements.integer(statement.operands[2])
         pointer = origins.get(self._base) if kind.space == "global" else None
         if pointer is None or pointer not in checked.pointers:
             checked.pointers.append(pointer)
         self._has_pointer = pointer is not None
         index = checked.pointers.index(pointer) if self._has_pointer else len(checked.pointers) - 1
         self._range_at = _RANGES_AT + RANGE.size * index
-        checked.sites.append(
-            CheckSite(self._size, kind.writes, statements.source_line(statement.place, files), pointer)
-        )
+        checked.sites.append(CheckSite(kind.size, kind.writes, statements.source_line(statement.place, files), pointer))
 
     def text(self, passes_parameters: bool) -> str:
         """Return what takes the place of the statement."""
-        opcode, operands, guard, *_ = self._statement
-        label, is_generic = f"$cudrv_{self._number}", self._kind.space == GENERIC
+        (opcode, _, guard, *_), (kind, operands, measuring, _, diverting) = self._statement, self._access
+        label, is_generic = f"$cudrv_{self._number}", kind.space == GENERIC
         own_end, gap = ("%cudrv_end", 0) if self._has_pointer else (0, self._range_at)
-        bytes_inside, slack = (_ANY_BYTE, 3) if self._kind.may_be_widened else (_ALL_BYTES, 0)
+        bytes_inside, slack = (_ANY_BYTE, 3) if kind.may_be_widened else (_ALL_BYTES, 0)
         parts = [
-            "\n{\n.reg .pred %cudrv_ok;\n.reg .b64 %cudrv_at, %cudrv_size, %cudrv_start, %cudrv_end, %cudrv_last;\n",
-            f"mov.u64 %cudrv_at, {self._base};\nadd.s64 %cudrv_at, %cudrv_at, {self._offset};\n",
+            f"\n{{\n.reg .pred %cudrv_ok;\n.reg .b64 %cudrv_at, %cudrv_start, %cudrv_end, %cudrv_last;\n{REGISTERS}",
+            f"mov.u64 %cudrv_at, {self._base};\nadd.s64 %cudrv_at, %cudrv_at, {self._offset};\n{measuring}",
             f"@{guard[1:] if guard.startswith('!') else f'!{guard}'} bra {label};\n" if guard else "",
             (_IF_GLOBAL + _UNLESS_PARAMETER * passes_parameters).format(label=label) if is_generic else "",
-            self._size_read(),
-            _IN_RANGE.format(at=self._range_at, bytes_inside=bytes_inside, mask=self._size - 1, label=label),
+            _IN_RANGE.format(at=self._range_at, bytes_inside=bytes_inside, mask=kind.size - 1, label=label),
+            "mov.u64 %cudrv_last, %cudrv_at;\n" if diverting else "",
             _CALL.format(
-                alignment=self._size,
-                own_end=own_end,
-                gap=gap,
-                site=self._number,
-                writes=int(self._kind.writes),
-                slack=slack,
+                alignment=kind.size, own_end=own_end, gap=gap, site=self._number, writes=int(kind.writes), slack=slack
             ),
+            f"setp.ne.u64 %cudrv_ok, %cudrv_at, %cudrv_last;\n@%cudrv_ok {diverting}" if diverting else "",
         ]
-        operands = [*operands[: self._kind.address], "[%cudrv_at]", *operands[self._kind.address + 1 :]]
+        operands = [*operands[: kind.address], "[%cudrv_at]", *operands[kind.address + 1 :]]
         return f"{''.join(parts)}{label}:\n{f'@{guard} ' * bool(guard)}{opcode} {', '.join(operands)};\n}}"
-
-    def _size_read(self) -> str:
-        """An asynchronous copy may read fewer bytes than it writes, or none."""
-        opcode, operands, *_ = self._statement
-        fewer = operands[3 : len(operands) - ("cache_hint" in opcode)] if not self._kind.size else []
-        if not fewer or fewer[0][0].isdigit():
-            return f"mov.u64 %cudrv_size, {fewer[0] if fewer else self._size};\n"
-        if re.fullmatch(r"%r\d+", fewer[0]):
-            return f"cvt.u64.u32 %cudrv_size, {fewer[0]};\n"
-        # It may be a predicate that says to read nothing.
-        return "mov.u64 %cudrv_size, 0;\n"

@@ -4,6 +4,8 @@ import collections
 import enum
 import re
 
+from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS
+
 _HEAD = re.compile(rb"(?m)^(?:\.(?:visible|weak) )?\.(?:entry|func)\s*(?:\([^)]*\)\s*)?([\w$]+)(?=[^;{]*\{)")
 _INITIALISED = re.compile(rb"(?m)^(?:\.\w+ )?\.(?:global|const) [^=\n]*?([\w$]+)(?:\[\d*\])? = (.*)")
 _UNDEFINED = re.compile(rb"(?m)^\.extern \.(?:func\s*(?:\([^)]*\)\s*)?|(?:global|const) [^;\n]*? )([\w$]+)\s*[\[(;]")
@@ -82,8 +84,8 @@ def grid_waiters(ptx: bytes, kernels: list[str]) -> frozenset[str]:
 
 def readers(ptx: bytes, kernels: list[str], variables: list[str]) -> frozenset[str]:
     """Return the kernels that certainly write none of the variables."""
-    names = {variable.encode() for variable in variables}
-    if not names or not ptx:
+    names = {variable.encode() for variable in variables if not variable.startswith(COMPILERS_CONSTANTS)}
+    if not variables or not ptx:
         return frozenset()
     code, initialised = functions(ptx), dict(_INITIALISED.findall(ptx))
     uses = {name: _use_of(body, names) for name, body in code.items()}

@@ -9,8 +9,10 @@ from cudrv.arrays._array import DescriptorCore, MirrorCore
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.bindings import descriptors
 from cudrv.bindings.descriptors import SWIZZLES, TENSOR_MAP_BYTES, TENSOR_TYPES
+from cudrv.compiler.binaries.binary import MAP_STORE
 from cudrv.errors import UnavailableError
 from cudrv.interop.imports import asarray
+from cudrv.kernels.refusal import RefusalError
 
 _MOST_AXES, _MOST_BOX, _MOST_EXTENT, _MOST_STRIDE = 5, 256, 2**32, 2**40 - 16
 _ALIGNMENT = 16
@@ -31,7 +33,7 @@ class TensorMap(DescriptorCore):
         swizzle: None, or 32, 64 or 128 for that swizzle of a tile in shared memory, which is also the most bytes that
             the box's last axis can have.
         fill: What a load gives outside the array: "zero", or for floats "nan".
-        readonly: True if kernels only load through it, so that launches count as reads, as for a read-only array.
+        readonly: True if kernels only load through it, so that launches count as reads. A read-only array needs it.
 
     Raises:
         TypeError: The array is not on a GPU, or its elements have another size.
@@ -59,6 +61,8 @@ class TensorMap(DescriptorCore):
         _check_box(given, self.box, swizzle)
         if fill != "zero" and (fill != "nan" or "float" not in dtype):
             raise ValueError(f'fill must be "zero", or for floats "nan", got {fill!r} for {given.dtype}')
+        if given.readonly and not readonly:
+            raise ValueError("kernels can store through a tensor map, so one of a read-only array needs readonly=True")
         if (capability := given.context.device.compute_capability) < _FIRST_WITH_TMA:
             raise UnavailableError(
                 "tensor maps need compute capability 9.0, and the device has {}.{}".format(*capability)
@@ -67,13 +71,16 @@ class TensorMap(DescriptorCore):
             self._bytes = descriptors.encode_tensor_map(
                 given.ptr, dtype, given.shape[::-1], strides, self.box[::-1], swizzle, fill == "nan"
             )
-        super().__init__(TENSOR_MAP_BYTES, given, not (readonly or given.readonly), None)
+        super().__init__(TENSOR_MAP_BYTES, given, not readonly, None)
+        self._readonly = readonly
 
     def __bytes__(self) -> bytes:
         """Return the raw `CUtensorMap`."""
         return self._bytes
 
     def _bytes_for(self, reads: Sequence[str], are_its_own: bool) -> bytes:
+        if self._readonly and MAP_STORE in reads:
+            raise RefusalError("one with readonly=True", "a tensor map that the kernel can store through")
         return self._bytes
 
     def __reduce__(self) -> NoReturn:

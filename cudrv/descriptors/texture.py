@@ -159,7 +159,7 @@ class Texture(DescriptorCore):
         return descriptors.create_texture(resource, self._filter, self._addresses, self._normalized, as_integers)
 
     def _bytes_for(self, reads: Sequence[str], are_its_own: bool) -> bytes:
-        fitting = [way for way in self._ways if way in reads] if reads else self._ways[:1]
+        fitting = [way for way in self._ways if way in reads] if reads else self._ways
         if not fitting or (are_its_own and len(reads) > 1):
             expected = f"a texture for {_spelt(reads, 'and' if are_its_own else 'or')}"
             raise RefusalError(f"{self!r}, which serves {_spelt(self._ways, 'or')}", expected)

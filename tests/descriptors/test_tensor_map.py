@@ -79,3 +79,31 @@ def test_the_driver_takes_what_passes_the_checks(dtype, shape):
     box = (*[2] * (len(shape) - 1), 32 // np.dtype(dtype).itemsize)
     for swizzle in (None, 32, 128):
         assert len(bytes(cudrv.TensorMap(cudrv.empty(shape, dtype), box, swizzle))) == 128
+
+
+STORING = """#include <cuda.h>
+struct Maps { CUtensorMap from, to; };
+__device__ void move(const CUtensorMap& from, const CUtensorMap& to) {
+  __shared__ alignas(128) int tile[16];
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global.tile [%0, {0, 0}];" ::"l"(&from));
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {0, 0}], [%1];"
+               ::"l"(&to), "r"((unsigned)__cvta_generic_to_shared(tile)));
+}
+#define BY_VALUE const __grid_constant__
+__global__ void apart(BY_VALUE CUtensorMap from, BY_VALUE CUtensorMap to) { move(from, to); }
+__global__ void together(BY_VALUE Maps maps) { move(maps.from, maps.to); }
+"""
+
+
+def test_a_store_through_a_read_only_map_is_refused():
+    module, table = cudrv.compile(STORING), cudrv.context().constant(np.ones((4, 4), "i4"))
+    with pytest.raises(ValueError, match="needs readonly=True"):
+        cudrv.TensorMap(table, (4, 4))
+    fixed, free = cudrv.TensorMap(table, (4, 4), readonly=True), cudrv.TensorMap(cudrv.zeros((4, 4), "i4"), (4, 4))
+    for launch in (
+        lambda *maps: module.kernel("apart")(*maps, threads=0),
+        lambda *maps: module.kernel("together")(maps, threads=0),
+    ):
+        launch(fixed, free)
+        with pytest.raises(cudrv.ArgumentError, match="to: expected a tensor map that the kernel can store through"):
+            launch(free, fixed)

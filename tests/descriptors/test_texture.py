@@ -151,6 +151,18 @@ def test_way_of_reading_is_never_guessed(options):
         module.kernel("both")(cudrv.Texture(cudrv.zeros(8, "f4")), out, threads=1)
 
 
+def test_way_of_reading_is_not_guessed_where_there_is_no_ptx():
+    source = """__device__ float read(cudaTextureObject_t);
+    __global__ void k(cudaTextureObject_t row, float* out) { *out = read(row); }"""
+    other = "__device__ float read(cudaTextureObject_t row) {\n return tex1D<float>(row, 2.5f); }"
+    kernel = cudrv.compile(source, link=[other]).kernel("k")
+    row, out = cudrv.to_device(np.arange(8, dtype="f4")), cudrv.zeros((), "f4")
+    with pytest.raises(cudrv.ArgumentError, match="read_by="):
+        kernel(cudrv.Texture(row), out, threads=1)
+    kernel(cudrv.Texture(row, read_by="tex1D<float>"), out, threads=1)
+    assert out.to_host() == 2
+
+
 @pytest.mark.parametrize("captured", [False, True])
 def test_it_is_ordered_and_kept_alive(module, captured):
     x, out, kernel = cudrv.full(8, 2, "f4"), cudrv.zeros((), "f4"), module.kernel("slow_sum")

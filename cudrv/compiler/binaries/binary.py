@@ -10,6 +10,8 @@ from cudrv.compiler.types.ctype import CType
 
 COMPILERS_CONSTANTS = ("__cudart_", "__unnamed_")
 """How the symbols start of the maths functions' tables, and of the function names that `assert` prints."""
+MAP_STORE = "store"
+"""In `Binary.texture_reads`, this marks a tensor map that a kernel stores through."""
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 # Fixed, because several versions of Python may share one cache.
 _MARSHAL_VERSION = 4

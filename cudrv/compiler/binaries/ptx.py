@@ -3,8 +3,9 @@
 import collections
 import enum
 import re
+from collections.abc import Iterator
 
-from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS
+from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS, MAP_STORE
 
 _HEAD = re.compile(rb"(?m)^(?:\.(?:visible|weak) )?\.(?:entry|func)\s*(?:\([^)]*\)\s*)?([\w$]+)(?=[^;{]*\{)")
 _INITIALISED = re.compile(rb"(?m)^(?:\.\w+ )?\.(?:global|const) [^=\n]*?([\w$]+)(?:\[\d*\])? = (.*)")
@@ -18,6 +19,8 @@ _BRACKETS = re.compile(rb"\[[^\]]*\]")
 _ARITHMETIC = {b"mov", b"cvta", b"cvt", b"add", b"sub", b"mad", b"selp", b"and", b"or"}
 _READING = {b"ld", b"ldu", b"setp", b"prefetch", b"isspacep"}
 _TEXTURE_READ = re.compile(rb"\b(?:tex|tld4)(?:\.\w+)??\.(\w*\dd\w*|a?cube)\.v\d\.(\w)\w+\.(\w)32\b[^;[]*\[([%\w]+)")
+_MAP_STORE = re.compile(rb"\.bulk\.tensor\.\dd\.global\S*\s+\[\s*([%\w]+)")
+_ADDRESS_STEP = re.compile(rb"\b(?:mov|cvta\.param|add)\.[bsu]64\s+([%\w]+), ([%\w$]+)(?:, (\d+))?;")
 _PARAMETER_LOAD = re.compile(rb"\bld\.param\S*\.[ub]64\s+([%\w]+), \[([\w$]+_param_\d+)(?:\+(\d+))?\]")
 _DEBUG_SECTION = re.compile(rb"(?m)^\s*\.section\s+\.(debug_\w+)\s*\{([^}]*)\}")
 _WIDE_DATA = re.compile(rb"\.b(16|32|64) (.*)")
@@ -128,7 +131,7 @@ def texture_reads(ptx: bytes) -> dict[str, tuple[str, ...]]:
     """Return the ways in which each texture is read, such as "2d float" or "fetch int".
 
     A key is a kernel's parameter and an offset in it, such as "blur_param_0+8". Under a kernel's own symbol are the
-    other reads that it can come to, whose textures are not known.
+    other reads that it can come to, whose textures are not known. A tensor map that it stores through has `MAP_STORE`.
     """
     code = functions(ptx) if b"tex." in ptx or b"tld4." in ptx else {}
     kernels = set(re.findall(rb"\.entry ([\w$]+)", ptx)) if code else set()
@@ -144,7 +147,19 @@ def texture_reads(ptx: bytes) -> dict[str, tuple[str, ...]]:
         reached = _reached(bodies, [kernel.decode()])
         calls_by_pointer = any(b".callprototype" in code.get(name, b"") for name in reached)
         found[kernel].update(*(ways for name, ways in unknown.items() if calls_by_pointer or name in reached))
+    found.update((place, {MAP_STORE}) for place in _stored_maps(ptx))
     return {place.decode(): tuple(sorted(ways)) for place, ways in found.items() if ways}
+
+
+def _stored_maps(ptx: bytes) -> Iterator[bytes]:
+    """Yield the places among the kernels' parameters of the tensor maps that they are seen to store through."""
+    for name, body in functions(ptx).items() if _MAP_STORE.search(ptx) else ():
+        places: dict[bytes, set[tuple[bytes, int]]] = collections.defaultdict(set)
+        for register, source, offset in _ADDRESS_STEP.findall(body):
+            known = {(source, 0)} if source.startswith(name + b"_param_") else places[source]
+            places[register] |= {(parameter, at + int(offset or 0)) for parameter, at in known}
+        for register in _MAP_STORE.findall(body):
+            yield from (b"%s+%d" % place for place in places[register])
 
 
 def debug_sections(ptx: bytes) -> dict[str, bytes]:

@@ -18,6 +18,8 @@ _CUPY_ALLOCATIONS = ("PooledMemory", "Memory", "MemoryAsync", "ManagedMemory")
 _PLAIN = ArrayLibrary()
 _JAX = ArrayLibrary(immutable=True)
 _by_table = functools.cache(functools.partial(ArrayLibrary, may_be_readonly=True))
+_started: list[ArrayLibrary | None] = [None, None]
+"""PyTorch's and CuPy's."""
 
 
 def classify_type(kind: type) -> ArrayLibrary | None:
@@ -56,9 +58,13 @@ def _cupy_storage(array: Any) -> Storage:
 
 def started_libraries() -> list[ArrayLibrary]:
     """Return those of PyTorch and CuPy that may be queueing work."""
+    # One that has started never stops.
+    if _started[0] is None:
+        _started[0] = torch.started_library()
     # Another thread may be halfway through importing it.
-    cupy = _cupy() if hasattr(sys.modules.get("cupy"), "asarray") else None
-    return [library for library in (torch.started_library(), cupy) if library is not None]
+    if _started[1] is None and hasattr(sys.modules.get("cupy"), "asarray"):
+        _started[1] = _cupy()
+    return [*filter(None, _started)]
 
 
 def library_streams(context: ContextCore, handle: int, writes: bool) -> list[ForeignStream]:

@@ -52,5 +52,9 @@ class ArgumentError(Error, TypeError):
     """A launch does not match the kernel's C++ signature."""
 
 
+class SkippedAccessError(ArgumentError):
+    """Debug mode has skipped a bad access. Unlike other refusals, it comes after the rest of the work has run."""
+
+
 class CaptureError(Error):
     """A call cannot be captured into a graph, or a capture has failed."""

@@ -31,7 +31,7 @@ class Body:
         capture.join_forks(self._stream._timeline)
         with self._relaxed():
             self._outer, self._node, body = graphs.add_conditional(handle, context, self._condition, self._is_loop)
-        self._outer_state = capture.spares, capture.changed
+        self._outer_state, self._checked_before = (capture.spares, capture.changed), len(capture.checked)
         capture.spares, capture.changed = Spares(capture.spares.unreplayed), set()
         self._switch(body, [])
 
@@ -48,6 +48,9 @@ class Body:
             raise CaptureError("nothing in this repeat_while writes its flag, so the loop would never end")
         if self._is_loop:
             self._set_condition()
+            for checked in list(capture.checked)[self._checked_before :]:
+                end_loop_if = bundled_module("conditions.cu").kernel("end_loop_if")
+                end_loop_if(self._condition, checked.record, threads=1, block=1, stream=self._stream)
         capture.join_forks(self._stream._timeline)
         self._switch(self._outer, [self._node])
         capture.unfinished_bodies -= 1

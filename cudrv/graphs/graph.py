@@ -218,6 +218,7 @@ class Graph(GraphCore):
 
             with checked_replays.replaying(self._checked, self._inputs, values, stream):
                 self._enqueue(values, stream)
+                self._unreplayed.clear()
 
     def _add_to(self, capture: Capture, values: tuple[Any, ...], stream: StreamCore) -> None:
         if self._has_conditions:

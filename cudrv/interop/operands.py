@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from cudrv.arrays._array import ArrayCore, MirrorCore
 from cudrv.bindings._guards import AllLocks, Guards
-from cudrv.errors import CaptureError
+from cudrv.errors import CaptureError, SkippedAccessError
 from cudrv.interop.imports import ImportRefusedError, Imports
 from cudrv.ordering._capturing import refuse_beside_capture
 from cudrv.ordering.capture_state import Capture
@@ -130,7 +130,7 @@ def on_device(
 
     def finish(error: BaseException | None) -> None:
         for mirror, location in locations.items():
-            if error is None:
+            if error is None or isinstance(error, SkippedAccessError):
                 mirror._location = "device"
             elif isinstance(error, TypeError | ValueError):
                 # The call refused its arguments, which happens before anything is queued.

@@ -11,7 +11,7 @@ from cudrv.compiler.binaries.checked_ptx import HEADER, RANGE, RECORD, VARIABLE,
 from cudrv.compiler.binaries.pointer_origins import Origin, Place
 from cudrv.compiler.reach.operations import fit
 from cudrv.compiler.types.ctype import Kind, pointer_offsets
-from cudrv.errors import ArgumentError, DriverError
+from cudrv.errors import DriverError, SkippedAccessError
 from cudrv.kernels._bounds import block_at, own_memory
 from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.packed_parameters import PackedParameters, thread_name
@@ -89,7 +89,7 @@ class AccessChecks:
         own = itertools.starmap(RANGE.pack, map(own_range, self._checked.pointers))
         return b"".join(own), list(itertools.starmap(RANGE.pack, forbidden))
 
-    def error_for(self, record: bytes, given: list[Given], geometry: Sequence[int]) -> ArgumentError:
+    def error_for(self, record: bytes, given: list[Given], geometry: Sequence[int]) -> SkippedAccessError:
         """Describe the bad access in a launch's record."""
         _, number, address, *indices, size = RECORD.unpack(record)
         site = self._checked.sites[number]
@@ -100,7 +100,7 @@ class AccessChecks:
         advice = " If it is meant for another array, name that in reads= or writes=." * (
             self._only_pointer(site.origin) is None
         )
-        return ArgumentError(
+        return SkippedAccessError(
             f"{self._parameters.kernel_name}{label}: {who} {what}, {where}. The access was skipped.{advice}"
         )
 

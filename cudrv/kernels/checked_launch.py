@@ -23,7 +23,6 @@ from cudrv.ordering.capture_state import Capture, open_captures
 from cudrv.streams._selection import StreamCore
 
 _T = TypeVar("_T")
-_RECORD = slice(HEADER.size, HEADER.size + RECORD.size)
 
 
 class CheckedLaunch:
@@ -38,6 +37,8 @@ class CheckedLaunch:
         self._checks, self._values, self._given = checks, values, given
         self._declares, self._geometry = declares, geometry
         self.table = pinned_empty(checks.nbytes, "u1")
+        self.record = self.table[HEADER.size : HEADER.size + RECORD.size]
+        """Its first byte is set once an access has been skipped."""
         self.forbidden: ArrayCore | None = None
         """The ranges that the table points to."""
         self.clear()
@@ -86,9 +87,9 @@ class CheckedLaunch:
 
     def raise_recorded(self) -> None:
         """Wait for the launch, and raise `ArgumentError` if it has made a bad access since the last call."""
-        record = self.table[_RECORD].tobytes()
+        record = self.record.tobytes()
         if any(record):
-            self.table[_RECORD] = 0
+            self.record[:] = 0
             raise self._checks.error_for(record, self._given, self._geometry)
 
 

@@ -85,15 +85,28 @@ def test_each_copy_of_an_inner_graph_has_its_own_bounds(scatter, depth):
     ]
 
 
-def test_a_loop_keeps_its_first_bad_access_and_runs_to_its_end(configure):
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_loop_ends_with_the_round_of_its_first_bad_access(configure, is_nested):
     configure(debug=True)
-    source = "__global__ void k(int* left, int* out) { for (int i = 0; i < 900; i++) out[*left] += i; --*left; }"
-    kernel, left, out = cudrv.compile(source).kernel("k"), ints(6), cudrv.zeros(3, "i4")
-    with cudrv.capture() as graph, graph.repeat_while(left):
-        kernel(left, out, grid=1, block=1)
-    with pytest.raises(cudrv.ArgumentError, match="offset 24 of an array of 12 bytes"):
+    source = "__global__ void k(int* go, int* out, int* at) { if (++out[*at] == 3) ++*at; *go = out[*at - 1] != 9; }"
+    kernel, go, out, at = cudrv.compile(source).kernel("k"), ints(1), cudrv.zeros(3, "i4"), ints(1)
+    with cudrv.capture() as inner:
+        kernel(go, out, at, grid=1, block=1)
+    with cudrv.capture() as graph, graph.repeat_while(go):
+        inner.launch() if is_nested else kernel(go, out, at, grid=1, block=1)
+    with pytest.raises(cudrv.ArgumentError, match="offset 12 of an array of 12 bytes"):
         graph.launch()
-    assert out.to_host().tolist() == [0, sum(range(900)), sum(range(900))]
+    assert out.to_host().tolist() == [0, 3, 3]
+
+
+@pytest.mark.parametrize("is_replayed", [False, True])
+def test_a_mirror_has_the_writes_that_were_not_skipped(scatter, is_replayed):
+    mirror, places = cudrv.Mirrored(np.zeros(4, "i4")), ints(0, 4, 3)
+    with cudrv.capture() as graph:
+        scatter(places, mirror, grid=1, block=3)
+    with past_the_end(16):
+        graph.launch() if is_replayed else scatter(places, mirror, grid=1, block=3)
+    assert mirror.host().tolist() == [5, 0, 0, 5]
 
 
 def test_lists_raw_addresses_and_arrays_made_after_the_capture(module):

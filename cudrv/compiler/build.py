@@ -10,7 +10,7 @@ from cudrv.compiler import bundled, diagnostics, options
 from cudrv.compiler.binaries import formats, ptx
 from cudrv.compiler.binaries.binary import Binary, Entry, Variable
 from cudrv.compiler.reach.analysis import reach_of
-from cudrv.compiler.request import CompileRequest
+from cudrv.compiler.request import CompileRequest, Wanted
 from cudrv.compiler.scan.program import Role
 from cudrv.compiler.source.link_inputs import LinkInput
 from cudrv.compiler.translation_unit import TranslationUnit, nvrtc_options
@@ -18,6 +18,7 @@ from cudrv.compiler.types import symbols
 from cudrv.errors import CompileError
 
 _FIRST_WITH_SPECIFIC_FORM = 90
+_LINK_TIME = ("dlto", "dlink-time-opt", "gen-opt-lto")
 _OF_DEVICE_RUNTIME = re.compile(r"(__)?cuda[A-Z]")
 _DEVICE_RUNTIMES_OWN = re.compile(
     r"(mem(cpy|set)_3d_device|cuda_device_runtime|__CNPRT|__cudaCDP|cudartError|_cpp1_ii_)"
@@ -36,6 +37,8 @@ def build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binary
 
 
 def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binary:
+    if request.link_inputs and request.wanted and request.wanted.variable:
+        return _variable_type(request, request.wanted, arch, headers_in_memory)
     units = [TranslationUnit(part, arch, headers_in_memory, bool(request.link_inputs)) for part in _parts(request)]
     for unit in units[1:]:
         if unit.whole and not any(each.is_on_device for each in unit.whole.program.declarations):
@@ -74,6 +77,33 @@ def _build(request: CompileRequest, arch: str, headers_in_memory: bool) -> Binar
     readers = ptx.readers(units[0].output.ptx if is_whole else b"", contents.kernels, changeable)
     binary = Binary(image, log, tuple(entries), templates, contents.variables, readers, _texture_reads(units))
     return _with_checks(binary, request, arch, units)
+
+
+def _variable_type(request: CompileRequest, wanted: Wanted, arch: str, headers_in_memory: bool) -> Binary:
+    """Describe a linked module's variable as the source that defines it does. The result has no image.
+
+    Sources may use one name for different things. The linker leaves it to the definition with external linkage, or else
+    to the first private one. A source that only declares the variable comes last.
+    """
+    found: dict[int, TranslationUnit] = {}
+    for part in _parts(request):
+        # LTO-IR does not show what it defines.
+        flags = tuple(flag for flag in part.options if not options.has([flag], *_LINK_TIME))
+        try:
+            unit = TranslationUnit(part._replace(options=flags, wanted=wanted), arch, headers_in_memory, True)
+        except CompileError:
+            continue
+        code = unit.output.ptx
+        defined = {each.symbol for each in formats.contents(code).variables if each.name == wanted.variable}
+        if defined & formats.external_variables(code):
+            found[0] = unit
+            break
+        found.setdefault(1 if defined else 2, unit)
+    if not found:
+        raise CompileError(f"no source of {request.name} declares {wanted.variable}")
+    unit = found[min(found)]
+    log = unit.read_layouts()
+    return Binary(b"", log, tuple(unit.entries()), (), ())
 
 
 def _with_checks(binary: Binary, request: CompileRequest, arch: str, units: Sequence[TranslationUnit]) -> Binary:

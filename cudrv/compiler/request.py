@@ -12,6 +12,9 @@ from cudrv.compiler.source.link_inputs import SOURCE, LinkInput, read_link_input
 from cudrv.compiler.source.paths import StrPath, absolute
 from cudrv.compiler.types.symbols import checked_name
 
+POINTER_TO = "__cudrv_pointer_to"
+"""The kernel template in `signature.cuh` whose parameter shows a type."""
+
 
 class Wanted(NamedTuple):
     """A template's instance that is asked for after its module was compiled."""
@@ -20,6 +23,12 @@ class Wanted(NamedTuple):
     """Such as "scale<float>", or "scale" where the rest is deduced."""
     arguments: tuple[str, ...] | None = None
     """The types of a call's arguments, as `types.deduction` takes them. None if there is nothing to deduce."""
+
+    @property
+    def variable(self) -> str:
+        """The variable whose type this instance shows, or ""."""
+        before, _, rest = self.name.partition(f"{POINTER_TO}<decltype(::")
+        return "" if before else rest.removesuffix(") >")
 
 
 class CompileRequest(NamedTuple):

@@ -12,8 +12,7 @@ from cudrv.compiler.request import CompileRequest, strings
 from cudrv.errors import CompileError
 from cudrv.kernels.kernel_lookup import KernelLookup
 from cudrv.kernels.program import LOADED, has_same_kernels
-
-_LIBRARIES = ("cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "std::", "_Z")
+from cudrv.kernels.variables import is_nvidias
 
 
 def bundle_of(lookup: KernelLookup, archs: Iterable[str] | None) -> Bundle:
@@ -36,7 +35,7 @@ def bundle_of(lookup: KernelLookup, archs: Iterable[str] | None) -> Bundle:
             warnings.warn(f"the bundle of {name} has no PTX for later GPUs: {error}", stacklevel=3)
     for variable in _common(binaries, f"{name} has other kernels or signatures").variables:
         # Each costs a compilation, and NVIDIA's headers define hundreds of constants.
-        if not variable.name.startswith(_LIBRARIES):
+        if not is_nvidias(variable):
             program.typed_like(variable.name)
     types = {}
     for key, typed in program.described_types().items():

@@ -105,17 +105,17 @@ class Module:
 
         Returns:
             A 1-d array over the variable. Its reads and writes are ordered against the module's launches. It is
-            read-only if the variable is `const`.
+            read-only if the variable is `const`, or if loaded PTX gives it initial values and never refers to it.
 
         Raises:
             ValueError: The module has no such variable, or its size is not a multiple of the dtype's.
             ArgumentError: The dtype is not that of the variable.
         """
         variable = find_variable(self.name, self._program.first, name)
-        pointer, stream = self._types.pointer_to(variable), resolve_stream(None, None)
+        stream = resolve_stream(None, None)
         self._program.check_variable(variable.name, stream.context.device)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)
-        return variable_array(image, variable, symbol, pointer, dtype, stream)
+        return variable_array(image, variable, symbol, self._types, dtype, stream)
 
     def save(self, path: StrPath, archs: Iterable[str] | None = None) -> None:
         """Write a bundle: one file that `load` opens with all its checks, on a machine with no NVRTC.

@@ -1,13 +1,14 @@
 """`Program`: the binaries and loaded modules that a `Module` and its kernels share."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from cudrv.bindings import driver
 from cudrv.compiler import target, toolchain
 from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary
 from cudrv.compiler.cached import compile_cached
-from cudrv.compiler.request import CompileRequest, Wanted
+from cudrv.compiler.request import POINTER_TO, CompileRequest, Wanted
 from cudrv.compiler.types import symbols
 from cudrv.compiler.types.ctype import CType, are_compatible
 from cudrv.devices.device import Device, thread_device
@@ -21,7 +22,6 @@ LOADED = "loaded"
 """In place of the architecture, for a program that has no source: a bundle, or a binary that cudrv did not compile."""
 # The driver finds the image invalid, or finds no code in it for the device.
 _NOT_FOR_DEVICE = (200, 209)
-_POINTER_TO = "__cudrv_pointer_to"
 
 
 class Program:
@@ -137,19 +137,21 @@ class Program:
 
     def pointing_to(self, target: str) -> "Program":
         """Compile a kernel whose one parameter points to the type `target`."""
-        return self.with_only(Wanted(f"{_POINTER_TO}<{target} >"))
+        return self.with_only(Wanted(f"{POINTER_TO}<{target} >"))
 
     def can_point_to(self, target: str) -> bool:
         """Return False if there is no source, and no bundle has brought the result of `pointing_to`."""
-        return self.fixed_arch != LOADED or Wanted(f"{_POINTER_TO}<{target} >") in self.later
+        return self.fixed_arch != LOADED or Wanted(f"{POINTER_TO}<{target} >") in self.later
 
     def described_types(self) -> dict[str, "Program"]:
         """Return the results of `pointing_to` so far, by their kernels' names."""
-        return {wanted.name: each for wanted, each in self.later.copy().items() if wanted.name.startswith(_POINTER_TO)}
+        return {wanted.name: each for wanted, each in self.later.copy().items() if wanted.name.startswith(POINTER_TO)}
 
     def typed_like(self, variable: str) -> "Program | None":
-        """Return `pointing_to` a variable's type, or None if C++ cannot name it in the main source."""
-        if not self.can_point_to(f"decltype(::{variable})") or not variable.replace("::", "").isidentifier():
+        """Return `pointing_to` a variable's type, or None if C++ cannot name it in any of the sources."""
+        # An instance of a variable template is listed by its symbol.
+        variable = symbols.demangled(variable)
+        if not self.can_point_to(f"decltype(::{variable})") or not re.fullmatch(r"[\w:]+(<[\w:<>, *]*>)?", variable):
             return None
         try:
             return self.pointing_to(f"decltype(::{variable})")

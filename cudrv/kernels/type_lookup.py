@@ -2,7 +2,7 @@
 
 from cudrv.compiler.binaries.binary import Variable
 from cudrv.compiler.types import library_types, symbols
-from cudrv.compiler.types.ctype import CType, Kind, pointee
+from cudrv.compiler.types.ctype import CType, pointee
 from cudrv.errors import CompileError
 from cudrv.kernels.program import Program
 
@@ -37,12 +37,22 @@ class TypeLookup:
         return box.fields[0].type
 
     def pointer_to(self, variable: Variable) -> CType | None:
-        """Return the type of a pointer to a variable's elements, or None if C++ cannot name it in the main source."""
+        """Return the type of a pointer to a variable's elements, or None if C++ cannot name it in any source."""
         if variable.name not in self._of_variables:
             typed = self._program.typed_like(variable.name)
-            found = typed and _parameter(typed)
-            self._of_variables[variable.name] = found if found and found.element.kind is not Kind.OPAQUE else None
+            self._of_variables[variable.name] = _parameter(typed) if typed else None
         return self._of_variables[variable.name]
+
+    def is_const(self, variable: Variable) -> bool:
+        """Return True if a variable is `const`, or if its type is not known and its PTX looks like that of one."""
+        if pointer := self.pointer_to(variable):
+            return pointer.const
+        # Importing this takes longer than opening a bundle.
+        from cudrv.compiler.binaries import formats
+
+        binary, linked = self._program.first, self._program.request.link_inputs
+        images = [data for _, kind, data in linked if kind in (formats.PTX, formats.FATBIN)]
+        return any(formats.is_folded(image, variable.symbol) for image in (binary.image, *images))
 
 
 def _parameter(program: Program) -> CType:

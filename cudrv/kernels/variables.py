@@ -8,11 +8,19 @@ from cudrv.arrays._dtype import dtype_info_of
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary, Variable
 from cudrv.compiler.types import symbols
-from cudrv.compiler.types.ctype import CType
+from cudrv.compiler.types.ctype import Kind
 from cudrv.kernels import layouts
 from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.parameters import check_array
+from cudrv.kernels.type_lookup import TypeLookup
 from cudrv.streams._selection import StreamCore
+
+_NVIDIAS = ("__cudart_", "cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "std::")
+
+
+def is_nvidias(variable: Variable) -> bool:
+    """Return True for the tables of CUDA's maths functions, and the constants of NVIDIA's headers."""
+    return symbols.demangled(variable.name).startswith(_NVIDIAS)
 
 
 def find_variable(module: str, binary: Binary, name: str) -> Variable:
@@ -31,14 +39,17 @@ def variable_array(
     image: LoadedModule,
     variable: Variable,
     symbol: str,
-    pointer: CType | None,
+    types: TypeLookup,
     dtype: DTypeLike | None,
     stream: StreamCore,
 ) -> DeviceArray:
-    """Return an array over the variable, which is `symbol` in this module. `pointer` points to its elements.
+    """Return an array over the variable, which is `symbol` in this module.
 
     The array shares the access log of the module's launches, and keeps the module loaded.
     """
+    pointer = types.pointer_to(variable)
+    if pointer is not None and pointer.element.kind is Kind.OPAQUE:
+        pointer = None
     if dtype is None:
         if pointer is None:
             raise ValueError(f"the type of the variable {variable.name} is not known; give its dtype")
@@ -55,7 +66,7 @@ def variable_array(
         per_item = max(pointer.element.size // checked.itemsize, 1)
         items = array.reshape(-1, per_item) if count % per_item == 0 else array
         check_array(pointer, items, f"variable {variable.name}", allows_addresses=True)
-    if pointer is not None and pointer.const:
+    if types.is_const(variable):
         # The compiler folds a const variable's values into the code, where a write would not reach them.
         return array._view(0, array.shape, array.strides, checked, readonly=True)
     return array

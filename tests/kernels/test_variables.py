@@ -35,6 +35,13 @@ def test_a_const_variable_is_read_only(space):
     assert not module.variable("p").readonly
 
 
+def test_an_instance_of_a_const_variable_template_is_read_only():
+    module = cudrv.compile(
+        "template <class T> const __constant__ T c[2] = {1, 2}; __global__ void k(int* o, int i) { *o = c<int>[i]; }"
+    )
+    assert module.variable("_Z1cIiE", "i4").readonly
+
+
 def test_variable_keeps_its_module_loaded():
     primes = cudrv.compile_file(KERNELS / "variables.cu").variable("primes", "i4")
     gc.collect()
@@ -98,3 +105,54 @@ def test_kernels_that_only_read_variables_run_side_by_side(options):
     module.kernel("load")(outs[1], 1, threads=1)
     assert (outs[1].to_host()[0], busy.done()) == (3, False)
     busy.synchronize()
+
+
+LINKED = """
+struct Body { float mass; int id; };
+%s int table[2] = {1, 2};
+__device__ Body body = {1.5f, 7};
+namespace lib { static __constant__ double gain = 2; }
+__global__ void k(int* o, int i) { *o = table[0] + table[i] + body.id * lib::gain; }
+"""
+
+
+@pytest.mark.parametrize("space", ["const __constant__", "extern const __device__"])
+@pytest.mark.parametrize("way", ["compiled", "bundled"])
+def test_a_linked_sources_variables_have_their_types_and_constness(space, way, tmp_path):
+    # The main source has other things of two of these names.
+    module = cudrv.compile("using table = float; enum { body };", link=["__device__ int other;", LINKED % space])
+    if way == "bundled":
+        module.save(tmp_path / "linked.cudrv")
+        module = cudrv.load(tmp_path / "linked.cudrv")
+    with pytest.raises(ValueError, match="read-only"):
+        module.variable("table", "i4").fill(0)
+    with pytest.raises(cudrv.ArgumentError, match="float32"):
+        module.variable("lib::gain", "f4")
+    assert module.variable("body").to_host().tolist() == [(1.5, 7)]
+    module.variable("lib::gain").fill(10)
+    module.kernel("k")(out := cudrv.zeros(1, "i4"), 1, threads=1)
+    assert out.to_host()[0] == 1 + 2 + 7 * 10
+
+
+def test_a_private_const_variable_does_not_hide_another_sources_variable():
+    reader = "__global__ void %s(float* o, int i) { *o = t[i]; }"
+    module = cudrv.compile(
+        "const __device__ int t[2] = {1, 2};" + reader % "own", link=["__device__ float t[3];" + reader % "k"]
+    )
+    module.variable("t").fill(0.5)
+    module.kernel("k")(out := cudrv.zeros(1, "f4"), 2, threads=1)
+    assert out.to_host()[0] == 0.5
+
+
+@pytest.mark.parametrize("options", [[], ["-G"]])
+def test_a_loaded_variable_whose_value_is_in_the_code_is_read_only(options):
+    source = """const __constant__ int folded = 5; __constant__ int used = 1; __device__ int unused;
+        __device__ int aimed_at = 2; __device__ int* aim = &aimed_at;
+        __global__ void k(int* o) { *o = folded + used + *aim; }"""
+    module = cudrv.load(cudrv.compile(source, arch="compute_75", options=options).image)
+    with pytest.raises(ValueError, match="read-only"):
+        module.variable("folded", "i4").fill(0)
+    for name, value in (("used", 10), ("unused", 1), ("aimed_at", 100)):
+        module.variable(name, "i4").fill(value)
+    module.kernel("k")(out := cudrv.zeros(1, "i4"), threads=1)
+    assert out.to_host()[0] == 5 + 10 + 100

@@ -69,6 +69,15 @@ def flatten(value: Any, tensors: list[Any], integers: list[Any], reals: list[Any
     return f"('dict', {items})"
 
 
+def unflatten(form: str, integers: list[int], reals: list[float]) -> Any:
+    """Return the value of a form that has no tensors."""
+    values = {"int": iter(integers), "float": iter(reals)}
+    return _build(_parsed(form), lambda kind: next(values[kind]))
+
+
+_parsed = functools.cache(ast.literal_eval)
+
+
 def _build(form: tuple[Any, ...], take: Take) -> Any:
     kind, *parts = form
     if kind == "constant":

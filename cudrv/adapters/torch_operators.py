@@ -11,7 +11,11 @@ import torch
 from cudrv.adapters import identity
 from cudrv.adapters._direct_call import DirectCall
 from cudrv.adapters.torch_forms import Plan, flatten
+from cudrv.adapters.torch_inputs import guard_inputs
+from cudrv.adapters.torch_variables import changeable_variable, refuse_variables
+from cudrv.adapters.torch_views import ON_VIEWS, keep_storages, on_views, tensors_in
 from cudrv.errors import Error
+from cudrv.interop.libraries.torch_tracers import is_tracing
 from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.scalar import Scalar
@@ -33,7 +37,7 @@ def op(kernel: Kernel) -> Callable[..., None]:
     The result is called like the kernel, with tensors for its arrays and no `stream`, `reads` or `writes`. It changes
     in place the tensors whose pointers are not `const`. It has no gradient, and refuses a tensor that needs one: use it
     in a `torch.autograd.Function`. Call `op` outside compiled code, and before loading an exported program that has
-    the operator.
+    the operator. A kernel that may use a variable that is not `const` cannot be traced.
 
     Args:
         kernel: A kernel, a template or a set of overloads.
@@ -54,14 +58,27 @@ def _identifier(text: str, default: str) -> str:
 
 
 def _add_overload(name: str, parameters: str, body: Callable[..., None]) -> Any:
+    packet, _, overload = name.partition(".")
+    kernel = _kernels.get(packet)
+    subject = kernel.name if kernel else "a kernel"
+
+    def fake(*arguments: Any) -> None:
+        if kernel:
+            refuse_variables(_plan(packet, arguments[0]).kernel if parameters == _ANY_CALL else kernel)
+        guard_inputs(subject, tensors_in(arguments))
+
     _library.define(f"{name}({parameters}) -> ()", tags=(_STRIDES,))
     # For every device, so that a host tensor gets the launch's own error.
     _library.impl(name, body, "CompositeExplicitAutograd")
     # It has no result, so autograd has nothing to record.
     _library.impl(name, torch.library.fallthrough_kernel, "Autograd")
-    torch.library.register_fake(f"cudrv::{name}", lambda *arguments: None, lib=_library)
-    packet, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.cudrv, packet), overload or "default")
+    torch.library.register_fake(f"cudrv::{name}", fake, lib=_library)
+    added = getattr(getattr(torch.ops.cudrv, packet), overload or "default")
+    keep_storages(subject, added, _library)
+    return added
+
+
+_add_overload("on_views", ON_VIEWS, on_views)
 
 
 def _plain_parameters(kernel: Kernel) -> list[str] | None:
@@ -85,7 +102,11 @@ def _plan(name: str, form: str) -> Plan:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _writes(name: str, form: str) -> tuple[bool, ...]:
-    return _plan(name, form).writes
+    plan = _plan(name, form)
+    # A tracer of real tensors does not run the fake implementation, which refuses for the others.
+    if changeable_variable(plan.kernel) and is_tracing():
+        refuse_variables(plan.kernel)
+    return plan.writes
 
 
 def _refuse_gradients(kernel: Kernel, values: Iterable[Any]) -> None:
@@ -98,7 +119,9 @@ def _refuse_gradients(kernel: Kernel, values: Iterable[Any]) -> None:
 
 def _define(name: str, kernel: Kernel) -> Callable[..., None]:
     """Each argument costs the dispatcher time, so the usual calls of a plain kernel have overloads of their own."""
-    any_call = _add_overload(f"{name}.any", _ANY_CALL, lambda form, *values: _plan(name, form).launch(*values))
+    # Between compiled graphs, Dynamo would trace the body too.
+    body = torch.compiler.disable(lambda form, *values: _plan(name, form).launch(*values))
+    any_call = _add_overload(f"{name}.any", _ANY_CALL, body)
 
     def call_any(*args: Any, **named: Any) -> None:
         tensors: list[Any] = []
@@ -118,8 +141,17 @@ def _define(name: str, kernel: Kernel) -> Callable[..., None]:
         listed = ", ".join([*parameters, "SymInt grid", "SymInt block"])
         by_grid = _add_overload(f"{name}.grid", listed, DirectCall(kernel, "grid", "block"))
         call = _with_shortcuts(kernel, call_any, by_threads, by_grid, len(parameters))
+        if changeable_variable(kernel):
+            call = _unless_traced(call, call_any)
     call.__doc__ = kernel.__doc__
     call.operator = getattr(torch.ops.cudrv, name)  # type: ignore[attr-defined]
+    return call
+
+
+def _unless_traced(shortcuts: Callable[..., None], call_any: Callable[..., None]) -> Callable[..., None]:
+    def call(*args: Any, **named: Any) -> None:
+        (call_any if torch.compiler.is_dynamo_compiling() or is_tracing() else shortcuts)(*args, **named)
+
     return call
 
 
@@ -128,7 +160,9 @@ def _with_shortcuts(
 ) -> Callable[..., None]:
     integer, is_compiling = (int, torch.SymInt), torch.compiler.is_dynamo_compiling
     # This saves the overload's own Python frame, but Dynamo knows only the overload.
-    eager, any_requires_grad = getattr(by_threads, "_op", by_threads), torch._C._any_requires_grad
+    eager = getattr(by_threads, "_op", by_threads)
+    # PyTorch 2.6 lacks this quick test.
+    any_requires_grad = getattr(torch._C, "_any_requires_grad", lambda *args: True)
 
     def call(*args: Any, threads: Any = None, **named: Any) -> None:
         is_traced = is_compiling()

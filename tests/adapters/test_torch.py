@@ -22,21 +22,21 @@ EXAMPLE = ROOT / "docs/examples/train_torch.py"
 
 def through_the_simulator(torch, body):
     def call(*arguments):
-        pairs = []
+        pairs = {}
 
         def upload(value):
             if not isinstance(value, torch.Tensor):
                 return [upload(item) for item in value] if isinstance(value, list) else value
             size, flat = value.element_size(), torch.empty(0, dtype=value.dtype).set_(value.untyped_storage())
-            pairs.append((flat, whole := cudrv.to_device(flat.view(torch.uint8).numpy())))
+            _, whole = pairs.setdefault(flat.data_ptr(), (flat, cudrv.to_device(flat.view(torch.uint8).numpy())))
             dtype, strides = dtype_named(str(value.dtype)[6:]), [size * step for step in value.stride()]
             return whole._view(size * value.storage_offset(), tuple(value.shape), strides, dtype)
 
         body(*map(upload, arguments))
-        for flat, whole in pairs:
+        for flat, whole in pairs.values():
             cudrv.memcpy(flat.view(torch.uint8).numpy(), whole)
 
-    return call
+    return torch.compiler.disable(call)
 
 
 @pytest.fixture(scope="module")
@@ -183,6 +183,193 @@ def test_an_operator_does_not_drop_a_gradient(torch, ops):
         with torch.no_grad():
             call()
     assert y.tolist() == [4] * 4
+
+
+HALOS = """
+__global__ void gather(const float* x, const int* steps, float* y, int n) {
+  if (threadIdx.x < n) y[threadIdx.x] = x[(int)threadIdx.x + steps[threadIdx.x]];
+}
+__global__ void mark(float* x, const int* steps, int n) {
+  if (threadIdx.x < n) x[(int)threadIdx.x + steps[threadIdx.x]] = -1;
+}
+__global__ void relay(float* x, const float* same) { x[0] = 7; x[1] = *(const volatile float*)same; }
+"""
+
+
+@pytest.fixture(scope="module")
+def halos(torch):
+    """Functions of a vector, whose kernels reach the two ends of it from a view that has neither."""
+    from cudrv.adapters.torch import op
+
+    module = cudrv.compile(HALOS)
+    gather, mark, relay = (op(module.kernel(name)) for name in ("gather", "mark", "relay"))
+
+    def outwards(view):
+        at = torch.arange(view.shape[0], device=view.device)
+        return (at == view.shape[0] - 1).int() - (at == 0).int()
+
+    def read(view):
+        gather(view, outwards(view), y := torch.empty_like(view), view.shape[0], grid=1, block=64)
+        return y
+
+    def write(view):
+        mark(view, outwards(view), n=view.shape[0], threads=64)
+
+    def written(x):
+        write(x[1:-1])
+        return x + 0
+
+    return collections.namedtuple("Halos", "read write written mark relay")(read, write, written, mark, relay)
+
+
+def read_by_numpy(x):
+    return np.delete(x, [1, -2]).tolist()
+
+
+def written_by_numpy(x):
+    return np.where(np.isin(np.arange(len(x)), [1, len(x) - 2]), x, -1).tolist()
+
+
+def compiled_by(torch, how, function, example, **options):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return function(x)
+
+    torch._dynamo.reset()
+    if how != "export":
+        return torch.compile(function, backend=how, **{"fullgraph": True, "dynamic": True, **options})
+    shapes = [{0: torch.export.Dim.DYNAMIC}]
+    exported = torch.export.export(Model(), (example,), dynamic_shapes=shapes).run_decompositions()
+    torch.export.save(exported, saved := io.BytesIO())
+    saved.seek(0)
+    return torch.export.load(saved).module()
+
+
+@pytest.mark.parametrize("how", ["aot_eager", "inductor", "export"])
+def test_a_compiled_kernel_reaches_the_halo_of_a_view(torch, halos, how):
+    def function(x):
+        halos.relay(y := x * 3, y.detach(), threads=1)
+        return halos.read((x * 2)[1:-1]), halos.read(x[1:-1]), halos.written(x * 2), y[:2], halos.written(x)
+
+    compiled = compiled_by(torch, how, function, torch.ones(8))
+    for n in (8, 13):
+        values = np.arange(n, dtype="f4") + 10
+        x = torch.tensor(values)
+        results = [each.tolist() for each in (*compiled(x), x)]
+        reads = [read_by_numpy(values * 2), read_by_numpy(values)]
+        assert results == [*reads, written_by_numpy(values * 2), [7, 7], *[written_by_numpy(values)] * 2]
+
+
+def test_a_view_keeps_an_offset_that_depends_on_the_shape(torch, halos):
+    compiled = compiled_by(torch, "inductor", lambda x: halos.read((x * 2)[2, 1:-1]), None)
+    for shape in ((4, 7), (5, 9)):
+        values = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+        assert compiled(torch.tensor(values)).tolist() == read_by_numpy(values[2] * 2)
+
+
+def test_a_halo_is_kept_in_inference_mode_and_in_a_transposed_tensor(torch, halos):
+    def function(x):
+        return halos.read((x.t() * 2)[1:-1, 1]), halos.written(x[1] * 2)
+
+    values = np.arange(24, dtype="f4").reshape(3, 8)
+    with torch.inference_mode():
+        results = compiled_by(torch, "inductor", function, None, dynamic=False)(torch.tensor(values))
+    assert [each.tolist() for each in results] == [read_by_numpy(values[1] * 2), written_by_numpy(values[1] * 2)]
+
+
+@pytest.mark.parametrize("how", ["aot_eager", "inductor", pytest.param("reduce-overhead", marks=on_gpu)])
+def test_a_view_that_is_a_graphs_input_is_launched_between_graphs(torch, halos, how):
+    options = {"mode": how} if how == "reduce-overhead" else {"backend": how}
+    torch._dynamo.reset()
+    values, compiled = np.arange(8, dtype="f4"), torch.compile(halos.write, **options)
+    for _ in range(3):
+        compiled((x := torch.tensor(values))[1:-1])
+        assert x.tolist() == written_by_numpy(values)
+
+
+def test_a_graph_for_whole_inputs_is_not_used_for_a_view(torch, halos):
+    def function(x, step):
+        halos.mark(x, step, 1, threads=1)
+
+    for fullgraph in (False, True):
+        compiled = compiled_by(torch, "aot_eager", function, None, fullgraph=fullgraph, dynamic=False)
+        compiled(x := torch.zeros(4), torch.tensor([1], dtype=torch.int32))
+        assert x.tolist() == [0, -1, 0, 0]
+        x, back = torch.zeros(6), torch.tensor([-1], dtype=torch.int32)
+        if fullgraph:
+            with pytest.raises(RuntimeError, match="only a part of its storage"):
+                compiled(x[1:5], back)
+        else:
+            compiled(x[1:5], back)
+            assert x.tolist() == [-1, 0, 0, 0, 0, 0]
+
+
+def test_a_view_whose_storage_a_compiler_would_lose_is_refused(torch, halos):
+    exported = compiled_by(torch, "export", halos.written, torch.ones(8))
+    detached = compiled_by(
+        torch, "aot_eager", lambda x: halos.read((x * 2).view(torch.int32)[1:-1].view(x.dtype)), None
+    )
+    for call in (lambda: exported(torch.ones(10)[1:-1]), lambda: detached(torch.ones(8))):
+        with pytest.raises(RuntimeError, match="only a part of its storage"):
+            call()
+
+
+def test_the_clone_of_a_view_needs_no_break_in_the_graph(torch, ops):
+    def function(x):
+        ops.axpy(2.0, x.clone(), y := torch.zeros_like(x), 4, threads=4)
+        return y
+
+    assert compiled_by(torch, "inductor", function, None)(torch.arange(8.0)[4:]).tolist() == [8, 10, 12, 14]
+
+
+STATEFUL = """
+__device__ int count;
+__constant__ float gain = 1;
+const __constant__ float table[2] = {3, 4};
+__global__ void counted(float* y) { *y = ++count; }
+template <class T> __global__ void gained(T* y) { *y = gain; }
+__global__ void looked_up(float* y, int i) { *y = table[i] + sin(1e30 * i); }
+"""
+
+
+def test_a_kernel_with_variables_runs_between_compiled_graphs(torch):
+    from cudrv.adapters.torch import op
+
+    module = cudrv.compile(STATEFUL, instances=["gained<float>"])
+    counted, gained = op(module.kernel("counted")), op(module.kernel("gained"))
+
+    def function(x):
+        counted(torch.empty_like(x), threads=1)
+        counted(y := torch.empty_like(x), threads=1)
+        gained(z := torch.empty_like(x), threads=1)
+        return x + y * z
+
+    compiled = compiled_by(torch, "aot_eager", function, None, fullgraph=False)
+    for gain, result in ((5, 1 + 2 * 5), (7, 1 + 4 * 7)):
+        module.variable("gain").fill(gain)
+        assert compiled(torch.ones(1)).item() == result
+
+
+@pytest.mark.parametrize("tracer", ["jit", "make_fx", "before dispatch", "fake", "aot_eager", "export"])
+def test_a_tracer_refuses_only_the_kernels_that_use_a_changeable_variable(torch, tracer):
+    from cudrv.adapters.torch import op
+
+    module = cudrv.compile(STATEFUL)
+
+    def traced(name, *more):
+        launch = op(module.kernel(name))
+
+        def function(x):
+            launch(y := x.clone(), *more, threads=1)
+            return y
+
+        trace = tracers(torch).get(tracer, lambda *given: compiled_by(torch, tracer, *given))
+        return trace(function, torch.ones(4))(torch.ones(4))
+
+    for name, variable in (("counted", "count"), ("gained", "gain")):
+        with pytest.raises(RuntimeError, match=f"may use the variable {variable}"):
+            traced(name)
+    assert traced("looked_up", 0).tolist() == [3, 1, 1, 1]
 
 
 def test_opcheck(torch, ops):

@@ -40,4 +40,27 @@ template <class... _Parameters> __device__ void __cudrv_need_all(void (*)(_Param
 
 template <class _Kernel> __global__ void __cudrv_layouts(_Kernel __kernel) { __cudrv_need_all(__kernel); }
 
+// A class reports itself, with some numbers, by naming `__cudrv_report<decltype(this), ...>::__type` in a member's
+// declaration. That makes a `__cudrv_reported` for every instance of a template, and for a class that has no name.
+template <size_t...> struct __cudrv_numbers;
+template <class _Numbers, class _Class> __device__ void __cudrv_reported(_Class* __value) {
+  volatile size_t __size = sizeof(_Class);
+}
+template <class _Class, size_t... _Numbers> __device__ __attribute__((used)) void __cudrv_measure(_Class* __value) {
+  __cudrv_reported<__cudrv_numbers<alignof(_Class), _Numbers...>>(__value);
+}
+template <class _Pointer, void (*)(_Pointer)> struct __cudrv_address {};
+template <class _Pointer, size_t... _Numbers> struct __cudrv_report;
+template <class _Class, size_t... _Numbers> struct __cudrv_report<_Class*, _Numbers...> {
+  using __type = __cudrv_address<_Class*, &__cudrv_measure<_Class, _Numbers...>>;
+};
+
+// Whether nvcc's device compiler packs a field of this type in a packed class.
+template <class _Type> struct __cudrv_is_plain {
+  static constexpr bool __value =
+      !(__is_class(_Type) || __is_union(_Type)) || (__is_aggregate(_Type) && __is_standard_layout(_Type));
+};
+template <class _Type> struct __cudrv_is_plain<_Type[]> : __cudrv_is_plain<_Type> {};
+template <class _Type, size_t _Length> struct __cudrv_is_plain<_Type[_Length]> : __cudrv_is_plain<_Type> {};
+
 #pragma nv_diagnostic pop

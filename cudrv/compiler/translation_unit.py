@@ -7,7 +7,8 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from cudrv.bindings import nvrtc
 from cudrv.compiler import bundled, diagnostics, options, precompiled, toolchain
@@ -20,10 +21,10 @@ from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.scan.reachability import Reachable
 from cudrv.compiler.source import doubtful_conditions, macro_isolation, prelude
-from cudrv.compiler.types import queries, signature, symbols, type_spellings
+from cudrv.compiler.types import classes, queries, signature, symbols, type_spellings
 from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
-from cudrv.compiler.types.packing import Packing, may_resize, refuse_resized_types
 from cudrv.compiler.types.queries import Query
+from cudrv.compiler.types.resizing import may_resize, refuse_resized_types
 from cudrv.compiler.whole_program import WholeProgram
 from cudrv.errors import CompileError
 
@@ -48,6 +49,14 @@ _WITHOUT_KERNELS = "".join(
 _FORGETFUL, _KEEP_STRUCTS_IN_PLACE = ((12, 5), (13, 5)), ["-Xnvvm=-Xopt", "-Xnvvm=-lsa-opt=1"]
 _MOST_ATTEMPTS = 60
 _SECONDS_FOR_DAMAGED_SOURCE = 30
+
+
+class _Debug(NamedTuple):
+    """What a compilation to PTX with debug information adds to the source."""
+
+    expressions: Sequence[str]
+    reports: Sequence[classes.Replacement]
+    without_kernels: bool
 
 
 def nvrtc_options(given: Sequence[str], arch: str, headers_in_memory: bool) -> list[str]:
@@ -150,7 +159,7 @@ class TranslationUnit:
         for attempt in range(_MOST_ATTEMPTS, 0, -1):
             self._queries = [query for query in self._all_queries() if query.pointer not in self._refused]
             try:
-                self.output = self._run()
+                self.output = self._run(self.whole)
                 return
             except CompileError as error:
                 if attempt == 1 or not self._recover(error.log):
@@ -200,61 +209,71 @@ class TranslationUnit:
         program = self.program
         if program and may_resize(program):
             refuse_resized_types(program, self._needed(program))
-        packing = Packing(program) if program and re.search("pack|align|no_unique_address", program.flat.text) else None
-        pointers, output = list(lacking), None
-        if doubtful := [f"(void (*)({name}*))0" for name in self._doubtful_classes(packing)]:
-            # This fails if a variable or a function hides a class's name. Then only the parameters are read.
-            with contextlib.suppress(CompileError):
-                output = self._run_for_layouts(pointers + doubtful)
-                pointers += doubtful
-        if not pointers:
+        if program and classes.has_attributes(program):
+            self._check_classes(program)
+        if not lacking:
             return ""
+        from cudrv.compiler.types import dwarf
+
         try:
-            output = output or self._run_for_layouts(pointers)
+            output = self._run_for_layouts(list(map(dwarf.expression, lacking)), self.whole)
         except CompileError as error:
             return f"{self.name}: warning: only the sizes of its structs are checked, as it fails with -G:\n{error.log}"
-        from cudrv.compiler.types import dwarf
-
         layouts = dwarf.Layouts(output.ptx, program.flat.code if program else "")
-        for pointer in pointers:
-            symbol = output.lowered[dwarf.expression(pointer)]
-            if pointer in lacking:
-                self._with_layouts[pointer] = layouts.completed(symbol, lacking[pointer])
-            if packing:
-                for ctype in layouts.parameters(symbol):
-                    packing.check(ctype)
+        for pointer, parameters in lacking.items():
+            self._with_layouts[pointer] = layouts.completed(output.lowered[dwarf.expression(pointer)], parameters)
         return ""
 
-    def _run_for_layouts(self, pointers: Iterable[str]) -> nvrtc.Output:
-        from cudrv.compiler.types import dwarf
+    def _check_classes(self, program: ScannedProgram) -> None:
+        """Raise if NVRTC lays out a class of the device code otherwise than nvcc, or if that cannot be found out."""
+        whole = self.whole
+        if not whole and options.has(self._request.options, *options.DEFAULT_DEVICE):
+            program = ScannedProgram(self._request, self._arch, toolchain.loaded(), {}, has_host=False)
+        if not classes.Classes(program, self._needed(program), self._asked()).doubtful:
+            return
+        from cudrv.compiler.types import dwarf, packing
 
-        asked = dict.fromkeys(map(dwarf.expression, pointers)), bundled.bundled_source(dwarf.HEADER)
+        # Only a whole program's text can be edited, since a class may be in a header or come from a macro.
+        whole, reports_all = whole or WholeProgram(self._request, self._arch, program, False), False
+        while (found := classes.Classes(whole.program, whole.reachable.needed, self._asked())).doubtful:
+            try:
+                output = self._run_for_layouts([], whole, found.reports(reports_all))
+            except CompileError as error:
+                if self.whole or not whole.recover(error.log):
+                    raise found.unchecked(error.log) from None
+                continue
+            if not packing.check(found, dwarf.Layouts(output.ptx, "")) or reports_all:
+                return
+            reports_all = True
+
+    def _run_for_layouts(
+        self, expressions: Sequence[str], whole: WholeProgram | None, reports: Sequence[classes.Replacement] = ()
+    ) -> nvrtc.Output:
         if nvrtc.version() < _FIRST_WITH_SOUND_DEBUG:
             # That fails on explicit instantiations, and on kernels that launch kernels.
             with contextlib.suppress(CompileError):
-                return self._run(*asked, without_kernels=True)
-        return self._run(*asked)
+                return self._run(whole, _Debug(expressions, reports, without_kernels=True))
+        return self._run(whole, _Debug(expressions, reports, without_kernels=False))
 
-    def _doubtful_classes(self, packing: Packing | None) -> list[str]:
-        """Return the names of the classes that device code uses, and that NVRTC may lay out its own way."""
-        if not (packing and (program := self.program) and packing.doubtful(program.declarations)):
-            return []
-        return packing.doubtful(self._needed(program))
+    def _asked(self) -> str:
+        """Return the text of the instances that the user has asked for."""
+        wanted = self._request.wanted
+        return " ".join([*self._request.instances, *(wanted.arguments or () if wanted else ())])
 
     def _needed(self, program: ScannedProgram) -> set[Declaration]:
-        used = self.whole.reachable if self.whole else Reachable(program, program.kernels, (), lambda _: False, ())
-        return used.needed
+        if self.whole:
+            return self.whole.reachable.needed
+        names = lexer.WORD.findall(program.with_macros(self._asked(), *[program.flat.length] * 2))
+        return Reachable(program, program.kernels, names, lambda _: False, ()).needed
 
     def _parameters(self, pointer: str) -> tuple[CType, ...]:
         return self._with_layouts.get(pointer) or signature.parse(self.output.lowered[signature.expression(pointer)])
 
-    def _run(
-        self, for_layouts: Iterable[str] = (), layouts_header: bytes = b"", without_kernels: bool = False
-    ) -> nvrtc.Output:
-        """With the name expressions and the header of `read_layouts`, compile to PTX with debug information."""
-        request, whole = self._request, self.whole
+    def _run(self, whole: WholeProgram | None, debug: _Debug | None = None) -> nvrtc.Output:
+        request = self._request
         if whole:
-            start, source, flags = whole.prelude, whole.source.encode("latin-1"), whole.flags(self._flags)
+            text = whole.source_with(debug.reports) if debug and debug.reports else whole.source
+            start, source, flags = whole.prelude, text.encode("latin-1"), whole.flags(self._flags)
         else:
             request = macro_isolation.isolated(request) if self._headers_in_memory else request
             start, source, flags = self._prelude(), b"#line 1\n" + request.source, self._flags
@@ -264,41 +283,45 @@ class TranslationUnit:
         ):
             source, headers[_TRAILER] = source + _INCLUDE_TRAILER, trailer.encode("latin-1")
         pointers = dict.fromkeys(query.pointer for query in self._queries)
-        expressions = [*pointers, *(for_layouts or map(signature.expression, pointers))]
+        expressions = [*pointers, *(debug.expressions if debug else map(signature.expression, pointers))]
         helpers = f'#include "{_HELPER}"\n'
-        if for_layouts:
+        if debug:
             # The macro of -G could change a layout.
             start = "#undef __CUDACC_DEBUG__\n" * (not options.has(flags, *options.DEBUG)) + start
             flags = [flag for flag in flags if not options.has([flag], *_NOT_WITH_DEBUG, *options.DEBUG)]
             flags += [f"--gpu-architecture={self._arch.replace('sm_', 'compute_')}", "-G"]
-            helpers, headers[_LAYOUTS] = f'{helpers}#include "{_LAYOUTS}"\n', layouts_header
-            if without_kernels:
-                helpers, expressions = helpers + _WITHOUT_KERNELS, list(for_layouts)
-        precompiles = prelude.is_heavy(start) and self._may_precompile()
+            flags += ["--disable-warnings"] * bool(debug.reports)
+            helpers, headers[_LAYOUTS] = f'{helpers}#include "{_LAYOUTS}"\n', bundled.bundled_source("layouts.cuh")
+            if debug.without_kernels:
+                helpers, expressions = helpers + _WITHOUT_KERNELS, list(debug.expressions)
+                # The classes in a kernel template report themselves only if something uses the instance.
+                uses = "".join(f"(void){pointer};" for pointer in pointers if debug.reports)
+                source += f"\n__device__ inline void __cudrv_use() {{ {uses} }}\n".encode() * bool(uses)
+        precompiles = prelude.is_heavy(start) and self._may_precompile(whole)
         source = f"{start}{precompiled.STOP * precompiles}{helpers}".encode("latin-1") + source
 
         def run(flags: Sequence[str]) -> nvrtc.Output:
             return nvrtc.compile(source, request.name, flags, headers, expressions, self._seconds)
 
-        return precompiled.compile(start, flags, run, at_once=not for_layouts) if precompiles else run(flags)
+        return precompiled.compile(start, flags, run, at_once=not debug) if precompiles else run(flags)
 
     def _code(self) -> str:
         return self.whole.device_code if self.whole else self.program.flat.code if self.program else ""
 
     def _prelude(self) -> str:
-        heavy = prelude.of_device_source(self.program) if self.program and self._may_precompile() else ""
+        heavy = prelude.of_device_source(self.program) if self.program and self._may_precompile(None) else ""
         # Left undefined, these are all 0, so that the byte order would equal the big-endian one.
         tests_order = self.program and any("__BYTE_ORDER__" in group.tested for group in self.program.conditionals)
         order = predefined.BYTE_ORDER if tests_order else ""
         return f"#include <{_IMPLICIT}>\n" * self._has_implicit_names + heavy + order
 
-    def _may_precompile(self) -> bool:
+    def _may_precompile(self, whole: WholeProgram | None) -> bool:
         """Whether nothing of the user's can get into the prelude, by an option or in place of a header of NVIDIA's."""
         folders = bundled.header_folders(toolchain.loaded().header_folders)
         names = [name for name in self._request.headers if not os.path.isabs(name)]
         shadows = any(os.path.isfile(os.path.join(folder, name)) for folder in folders for name in names)
-        pre_includes = not self.whole and any(flag.startswith(options.PRE_INCLUDE) for flag in self._flags)
-        has_paths = self.whole is not None and any(f'"{name}"' in self.whole.prelude for name in self._request.headers)
+        pre_includes = not whole and any(flag.startswith(options.PRE_INCLUDE) for flag in self._flags)
+        has_paths = whole is not None and any(f'"{name}"' in whole.prelude for name in self._request.headers)
         return nvrtc.can_precompile() and self._headers_in_memory and not (shadows or pre_includes or has_paths)
 
     def entries(self) -> list[Entry]:

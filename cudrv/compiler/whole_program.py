@@ -59,8 +59,12 @@ class WholeProgram:
         own = {name for name, changes in program.macros.history.items() if changes[-1][0] or name in self._given_macros}
         # These declarations would rename libcu++'s isnan and the like.
         lacking = names - program.named.keys() - own - set(re.findall(r"cuda\s*::\s*std\s*::\s*(\w+)", code))
-        start = _START + gnu_forms.declarations(lacking, predefined.macros())
-        self.source = start + gnu_forms.rewritten(self._device.text)
+        self._start = _START + gnu_forms.declarations(lacking, predefined.macros())
+        self.source = self.source_with(())
+
+    def source_with(self, replacements: Iterable[tuple[int, int, str]]) -> str:
+        """Return `source` with new text for some spans of the program."""
+        return self._start + gnu_forms.rewritten(self._device.with_replaced(replacements))
 
     def _is_spare(self, declaration: Declaration) -> bool:
         """Whether it is device code to compile even if no kernel uses it."""
@@ -111,7 +115,8 @@ class WholeProgram:
         self._corrected = {each: answer for each, answer in self._corrected.items() if each < number}
         self._corrected[number] = not guess
         self._dropped = {}
-        self.program = ScannedProgram(self._request, self._arch, toolchain.loaded(), self._corrected)
+        has_host = self.program.has_host
+        self.program = ScannedProgram(self._request, self._arch, toolchain.loaded(), self._corrected, has_host)
 
     def _to_drop(self, errors: Sequence[Message]) -> Iterator[tuple[int, Message]]:
         lines = {each: self._lines(each) for each in (*self.reachable.kept, *self._device.stubs)}

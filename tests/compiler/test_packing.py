@@ -3,6 +3,7 @@
 import pytest
 
 import cudrv
+from cudrv.bindings import nvrtc
 
 PACKED = "__attribute__((packed))"
 TAKES = "__global__ void k(const S* s, int* o) { *o = s[1].c; }"
@@ -46,7 +47,7 @@ def test_a_lowered_alignment_is_refused(classes):
         (under(2, "char a; __align__(16) char b; char c;"), "alignas"),
         ("struct E {}; struct S { [[no_unique_address]] E b; int c; };", "no_unique_address"),
         ("struct P { int i = 0; char j; }; struct S { [[no_unique_address]] P b; char c; };", "no_unique_address"),
-        (f"struct B {{}}; struct D : B {{ int d; }}; struct {PACKED} S {{ char a; D b; int c; }};", "a base"),
+        (f"struct B {{ int e; }}; struct D : B {{ int d; }}; struct {PACKED} S {{ char a; D b; int c; }};", "a base"),
         (f"struct {PACKED} S {{ char a; __half b; int c; }};", "constructor"),
         (f"struct V {{ int v; __device__ V() {{}} }}; struct S {{ char a; V b[2]; int c; }} {PACKED};", "constructor"),
     ],
@@ -63,18 +64,148 @@ def test_a_lowered_alignment_is_refused_outside_the_parameters(kernel):
     assert build("struct __align__(8) S { float2 b; int c; };", kernel).log == ""
 
 
+FIELDS = "int a; double b; int c;"
+TEMPLATE = "template <class T> struct __align__(4) S { int a; T b; int c; };"
+UNNAMEABLE = {
+    "cast": (TEMPLATE, "*o = ((S<double>*)o)[1].c;"),
+    "sizeof": (TEMPLATE, "constexpr int size = sizeof(S<double>); *o = size;"),
+    "shared": (TEMPLATE, "__shared__ S<double> s[2]; s[*o].c = 1; *o = s[1].c;"),
+    "variable": (f"{TEMPLATE} __device__ S<double> s[2];", "*o = s[1].c;"),
+    "partial": (
+        f"template <class> struct S; template <class T> struct __align__(4) S<T*> {{ {FIELDS} }};",
+        "*o = sizeof(S<int*>);",
+    ),
+    "private": (
+        f"class P {{ struct __align__(4) S {{ {FIELDS} }}; public: enum {{ n = sizeof(S) }}; }};",
+        "*o = P::n;",
+    ),
+    "hidden": (f"struct __align__(4) S {{ {FIELDS} }}; __device__ int S() {{ return sizeof(struct S); }}", "*o = S();"),
+    "no name": (f"__device__ struct __align__(4) {{ {FIELDS} }} s[2];", "*o = s[1].c;"),
+    "anonymous": (f"struct S {{ int i; struct __align__(4) {{ {FIELDS} }}; }};", "*o = sizeof(S);"),
+    "namespace": (f"namespace {{ struct __align__(4) S {{ {FIELDS} }}; }}", "*o = sizeof(S);"),
+    "twins": (
+        f"namespace n {{ struct S {{ {FIELDS} }}; }} struct __align__(4) S {{ {FIELDS} }};",
+        "*o = sizeof(S) + sizeof(n::S);",
+    ),
+    "local": (f"static __device__ int f() {{ struct __align__(4) S {{ {FIELDS} }}; return sizeof(S); }}", "*o = f();"),
+    "lambda": (
+        "template <class T> __device__ int f() {"
+        " return [] { struct __align__(4) S { int a; T b; int c; }; return sizeof(S); }(); }",
+        "*o = f<double>();",
+    ),
+    "macro": (
+        f"__device__ int f();\n#define DEFINE(name) struct __align__(4) name {{ {FIELDS} }}",
+        "DEFINE(S); *o = sizeof(S);",
+    ),
+}
+
+
+@pytest.mark.parametrize("end", ["", MAIN], ids=["written", "whole"])
+@pytest.mark.parametrize(("classes", "body"), UNNAMEABLE.values(), ids=UNNAMEABLE)
+def test_a_class_is_checked_wherever_it_is_defined_and_used(classes, body, end):
+    kernel = f"__global__ void k(int* o) {{ {body} }}"
+    if "int i; struct" in classes and nvrtc.version() < (12, 8):
+        pytest.skip("an anonymous struct needs NVRTC 12.8")
+    with pytest.raises(cudrv.CompileError, match=r"k\.cu\([24]\).* field b .*lowers its alignment"):
+        build(classes, kernel, end)
+    assert build(classes.replace("__align__(4)", "__align__(8)"), kernel, end).log == ""
+
+
+def test_each_instance_of_a_kernel_template_is_checked():
+    kernel = "template <class T> __global__ void k(T* o) { *o = sizeof(S<T>); }"
+    k, out = cudrv.compile(f"{TEMPLATE}\n{kernel}").kernel("k"), cudrv.zeros(1, "f4")
+    k(out, grid=1, block=1)
+    assert out.to_host()[0] == 12
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        k(cudrv.zeros(1, "f8"), grid=1, block=1)
+
+
+def test_functions_that_are_on_the_device_by_default_are_checked():
+    source = f"{TEMPLATE} int f() {{ return sizeof(S<double>); }} __global__ void k(int* o) {{ *o = f(); }}"
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        cudrv.compile(source, arch="sm_90", options=["-default-device"])
+    assert cudrv.compile(source.replace("double", "int"), arch="sm_90", options=["-default-device"]).log == ""
+
+
+def test_a_local_class_whose_packing_nvrtc_would_ignore_is_refused():
+    with pytest.raises(cudrv.CompileError, match=r"k\.cu\(3\).*ignore an attribute"):
+        build(f"#define P {PACKED}", "__global__ void k(int* o) { struct S { char a; int b; } P; *o = sizeof(S); }")
+
+
+@pytest.mark.parametrize("use", ["alignof(S)", "sizeof(Outer)", "sizeof(Pair<char, S>)", "f({}).first"])
+def test_a_lowered_alignment_that_moves_no_field_is_refused_where_it_shows(use):
+    classes = "struct __align__(4) S { double b; }; struct Outer { int i; S s; };"
+    classes += "template <class A, class B> struct Pair { A a; B b; };"
+    classes += "\n#include <utility>\n__device__ std::pair<char, S> f(std::pair<char, S> p) { return p; }" * (
+        "f({" in use
+    )
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        build(classes, f"__global__ void k(int* o) {{ *o = {use}; }}")
+
+
+def test_a_class_that_cannot_be_checked_is_refused():
+    kernel = "__global__ void k(int* o) { *o = sizeof(S); }"
+    clash = "struct __cudrv_numbers {};"
+    with pytest.raises(cudrv.CompileError, match=r"k\.cu\(2\).*with -G that checks it fails"):
+        build(f"{clash} struct __align__(8) S {{ __cudrv_numbers a; int b; }};", kernel)
+
+
+@pytest.mark.parametrize("attribute", ["alignas", "__align__"])
+def test_aligned_vectors_are_taken(attribute):
+    vector = f"template <class T, int N> struct {attribute}(sizeof(T) * N) Vec {{ T v[N]; }};"
+    sizes = "o[0] = sizeof(Vec<char, 2>); o[1] = alignof(Vec<float, 4>); o[2] = sizeof(Vec<__half, 8>) + v->v[0];"
+    module = cudrv.compile(f"#include <cuda_fp16.h>\n{vector} __global__ void k(int* o, Vec<int, 1>* v) {{ {sizes} }}")
+    out = cudrv.zeros(3, "i4")
+    module.kernel("k")(out, cudrv.zeros(1, module.dtype("Vec<int, 1>")), grid=1, block=1)
+    assert (module.log, out.to_host().tolist()) == ("", [2, 16, 16])
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        # Each comment has what nvcc gives and NVRTC does not.
+        under(4, "short : 0; char c; unsigned : 3;"),  # 4 bytes
+        under(4, "short a; int c : 24; int : 0;"),  # c at bit 16
+        under(16, "char c : 1; unsigned : 3;"),  # 4 bytes
+        under(2, "int b __attribute__((aligned(1))); char c;"),  # 8 bytes
+        "struct S { char a; int c : 7 __attribute__((aligned(2))); };",  # c at bit 32
+        "struct alignas(16) A { int a; }; struct __align__(8) S { A b; int c; };",  # 32 bytes
+        "struct __align__(16) S { alignas(32) int b; int d[8], c; };",  # 64 bytes
+        f"template <class T> struct {PACKED} X {{ T c; struct {{ char a; int b : 3; }} d; }}; using S = X<char>;",  # 3
+        f"class P {{ int p; }}; struct {PACKED} S {{ char c; P b; }};",  # 8 bytes
+    ],
+)
+def test_rarer_differences_are_refused(classes):
+    with pytest.raises(cudrv.CompileError, match=r"k\.cu\([23]\).*otherwise than nvcc"):
+        build(classes, CASTS)
+
+
 def test_a_class_whose_name_is_hidden_costs_no_other_its_fields():
     hidden = "struct __align__(8) T { int a; }; __device__ int T(struct T t) { return t.a; } struct S { int c; };"
     module = build(hidden, "__global__ void k(const S* s, int* o) { *o = T({s->c}); }")
     assert (module.log, module.dtype("S").names) == ("", ("c",))
 
 
-def test_a_packed_bit_field_whose_place_is_misreported_is_refused():
-    with pytest.raises(cudrv.CompileError, match="field b"):
-        build(f"struct {PACKED} S {{ unsigned a : 4; unsigned char b : 8; char c; }};", TAKES)
+def test_a_packed_bit_field_as_wide_as_its_type_arrives():
+    classes = f"struct {PACKED} S {{ unsigned a : 4; unsigned char b : 8, : 8; unsigned long long c : 64; char d; }};"
+    kernel = "__global__ void k(S s, unsigned char* o) { memcpy(o, &s, sizeof(S)); }"
+    out = cudrv.zeros(12, "u1")
+    cudrv.compile(f"{classes}\n{kernel}").kernel("k")((1, 0x32, 0xEDCBA9876543210F, 7), out, grid=1, block=1)
+    assert out.to_host().tobytes().hex() == "2103f01032547698badc0e07"
 
 
 SAME = [
+    ("#include <complex>\n" + under(8, "int c; std::complex<float> z;"), 12),
+    ("namespace my { struct float2 { float x, y; }; }\n" + under(8, "int c; my::float2 z;"), 12),
+    (f"struct {PACKED} S {{ char a : 3; int : 0; char c : 2; }};", 1),
+    (f"struct {PACKED} S {{ bool a : 1; short : 0; char c : 8; }};", 2),
+    (f"struct {PACKED} S {{ char a; int : 0; char c; }};", 2),
+    (under(2, "char a : 3; int : 0; char c : 2;"), 3),
+    (f"template <class T> struct {PACKED} X {{ T a : 3; int : 0; T c : 2; }}; using S = X<char>;", 2),
+    (f"struct B {{}}; struct D : B {{ int d; }}; struct {PACKED} S {{ char a; D b; int c; }};", 9),
+    (f"struct H {{ __half h; }}; struct {PACKED} S {{ char c; H b; }};", 3),
+    (under(1, "char c; __half b;").replace("struct", f"struct {PACKED}"), 3),
+    (under(1, "char c; int (*f)(int);"), 9),
     (under(1, "unsigned char a : 4, b : 4; short c; double d;"), 11),
     (under(1, "unsigned char a : 5, : 3, b : 6; unsigned char : 0; unsigned char c : 5;"), 3),
     (under(1, "unsigned short a : 5, b : 6, c : 5;"), 2),

@@ -22,6 +22,11 @@ def declarations(flat: FlatText) -> list[Declaration]:
     return list(_within(flat, 0, len(flat.code), (), None))
 
 
+def one_at(flat: FlatText, start: int) -> list[Declaration]:
+    """Return the declaration that begins at `start`, and its members."""
+    return list(_within(flat, start, _extent(flat, start, len(flat.code))[0], (), None))
+
+
 def _within(
     flat: FlatText, position: int, limit: int, scopes: tuple[str, ...], owner: Declaration | None
 ) -> Iterator[Declaration]:

@@ -49,8 +49,8 @@ class FlatText:
 
     text = code = ""
 
-    def __init__(self, macros: Macros) -> None:
-        self.macros = macros
+    def __init__(self, macros: Macros, skips_bodies: bool = True) -> None:
+        self.macros, self._skips_bodies = macros, skips_bodies
         self.length = 0
         self.blocks: dict[int, tuple[Block, int]] = {}
         """For each opening brace that is not inside a body: its kind, and where it is closed."""
@@ -130,7 +130,7 @@ class FlatText:
             self._outer_head = head if is_unfinished(head) else ""
             kind = Block.BODY if self._outer_head else _kind_of_block(head)
             self._open.append((offset, kind))
-            self._depth_in_body = int(kind is Block.BODY)
+            self._depth_in_body = int(kind is Block.BODY and self._skips_bodies)
         return None
 
     def _closing(self, offset: int) -> str | None:

@@ -157,7 +157,7 @@ def read(
     prefix = _read_prefix(tokens, found)
     if prefix:
         found.after_template = _offset_after(flat, start, end, blocks, prefix)
-    tokens = _without_attributes(tokens[prefix:])
+    tokens = without_attributes(tokens[prefix:])
     if blocks and flat.code[flat.blocks[blocks[-1]][1] + 1 : end].strip() in ("", ";"):
         found.body = blocks[-1]
     if tokens[:1] in (["static_assert"], ["_Static_assert"]):
@@ -251,7 +251,7 @@ def _after_constraint(tokens: list[str], index: int) -> int:
     return index
 
 
-def _without_attributes(tokens: list[str]) -> list[str]:
+def without_attributes(tokens: list[str]) -> list[str]:
     if "[" not in tokens and _ATTRIBUTES.isdisjoint(tokens):
         return tokens
     kept, index = [], 0
@@ -284,7 +284,7 @@ def _read_type_definition(flat: FlatText, tokens: list[str], blocks: list[int], 
     if opening is not None:
         declarators = rest[rest.index("{") + 2 :]
         found.suffix = declarators[:-1]
-        names += [name for item in lexer.split_list(declarators) if (name := _declared_name(item))]
+        names += [name for item in lexer.split_list(declarators) if (name := declared_name(item))]
         if is_enum:
             items = lexer.split_list(lexer.TOKEN.findall(flat.code, opening + 1, flat.blocks[opening][1]))
             names += [item[0] for item in items if item]
@@ -340,7 +340,7 @@ def _read_declarators(tokens: list[str], found: Declaration) -> None:
         if inside[:1] not in (["*"], ["&"]):
             tokens = tokens[:index] + suffix
     found.kind = Kind.ALIAS if "typedef" in words else Kind.VARIABLE
-    found.names = tuple(name for item in lexer.split_list(tokens) if (name := _declared_name(item)))
+    found.names = tuple(name for item in lexer.split_list(tokens) if (name := declared_name(item)))
     found.specifiers |= _ON_DEVICE.intersection(tokens[: tokens.index("=") if "=" in tokens else len(tokens)])
 
 
@@ -356,13 +356,13 @@ def _is_initialiser(inside: list[str], suffix: list[str], found: Declaration) ->
     return (found.is_const or "__constant__" in found.specifiers) and "&" not in found.specifiers and not declares
 
 
-def _declared_name(tokens: list[str]) -> str:
+def declared_name(tokens: list[str]) -> str:
     """Return the name in one declarator, which may have its type before it."""
     name, index = "", 0
     while index < len(tokens) and (token := tokens[index]) not in ("=", "[", "{", ";", ":"):
         if token == "(" and tokens[index - 1] not in _TYPE_OF:
             inside = tokens[index + 1 : lexer.after_group(tokens, index) - 1]
-            return _declared_name(inside) if _points(inside) else name
+            return declared_name(inside) if _points(inside) else name
         if token in ("<", "("):
             index = lexer.after_group(tokens, index)
             continue
@@ -384,7 +384,7 @@ def without_default(parameter: list[str]) -> list[str]:
 def parameter_name(parameter: list[str]) -> str:
     """Return the name of a function's or a template's parameter, or "" if it has only a type."""
     tokens = without_default(parameter)
-    name = _declared_name(tokens)
+    name = declared_name(tokens)
     if not name:
         return ""
     before = tokens[: len(tokens) - 1 - tokens[::-1].index(name)]

@@ -28,8 +28,12 @@ class Role(enum.Enum):
 
 
 class ScannedProgram(Preprocessed):
-    def __init__(self, request: CompileRequest, arch: str, compiler: Toolchain, known: Mapping[int, bool]) -> None:
+    def __init__(
+        self, request: CompileRequest, arch: str, compiler: Toolchain, known: Mapping[int, bool], has_host: bool = True
+    ) -> None:
+        """Without `has_host`, functions and variables that do not say where they run are on the device."""
         super().__init__(request, arch, compiler, known)
+        self.has_host = has_host
         try:
             self.declarations = declarations(self.flat)
         except RecursionError:
@@ -56,14 +60,16 @@ class ScannedProgram(Preprocessed):
                 return Role.KERNEL if declaration.is_kernel else Role.DEVICE_FUNCTION
             is_constexpr = not declaration.specifiers.isdisjoint(("constexpr", "consteval"))
             is_implicit = declaration.suffix[-1:] in (["default"], ["delete"]) and not declaration.qualifiers
-            return Role.DEVICE_FUNCTION if is_constexpr or is_implicit else Role.HOST_FUNCTION
+            return Role.DEVICE_FUNCTION if is_constexpr or is_implicit or not self.has_host else Role.HOST_FUNCTION
         if declaration.is_on_device:
             return Role.DEVICE_VARIABLE
         if declaration.kind is not Kind.VARIABLE:
             return Role.OTHER
         if declaration.owner and "static" not in declaration.specifiers:
             return Role.FIELD
-        return Role.CONSTANT if declaration.is_const else Role.HOST_VARIABLE
+        if declaration.is_const:
+            return Role.CONSTANT
+        return Role.HOST_VARIABLE if self.has_host else Role.DEVICE_VARIABLE
 
     def _first_declaration(self, function: Declaration) -> Declaration:
         """A definition, a specialisation or an instantiation may leave out the __device__ of its first declaration."""

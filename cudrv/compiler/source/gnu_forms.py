@@ -49,6 +49,11 @@ def changes_a_layout(code: str) -> bool:
     return ("__a" in code and bool(_TRAILING.search(code))) or ("gnu" in code and bool(_GNU_ATTRIBUTE.search(code)))
 
 
+def ignored_attributes(code: str) -> list[int]:
+    """Return the offset of each such attribute."""
+    return sorted(found.start() for pattern in (_TRAILING, _GNU_ATTRIBUTE) for found in pattern.finditer(code))
+
+
 def after_attributes(code: str, closing: int) -> int:
     """Return the offset past a closing brace and any attributes that follow it."""
     return found.end() if (found := _TRAILING.match(code, closing)) else closing + 1

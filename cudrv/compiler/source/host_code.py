@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from cudrv.compiler.scan import heads, lexer
 from cudrv.compiler.scan.flat_text import DIRECTIVE
@@ -70,6 +70,13 @@ class DeviceSource:
         start, end = (self._offset(each) for each in (declaration.start, declaration.end))
         found = self.text.find(line, self.text.rfind("\n", 0, start) + 1, end + len(line))
         return found < 0 or start <= found + column < end or self.text.find(line, found + 1, end) > 0
+
+    def with_replaced(self, replacements: Iterable[tuple[int, int, str]]) -> str:
+        """Return `text` with new text for some spans of the program, each of which is inside something that is kept."""
+        text = self.text
+        for start, end, new in sorted(replacements, reverse=True):
+            text = text[: self._offset(start)] + new + text[self._offset(start) + end - start :]
+        return text
 
     def _offset(self, offset: int) -> int:
         before, after = self._moves[bisect.bisect_right(self._moves, offset, key=lambda move: move[0]) - 1]

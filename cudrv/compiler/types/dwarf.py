@@ -6,7 +6,7 @@ import inspect
 import io
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
@@ -25,8 +25,6 @@ from cudrv.compiler.types.ctype import (
     pointee,
 )
 
-HEADER = "layouts.cuh"
-
 _Entry = Any
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type")
 _POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
@@ -40,6 +38,32 @@ _WRAPPERS = r"(?:[\w:]*::)?(?:atomic|array)<.*"
 def expression(pointer: str) -> str:
     """Return a name expression for a kernel whose one parameter has the type of the kernel at `pointer`."""
     return f"&__cudrv_layouts<decltype({pointer})>"
+
+
+class Member(NamedTuple):
+    """A base or a field, as NVRTC has placed it. Unlike `Field`, it may be a bit field with no name."""
+
+    name: str
+    start: int | None
+    """In bits. None for a virtual base."""
+    bits: int | None
+    """None unless it is a bit field."""
+    size: int
+    alignment: int
+    """That of a number, a pointer or one of CUDA's vectors, or of an array of them. Otherwise 1."""
+    record: "Record | None"
+    """Its class, or that of its elements."""
+    is_base: bool
+
+
+@dataclasses.dataclass(eq=False)
+class Record:
+    """A class, as NVRTC has laid it out."""
+
+    name: str
+    size: int
+    is_union: bool
+    members: list[Member]
 
 
 def _tag(entry: _Entry) -> str:
@@ -96,6 +120,22 @@ def _first_bit(member: _Entry, offset: int, bits: int) -> int:
     return int(8 * (offset + _value(member, "byte_size")) - from_top - bits)
 
 
+def _placed(struct: _Entry) -> Iterator[tuple[_Entry, int | None, int | None]]:
+    """Yield each base and field, the bit at which it starts, and its width if it is a bit field."""
+    end = 0
+    for entry in _children(struct, "inheritance", "member"):
+        if _value(entry, "declaration"):
+            continue
+        offset, bits = _offset(entry), _value(entry, "bit_size")
+        start = None if offset is None else 8 * offset if bits is None else _first_bit(entry, offset, bits)
+        if start is not None and bits is None and start < end:
+            # A packed bit field that is as wide as its type is listed as an ordinary field, at the byte before it.
+            start, bits = end, 8 * _value(_type_of(entry)[0], "byte_size", 0)
+        if bits != 0 and _tag(struct) != "union_type":
+            end = (start or 0) + bits if bits else 0
+        yield entry, start, bits
+
+
 def _may_be_reordered(struct: _Entry) -> bool:
     """Bases are listed in the order of memory, in which the first one with virtual functions goes before the others."""
     bases = [_type_of(entry)[0] for entry in _bases(struct)]
@@ -129,10 +169,38 @@ class Layouts:
         for name, data in ptx.debug_sections(code).items():
             if f"{name}_sec" in sections:
                 sections[f"{name}_sec"] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
-        units = DWARFInfo(**sections).iter_CUs()
+        self._units = units = list(DWARFInfo(**sections).iter_CUs())
         self._functions = {_symbol(each): each for unit in units for each in _functions(unit.get_top_DIE())}
         self._types: dict[int, CType] = {}
         self._unresolved: list[tuple[CType, _Entry]] = []
+        self._records: dict[int, Record] = {}
+
+    def reported(self) -> Iterator[tuple[Record, list[int]]]:
+        """Yield each class that has a `__cudrv_report` as a member, with the numbers in that."""
+        for symbol, function in self._functions.items():
+            if found := re.search(r"__cudrv_reportedI\d+__cudrv_numbersIJ((?:Lm\d+E)+)", symbol):
+                (pointer,) = _children(function, "formal_parameter")
+                yield self._record(_type_of(pointer, "pointer_type")[0]), list(map(int, re.findall(r"\d+", found[1])))
+
+    def records(self) -> Iterator[Record]:
+        """Return every class that the code has needed, a library's too."""
+        structs = (each for unit in self._units for each in unit.iter_DIEs() if _tag(each) in _STRUCTS)
+        return map(self._record, structs)
+
+    def _record(self, struct: _Entry) -> Record:
+        if struct.offset not in self._records:
+            members = [self._member(*each) for each in _placed(struct)]
+            name, size = symbols.demangled(_value(struct, "name", "")), _value(struct, "byte_size", 0)
+            self._records[struct.offset] = Record(name, size, _tag(struct) == "union_type", members)
+        return self._records[struct.offset]
+
+    def _member(self, entry: _Entry, start: int | None, bits: int | None) -> Member:
+        element = _type_of(entry, "array_type")[0]
+        record, known = self._record(element) if _tag(element) in _STRUCTS else None, self._read(element)
+        is_vector = known.kind is Kind.STRUCT and library_types.component_of(known)
+        alignment = known.alignment if record is None or is_vector else 1
+        size = self._read(_type_of(entry)[0]).size
+        return Member(_value(entry, "name", ""), start, bits, size, alignment, record, _is_base(entry))
 
     def parameters(self, symbol: str) -> list[CType]:
         """Return the types of a kernel's parameters. `symbol` is the lowered name of its `expression`."""
@@ -198,20 +266,19 @@ class Layouts:
     def _fields(self, struct: _Entry) -> tuple[Field, ...] | None:
         """Return None where the offsets cannot be known."""
         fields: list[Field] = []
-        for entry in _children(struct, "inheritance", "member"):
+        for entry, start, bits in _placed(struct):
             name, ctype = _value(entry, "name", ""), self._read(base := _type_of(entry)[0])
-            offset, bits = _offset(entry), _value(entry, "bit_size", 0)
             # NVRTC's front end gives a long double 16 bytes, and its code 8.
-            if offset is None or any(each.name == "double" for each in parts(ctype)):
+            if start is None or any(each.name == "double" for each in parts(ctype)):
                 return None
+            offset, shift = divmod(start, 8)
             if _is_base(entry):
                 if (inherited := self._fields(base)) is None:
                     return None
                 fields += [each._replace(offset=offset + each.offset) for each in inherited]
             elif bits and name:
-                start, shift = divmod(_first_bit(entry, offset, bits), 8)
-                fields.append(Field(name, start, ctype, bits, shift))
-            elif (name or ctype.fields) and not name.startswith("__vptr") and not _value(entry, "declaration"):
+                fields.append(Field(name, offset, ctype, bits, shift))
+            elif (name or ctype.fields) and not name.startswith("__vptr"):
                 fields.append(Field(name, offset, ctype))
         return _with_distinct_names(fields, set())
 

@@ -127,6 +127,10 @@ class TranslationUnit:
             if diagnostics.mentions_host_code(error.log):
                 raise diagnostics.explained(self.name, str(problem)) from None
             raise self._explained(error) from None
+        texts = (self._request.source, *self._request.headers.values())
+        if any(classes.MAY_DIFFER.search(text.decode("latin-1")) for text in texts):
+            reason = "It packs or aligns a class, which cudrv can check only in a source that it can read."
+            raise diagnostics.explained(self.name, f"{problem}\n{reason}")
 
     def _compile_whole(self, whole: WholeProgram) -> None:
         try:

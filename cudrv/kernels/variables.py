@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 from cudrv.arrays._array import wrap
 from cudrv.arrays._dtype import dtype_info_of
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary, Variable
+from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS, FATBIN_MAGIC, Binary, Variable
 from cudrv.compiler.types import symbols
 from cudrv.compiler.types.ctype import Kind
 from cudrv.kernels import layouts
@@ -15,11 +15,11 @@ from cudrv.kernels.parameters import check_array
 from cudrv.kernels.type_lookup import TypeLookup
 from cudrv.streams._selection import StreamCore
 
-_NVIDIAS = ("__cudart_", "cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "std::")
+_NVIDIAS = (*COMPILERS_CONSTANTS, "cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "std::")
 
 
 def is_nvidias(variable: Variable) -> bool:
-    """Return True for the tables of CUDA's maths functions, and the constants of NVIDIA's headers."""
+    """Return True for the compiler's own constants, and those of NVIDIA's headers."""
     return symbols.demangled(variable.name).startswith(_NVIDIAS)
 
 

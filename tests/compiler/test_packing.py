@@ -249,3 +249,16 @@ def test_an_attribute_that_resizes_is_refused_if_a_kernel_needs_the_type(declara
         build(declaration, "__global__ void k(int* o) { *o = sizeof(V); }", end)
     innocent = "__attribute__((noinline)) __device__ int mode(int i) { return i; }"
     assert build(f"{declaration}\n{innocent}", "__global__ void k(int* o) { *o = mode(1); }", end).kernel("k")
+
+
+def test_packing_is_refused_in_a_source_that_only_nvrtc_can_read():
+    kernel = "__global__ void k(int* o) { *o = sizeof(S); }"
+    with pytest.raises(cudrv.CompileError, match="packs or aligns a class"):
+        build(f"struct S <% char a; int b; }} {PACKED};", kernel)
+    assert build("struct S <% char a; int b; };", kernel).kernel_names == ("k",)
+
+
+def test_a_lowered_alignment_is_refused_where_a_librarys_class_may_hold_it():
+    classes = "#include <cuda/std/utility>\nstruct __align__(4) S { double b; };"
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        build(classes, "__global__ void k(int* o) { *o = sizeof(cuda::std::pair<char, S>); }")

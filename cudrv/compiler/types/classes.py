@@ -18,6 +18,7 @@ NO_LIMIT = 1 << 30
 
 _ATTRIBUTE = re.compile(r"\b(?:_*packed_*|_*aligned_*|__(?:builtin_)?align__|__CUDA_ALIGN__|_*no_unique_address_*)\b")
 _PRAGMA = re.compile(r'(?:#pragma |_Pragma\s*\(\s*")\s*pack\s*\(([^)]*)\)')
+MAY_DIFFER = re.compile(rf"{_ATTRIBUTE.pattern}|\bpack\s*\(|\bvector_size\b")
 _ALIGNED_ALIAS = re.compile(r"\b(?:typedef|using)\b[^;{}]*(?:align__|aligned)[^;{}]*;|align\w*\s*\([^;{}]*\btypedef\b")
 # The libraries' only types that may need more than 16 bytes.
 _WIDELY_ALIGNED = re.compile(r"\bCUtensorMap|4_32a\b|\baligned_(?:storage|union)")

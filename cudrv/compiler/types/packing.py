@@ -15,7 +15,11 @@ from cudrv.compiler.types.dwarf import Layouts, Member, Record
 from cudrv.compiler.types.placement import Rules, is_filler, possible_ends, rounded
 from cudrv.errors import CompileError
 
-_ASKS_ALIGNMENT = re.compile(r"\b_*align(?:of|ment_of)|\balignas\s*\(\s*[^\d\s]")
+# A library's class does not report itself, so any that could hold one of the user's counts too.
+_ASKS_ALIGNMENT = re.compile(
+    r"\b_*align(?:of|ment_of)|\balignas\s*\(\s*[^\d\s]"
+    r"|\b(?:std|cuda|cub|thrust)\s*::[\w:\s]*<|\b(?:pair|tuple|optional|variant|expected|KeyValuePair)\s*<"
+)
 
 
 def check(found: Classes, layouts: Layouts) -> bool:

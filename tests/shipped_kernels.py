@@ -111,6 +111,13 @@ def conditions():
         result.fill(5)
     graph.launch()
     assert result.to_host()[0] == 5
+    cudrv.configure(debug=True)
+    count_down = cudrv.compile("__global__ void count_down(int* left) { --*left; }").kernel("count_down")
+    with cudrv.capture() as loop, loop.repeat_while(result):
+        count_down(result, threads=1)
+    loop.launch()
+    cudrv.configure(debug=False)
+    assert result.to_host()[0] == 0
 
 
 def tuning():
@@ -131,7 +138,7 @@ def main():
     for part in (copies, transforms, arithmetic, number_theoretic_transforms, mersenne_numbers, conditions, tuning):
         part()
     cudrv.context().synchronize()
-    print("ran:", *sorted(names - {"tuned"}))
+    print("ran:", *sorted(names - {"count_down", "tuned"}))
 
 
 if __name__ == "__main__":

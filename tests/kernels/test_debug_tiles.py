@@ -1,5 +1,7 @@
 """Debug mode's checks of the instructions that move many bytes: matrix fragments, and asynchronous and bulk copies."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -29,26 +31,28 @@ def error_of(kernel, *args, block=1):
     return str(caught.value)
 
 
+def with_a_gap(values):
+    """With -G an access may be in any array of the launch, so none must start where this one ends."""
+    assert (flat := np.append(values, np.zeros(4, values.dtype))).nbytes % 256
+    return cudrv.to_device(flat)[:-4]
+
+
 @on_a_gpu
 def test_matrix_fragments(module):
     rng, multiply = np.random.default_rng(0), module.kernel("multiply")
     a, b = rng.integers(-3, 4, (32, 32)).astype("f2"), rng.integers(-3, 4, (8, 16)).astype("f2")
-    arrays = cudrv.to_device(a), cudrv.to_device(b), cudrv.zeros((8, 32), "f4")
+    arrays, expected = [with_a_gap(each) for each in (a, b, np.zeros(8 * 32, "f4"))], (b @ a[:, 16:].T).ravel()
     multiply(*arrays, ints(16, 0, 0, 32, 16, 32), grid=1, block=32)
-    expected = b @ a[:, 16:].T
     np.testing.assert_array_equal(arrays[2].to_host(), expected)
     message = error_of(multiply, *arrays, ints(0, 0, 0, 32, 16, 40), block=32)
-    assert "argument c: " in message
-    assert f"writes {4 * (7 * 40 + 32)} bytes" in message
+    assert re.search(rf"argument c: thread \d+ writes {4 * (7 * 40 + 32)} bytes", message)
     np.testing.assert_array_equal(arrays[2].to_host(), expected)
-    for at, name, count in [
-        ((32, 0, 0, 32, 16, 32), "a", 31 * 32 + 16),
-        ((0, 0, 0, 32, 2**30, 32), "b", 7 * 2**30 + 16),
+    for at, start, count in [
+        ((32, 0, 0, 32, 16, 32), arrays[0][32:], 31 * 32 + 16),
+        ((0, 0, 0, 32, 2**30, 32), arrays[1], 7 * 2**30 + 16),
     ]:
         arrays[2].fill(1)
-        message = error_of(multiply, *arrays, ints(*at), block=32)
-        assert f"argument {name}: " in message
-        assert f"reads {2 * count} bytes" in message
+        assert f"reads {2 * count} bytes at {start.ptr:#x}" in error_of(multiply, *arrays, ints(*at), block=32)
         assert not arrays[2].to_host().any()
 
 
@@ -66,18 +70,19 @@ def test_bulk_copies(module):
     if cudrv.Device(0).compute_capability < (9, 0):
         pytest.skip("needs compute capability 9.0")
     bulk, values = module.kernel("bulk"), np.arange(1, 1025, dtype="i4")
-    for at, problem, copied, added in [
+    for at, bad, copied, added in [
         ((0, 0, 0), None, values, values),
-        ((4, 0, 0), "from: thread 0 reads", 0, 0),
-        ((0, 4, 0), "to: thread 0 writes", -1, values),
-        ((0, 0, -4), "sums: thread 0 writes", values, 0),
-        ((1, 0, 0), "from: thread 0 reads", 0, 0),
+        ((8, 0, 0), 0, 0, 0),
+        ((0, 8, 0), 1, -1, values),
+        ((0, 0, -4), 2, values, 0),
+        ((1, 0, 0), 0, 0, 0),
     ]:
-        arrays = cudrv.to_device(values), cudrv.full(1024, -1, "i4"), cudrv.full(1024, 7, "i4")
-        if problem is None:
+        arrays = [with_a_gap(each) for each in (values, np.full_like(values, -1), np.full_like(values, 7))]
+        if bad is None:
             bulk(*arrays, ints(*at, 4096), grid=1, block=1)
         else:
-            assert f"argument {problem} 4096 bytes" in error_of(bulk, *arrays, ints(*at, 4096))
+            access = f"{'writes' if bad else 'reads'} 4096 bytes at {arrays[bad].ptr + 4 * at[bad]:#x}"
+            assert access in error_of(bulk, *arrays, ints(*at, 4096))
         assert (arrays[1].to_host() == copied).all()
         assert (arrays[2].to_host() == 7 + added).all()
 

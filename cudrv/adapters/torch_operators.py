@@ -10,6 +10,7 @@ import torch
 
 from cudrv.adapters import identity
 from cudrv.adapters._direct_call import DirectCall
+from cudrv.adapters.torch_clones import keep_clones
 from cudrv.adapters.torch_forms import Plan, flatten
 from cudrv.adapters.torch_inputs import guard_inputs
 from cudrv.adapters.torch_variables import changeable_variable, refuse_variables
@@ -66,6 +67,7 @@ def _add_overload(name: str, parameters: str, body: Callable[..., None]) -> Any:
         if kernel:
             refuse_variables(_plan(packet, arguments[0]).kernel if parameters == _ANY_CALL else kernel)
         guard_inputs(subject, tensors_in(arguments))
+        keep_clones()
 
     _library.define(f"{name}({parameters}) -> ()", tags=(_STRIDES,))
     # For every device, so that a host tensor gets the launch's own error.

@@ -534,3 +534,23 @@ def test_a_graph_takes_tensors(torch, module):
         module.kernel("axpy")(2.0, x[:2], y[2:], 2, threads=2)
     graph(torch.arange(4.0) + 1, other := torch.ones(4))
     assert (other.tolist(), other._version, y.tolist()) == ([1, 1, 3, 5], 1, [0] * 4)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inductor_keeps_the_offset_of_a_slice_that_is_cloned_and_written(torch, dynamic):
+    from cudrv.adapters.torch import op
+
+    twice = op(cudrv.compile("__global__ void twice(float* y) { y[threadIdx.x] *= 2; }").kernel("twice"))
+
+    def function(x):
+        copies = x.clone(), x[2:6].clone(), x[1:5].clone().view(2, 2).clone()
+        for each in copies:
+            twice(each, grid=1, block=4)
+        return copies
+
+    compiled = compiled_by(torch, "inductor", function, None, dynamic=dynamic)
+    rows = torch.arange(24.0).view(3, 8)
+    for row in (2, 1, 0):
+        values = np.arange(8) + 8 * row
+        expected = [[*2 * values[:4], *values[4:]], [*2 * values[2:6]], [*2 * values[1:5]]]
+        assert [each.flatten().tolist() for each in compiled(rows[row])] == expected

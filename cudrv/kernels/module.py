@@ -21,7 +21,7 @@ from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_lookup import KernelLookup
 from cudrv.kernels.program import Program, arch_of_options
 from cudrv.kernels.type_lookup import TypeLookup
-from cudrv.kernels.variables import find_variable, variable_array
+from cudrv.kernels.variables import find_variable, refuse_ambiguous, variable_array
 from cudrv.streams._selection import resolve_stream
 
 
@@ -112,6 +112,8 @@ class Module:
             ArgumentError: The dtype is not that of the variable.
         """
         variable = find_variable(self.name, self._program.first, name)
+        if self._program.request.link_inputs:
+            refuse_ambiguous(self.name, self._program.first, variable)
         stream = resolve_stream(None, None)
         self._program.check_variable(variable.name, stream.context.device)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)

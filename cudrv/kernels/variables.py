@@ -35,6 +35,14 @@ def find_variable(module: str, binary: Binary, name: str) -> Variable:
     raise ValueError(f"{module} has no variable {name!r}; it has {known}. A static one may have been optimised away.")
 
 
+def refuse_ambiguous(module: str, binary: Binary, variable: Variable) -> None:
+    """Raise if a linked module has several variables with this one's symbol, of which the driver would give any."""
+    from cudrv.compiler.binaries import elf
+
+    if binary.image.startswith(elf.MAGIC) and elf.Cubin(binary.image).definitions(variable.symbol) > 1:
+        raise ValueError(f"several sources of {module} have a static variable {variable.name}; rename the one you need")
+
+
 def variable_array(
     image: LoadedModule,
     variable: Variable,

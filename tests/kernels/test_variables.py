@@ -156,3 +156,22 @@ def test_a_loaded_variable_whose_value_is_in_the_code_is_read_only(options):
         module.variable(name, "i4").fill(value)
     module.kernel("k")(out := cudrv.zeros(1, "i4"), threads=1)
     assert out.to_host()[0] == 5 + 10 + 100
+
+
+OWN_COPY = "static __constant__ int v = 1; __device__ int other();\n"
+COPIES = (
+    OWN_COPY + "__global__ void k(int* o) { *o = 10 * v + other(); }",
+    [OWN_COPY + "__device__ int other() { return v; }"],
+)
+
+
+def test_a_static_variable_of_several_sources_is_the_first_ones():
+    module = cudrv.compile(COPIES[0], link=COPIES[1])
+    module.variable("v").fill(7)
+    module.kernel("k")(out := cudrv.zeros(1, "i4"), threads=1)
+    assert out.to_host()[0] == 71
+
+
+def test_variables_that_the_driver_cannot_tell_apart_are_refused():
+    with pytest.raises(ValueError, match="several sources .* static variable v"):
+        cudrv.compile(COPIES[0], link=COPIES[1], options=["-G"], arch="sm_90").variable("v")

@@ -97,6 +97,10 @@ class Cubin:
             and names.get(symbol.section, "").startswith((".nv.global", ".nv.constant3"))
         }
 
+    def definitions(self, name: str) -> int:
+        """Count the symbols with a name. A link without optimisation keeps those of private variables as they are."""
+        return sum(symbol.name == name for symbol in self._symbols)
+
     def resources(self) -> dict[str, Resources]:
         """Map the symbol of each kernel to the resources that it uses."""
         counts = (struct.unpack("<II", value) for value in self._attributes(".nv.info", _EIATTR_REGCOUNT))

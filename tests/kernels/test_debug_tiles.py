@@ -33,7 +33,8 @@ def error_of(kernel, *args, block=1):
 
 def with_a_gap(values):
     """With -G an access may be in any array of the launch, so none must start where this one ends."""
-    assert (flat := np.append(values, np.zeros(4, values.dtype))).nbytes % 256
+    flat = np.append(values, np.zeros(4, values.dtype))
+    assert flat.nbytes % 256
     return cudrv.to_device(flat)[:-4]
 
 

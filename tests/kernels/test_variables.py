@@ -173,5 +173,5 @@ def test_a_static_variable_of_several_sources_is_the_first_ones():
 
 
 def test_variables_that_the_driver_cannot_tell_apart_are_refused():
-    with pytest.raises(ValueError, match="several sources .* static variable v"):
+    with pytest.raises(ValueError, match=r"several sources .* static variable v"):
         cudrv.compile(COPIES[0], link=COPIES[1], options=["-G"], arch="sm_90").variable("v")

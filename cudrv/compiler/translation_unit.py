@@ -21,7 +21,7 @@ from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.scan.reachability import Reachable
 from cudrv.compiler.source import doubtful_conditions, macro_isolation, prelude
-from cudrv.compiler.types import classes, queries, signature, symbols, type_spellings
+from cudrv.compiler.types import classes, host_layouts, queries, signature, symbols, type_spellings
 from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
 from cudrv.compiler.types.queries import Query
 from cudrv.compiler.types.resizing import may_resize, refuse_resized_types
@@ -102,6 +102,7 @@ class TranslationUnit:
             self._compile_unscanned(error)
             return
         needs_host = self._scanned.certainly_needs_host or doubtful_conditions.asks_cpu(self._scanned)
+        needs_host = needs_host or host_layouts.differ(request, arch, self._scanned)
         if not needs_host or options.has(request.options, *options.DEFAULT_DEVICE):
             try:
                 self._compile()
@@ -241,7 +242,9 @@ class TranslationUnit:
         whole, reports_all = whole or WholeProgram(self._request, self._arch, program, False), False
         while (found := classes.Classes(whole.program, whole.reachable.needed, self._asked())).doubtful:
             try:
-                output = self._run_for_layouts([], whole, found.reports(reports_all))
+                # These instantiate the classes that the parameters only point to.
+                signatures = [signature.expression(query.pointer) for query in self._queries]
+                output = self._run_for_layouts(signatures, whole, found.reports(reports_all))
             except CompileError as error:
                 if self.whole or not whole.recover(error.log):
                     raise found.unchecked(error.log) from None
@@ -262,7 +265,7 @@ class TranslationUnit:
     def _asked(self) -> str:
         """Return the text of the instances that the user has asked for."""
         wanted = self._request.wanted
-        return " ".join([*self._request.instances, *(wanted.arguments or () if wanted else ())])
+        return " ".join([*self._request.instances, *((wanted.name, *(wanted.arguments or ())) if wanted else ())])
 
     def _needed(self, program: ScannedProgram) -> set[Declaration]:
         if self.whole:

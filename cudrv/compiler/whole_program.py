@@ -11,7 +11,15 @@ from cudrv.compiler.scan.heads import Declaration, Kind
 from cudrv.compiler.scan.preprocessor import WRONG_GUESS
 from cudrv.compiler.scan.program import Role, ScannedProgram
 from cudrv.compiler.scan.reachability import HOST_NAMESPACES, Reachable
-from cudrv.compiler.source import doubtful_conditions, gnu_forms, header_kinds, library_names, prelude, unevaluated
+from cudrv.compiler.source import (
+    doubtful_conditions,
+    gnu_forms,
+    header_kinds,
+    library_names,
+    missing_packing,
+    prelude,
+    unevaluated,
+)
 from cudrv.compiler.source.host_code import DeviceSource
 from cudrv.errors import CompileError
 
@@ -49,6 +57,7 @@ class WholeProgram:
         roots = [] if wanted else [each for each in program.kernels if each.body or "template" in each.specifiers]
         self.reachable = reachable = Reachable(program, roots, lexer.WORD.findall(code), self._is_spare, self._dropped)
         self._device = DeviceSource(program, reachable, self._dropped, doubtful_conditions.check(program, reachable))
+        missing_packing.check(program, reachable)
         unevaluated.check(program, reachable, self._device.omitted)
 
         code = self.device_code = " ".join([code, *reachable.kept.values()])
@@ -59,7 +68,7 @@ class WholeProgram:
         own = {name for name, changes in program.macros.history.items() if changes[-1][0] or name in self._given_macros}
         # These declarations would rename libcu++'s isnan and the like.
         lacking = names - program.named.keys() - own - set(re.findall(r"cuda\s*::\s*std\s*::\s*(\w+)", code))
-        self._start = _START + gnu_forms.declarations(lacking, predefined.macros())
+        self._start = _START + gnu_forms.declarations(lacking, predefined.macros(request.options))
         self.source = self.source_with(())
 
     def source_with(self, replacements: Iterable[tuple[int, int, str]]) -> str:

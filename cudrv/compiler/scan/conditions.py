@@ -36,6 +36,7 @@ def nvrtcs_macros(given: Sequence[str], arch: str, version: Sequence[int]) -> di
     standard = [value[-2:] for name, value in map(options.split, given) if name == "std"] or ["17"]
     ones = ["__CUDACC__", "__CUDACC_RTC__", "__LP64__", "__STDC__", "__EDG__", "NULL", "assert"]
     ones += ["__host__", "__device__", "__global__", "__forceinline__", "__align__", "__has_include", "__has_builtin"]
+    ones.append("__has_cpp_attribute")
     if arch.endswith("a"):
         ones += [f"__CUDA_ARCH_FEAT_SM{number}_ALL", "__CUDA_ARCH_SPECIFIC__"]
     if options.is_relocatable(given):

@@ -24,7 +24,9 @@ _SCOPE = re.compile(r'(?:\bnamespace\b[^()=]*|\bextern\s*"\s*"\s*)$')
 _CLASS = re.compile(
     r"(?<!enum )\b(?:struct|class|union)\b ?(?:[\w$]+ ?:: ?)*[\w$]*(?: ?<.*>)? ?(?:final ?)?(?::(?!:).*)?$"
 )
-_ATTRIBUTE = re.compile(r"\b(?:__\w+__|alignas|__declspec)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[\[.*?\]\]")
+_ATTRIBUTE = re.compile(
+    r"\b(?:__\w+__|__attribute|alignas|__declspec)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[\[.*?\]\]"
+)
 
 
 class Block(enum.Enum):

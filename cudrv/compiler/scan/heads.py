@@ -67,6 +67,7 @@ _ON_DEVICE = frozenset(("__device__", "__constant__", "__shared__", "__managed__
 _ATTRIBUTES = frozenset(
     [
         "__attribute__",
+        "__attribute",
         "__declspec",
         "alignas",
         "__align__",

@@ -5,6 +5,9 @@ They decide the user's `#if`s. NVRTC is not given them up front: NVIDIA's header
 
 import os
 import re
+from collections.abc import Sequence
+
+from cudrv.compiler import options
 
 _FLAGS = """
     __NVCC__ __linux__ __linux linux __gnu_linux__ __unix__ __unix unix __ELF__ _LP64 _GNU_SOURCE __EXCEPTIONS
@@ -18,7 +21,7 @@ _VALUES = """
     __SIZEOF_INT128__=16 __WORDSIZE=64 __INT_MAX__=0x7fffffff __LONG_MAX__=0x7fffffffffffffffL
     __ORDER_LITTLE_ENDIAN__=1234 __ORDER_BIG_ENDIAN__=4321 __BYTE_ORDER__=1234 __LITTLE_ENDIAN=1234 __BIG_ENDIAN=4321
     __BYTE_ORDER=1234 LITTLE_ENDIAN=1234 BIG_ENDIAN=4321 BYTE_ORDER=1234 BUFSIZ=8192 EOF=(-1) PATH_MAX=4096
-    CLOCKS_PER_SEC=1000000L __GLIBCXX__=20220819
+    CLOCKS_PER_SEC=1000000L __GLIBCXX__=20220819 __BIGGEST_ALIGNMENT__=16 __extension__=
 """
 UNDEFINED = ("__USE_FAST_MATH__",)
 """NVRTC defines these, and nvcc does not."""
@@ -27,12 +30,25 @@ BYTE_ORDER = "".join(
     for name, value in re.findall(r"(__\w*ORDER\w*__)=(\d+)", _VALUES)
 )
 """The definitions of GCC's macros for the byte order."""
-OF_HEADERS = {"sys/param.h": ("MIN(a, b) (((a) < (b)) ? (a) : (b))", "MAX(a, b) (((a) > (b)) ? (a) : (b))")}
+OF_HEADERS = {
+    "sys/param.h": ("MIN(a, b) (((a) < (b)) ? (a) : (b))", "MAX(a, b) (((a) > (b)) ? (a) : (b))"),
+    **dict.fromkeys(
+        ("asm/byteorder.h", "linux/byteorder/little_endian.h", "linux/ip.h", "linux/ipv6.h", "linux/tcp.h"),
+        ("__LITTLE_ENDIAN_BITFIELD",),
+    ),
+}
 """The macros of system headers that kernels use."""
 
 
-def macros() -> dict[str, str]:
+def macros(given: Sequence[str] = ()) -> dict[str, str]:
     machine = os.uname().machine
     flags = [*_FLAGS.split(), f"__{machine}__", *_X86_FLAGS.split() * (machine == "x86_64")]
     values = dict(item.split("=") for item in _VALUES.split())
+    if f"-D{options.CHOOSES_CPU}" in given:
+        del values["__BIGGEST_ALIGNMENT__"]
     return {**dict.fromkeys(flags, "1"), **values, "__has_attribute(name)": "1"}
+
+
+def is_the_hosts(name: str) -> bool:
+    """Whether an `#if` that has this name may have another answer in a source that is compiled as it is written."""
+    return name in ("__has_attribute", "__has_cpp_attribute") or (name in macros() and name not in BYTE_ORDER.split())

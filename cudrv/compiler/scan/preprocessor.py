@@ -15,7 +15,7 @@ from cudrv.compiler.request import CompileRequest
 from cudrv.compiler.scan import conditions, lexer, predefined
 from cudrv.compiler.scan.flat_text import PRAGMA, FlatText, Place
 from cudrv.compiler.scan.macros import Macro, Macros
-from cudrv.compiler.source import encoding, header_kinds, library_names
+from cudrv.compiler.source import encoding, gnu_forms, header_kinds, library_names
 from cudrv.compiler.source.includes import HeaderSearch
 from cudrv.compiler.toolchain import Toolchain
 from cudrv.errors import CompileError
@@ -71,8 +71,13 @@ class Conditional:
 class Preprocessed:
     """A source with the user's headers in place, and the branches of its conditions chosen as nvcc would."""
 
-    def __init__(self, request: CompileRequest, arch: str, compiler: Toolchain, known: Mapping[int, bool]) -> None:
-        """`known` has the conditions that NVRTC has corrected, by their numbers."""
+    def __init__(
+        self, request: CompileRequest, arch: str, compiler: Toolchain, known: Mapping[int, bool], as_nvcc: bool
+    ) -> None:
+        """`known` has the conditions that NVRTC has corrected, by their numbers.
+
+        Without `as_nvcc`, the branches are those that NVRTC takes in the source as it is written.
+        """
         self.macros = Macros()
         self.flat = FlatText(self.macros)
         self.device_includes: list[Include] = []
@@ -84,7 +89,7 @@ class Preprocessed:
         """The position, the macro's name and the text of each #define and #undef."""
         self.certainly_needs_host = False
         """Whether it includes a header that NVRTC lacks, under no condition."""
-        self._known = known
+        self._known, self._as_nvcc = known, as_nvcc
         self._toolkit = compiler.header_folders
         self._search = HeaderSearch(request, self._toolkit)
         self._values = conditions.nvrtcs_macros(request.options, arch, compiler.version)
@@ -93,8 +98,9 @@ class Preprocessed:
         self._files: dict[str, tuple[str, str]] = {}
         self._pushed: dict[str, list[Macro | None]] = {}
         self._include_count = 0
+        hosts = predefined.macros(request.options)
         for name, value in [
-            *predefined.macros().items(),
+            *(each for each in hosts.items() if as_nvcc or each[0] in predefined.BYTE_ORDER.split()),
             *dict.fromkeys(predefined.UNDEFINED).items(),
             *options.macros(request.options),
         ]:
@@ -180,6 +186,9 @@ class Preprocessed:
 
         condition = self.macros.expand(_HAS_INCLUDE.sub(has_include, condition))
         condition = _DEFINED.sub(settled, _HAS_INCLUDE.sub(has_include, condition))
+        # NVRTC knows no attribute by the name of gnu, and no_unique_address only from C++20 on.
+        are_known = self._as_nvcc or (self._values["__cplusplus"] >= 202002 and "gnu" not in condition)
+        condition = gnu_forms.with_attribute_tests(condition, are_known)
         names = set(lexer.WORD.findall(lexer.masked(condition))) - conditions.KEYWORDS
         group.unknown |= names - self.macros.history.keys()
         values = {**{name: 1 for name in names if library_names.defines_macro(name)}, **self._values}

@@ -29,10 +29,16 @@ class Role(enum.Enum):
 
 class ScannedProgram(Preprocessed):
     def __init__(
-        self, request: CompileRequest, arch: str, compiler: Toolchain, known: Mapping[int, bool], has_host: bool = True
+        self,
+        request: CompileRequest,
+        arch: str,
+        compiler: Toolchain,
+        known: Mapping[int, bool],
+        has_host: bool = True,
+        as_nvcc: bool = True,
     ) -> None:
         """Without `has_host`, functions and variables that do not say where they run are on the device."""
-        super().__init__(request, arch, compiler, known)
+        super().__init__(request, arch, compiler, known, as_nvcc)
         self.has_host = has_host
         try:
             self.declarations = declarations(self.flat)

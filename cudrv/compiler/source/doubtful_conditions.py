@@ -14,9 +14,10 @@ from cudrv.errors import CompileError
 
 # Only a compiler or a command line defines these.
 _NEVER_FROM_A_HEADER = (
-    r"__\w+|_(WIN(32|64)|MSC_\w+|M_\w+|DEBUG|OPENMP)|WIN(32|64)|N?DEBUG|APPLE|MACOSX|linux|unix|CUDART_VERSION"
+    r"__(?!LITTLE_ENDIAN_BITFIELD)\w+|_(WIN(32|64)|MSC_\w+|M_\w+|DEBUG|OPENMP)|WIN(32|64)|N?DEBUG|APPLE|MACOSX|linux"
+    r"|unix|CUDART_VERSION"
 )
-_OF_THE_CPU = r"__(S?SSE\d|AVX|AMX|FMA|F16C|BMI|POPCNT|LZCNT|AES|PCLMUL|SHA|GFNI|VAES|ARM_)\w*"
+_OF_THE_CPU = r"__(S?SSE\d|AVX|AMX|FMA|F16C|BMI|POPCNT|LZCNT|AES|PCLMUL|SHA|GFNI|VAES|ARM_|BIGGEST_ALIGNMENT)\w*"
 _CHANGED_MACRO = re.compile(r"#\s*(?:define|undef)\s+(\w+)")
 _FOR_DEVICE = re.compile(
     r'\b__(?:device|global|constant|shared)__\b|\btemplate\s*<\s*>|#\s*pragma\s+pack|#\s*include\s*"'
@@ -70,7 +71,7 @@ def _header_doubt(group: Conditional, headers: Sequence[tuple[Include, str]]) ->
 def _macros_of(header: str) -> str:
     """Return a pattern for the macros that a header may define, beyond the standard ones."""
     if header_kinds.is_standard(header):
-        return ""
+        return "__LITTLE_ENDIAN_BITFIELD" if header.startswith(("linux/", "asm/")) else ""
     if library := header_kinds.host_library(header):
         return library.macros
     return r"(CU|CCCL)\w*" if header_kinds.is_for_device(header) else rf"(?!(?:{_NEVER_FROM_A_HEADER})$).*"

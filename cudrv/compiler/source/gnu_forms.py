@@ -5,8 +5,13 @@ from collections.abc import Mapping, Set
 
 from cudrv.compiler.scan import lexer
 
-_ATTRIBUTES = r"(?:\s*(?:__attribute__|__align__)\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\))+"
+_ATTRIBUTES = r"(?:\s*(?:__attribute(?:__)?|__align__)\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\))+"
 _TRAILING = re.compile(rf"\}}({_ATTRIBUTES})")
+_LEADING = (
+    rf"(?=__a)({_ATTRIBUTES})\s*(?:struct|class|union|enum(?:\s+class)?)\b(?:{_ATTRIBUTES})?"
+    r"\s*\w+\s*(?:final\s*)?(?::(?!:)[^;{}=()]*)?\{"
+)
+_ATTRIBUTE_TEST = r"\b__has_cpp_attribute\s*\(\s*(?:_*gnu_*\s*::\s*_*(?:packed|aligned)_*|_*(no_unique_address)_*)\s*\)"
 _TYPE_KEYWORD = re.compile(
     r"\b(?:enum\s+(?:class|struct)|struct|class|union|enum)\b(?=[^;{}]*$)(?![^<]*>[^:]*\b(?:struct|class|union)\b)"
 )
@@ -28,6 +33,11 @@ _DECLARATIONS = {
     "FILE": "typedef struct _IO_FILE FILE;",
     **{f"{name}_t": f"typedef struct {name}* {name}_t;" for name in ("cublasHandle", "cublasLtHandle", "cudnnHandle")},
     **{f"{name}_t": f"typedef struct {name}* {name}_t;" for name in ("curandGenerator", "cusparseHandle")},
+    **{
+        f"__{prefix}{bits}": f"typedef {'signed' if prefix == 's' else 'unsigned'} {base} __{prefix}{bits};"
+        for bits, base in ((8, "char"), (16, "short"), (32, "int"), (64, "long long"))
+        for prefix in ("s", "u", "le", "be", "sum")
+    },
     **{name: _AS_BOOL.format(name) for name in ("isnan", "isinf", "isfinite", "signbit")},
     **{
         f"__builtin_{name}{suffix}": f"#define __builtin_{name}{suffix} __{ours}{'ll' * bool(suffix)}"
@@ -45,8 +55,19 @@ def declarations(names: Set[str], macros: Mapping[str, str]) -> str:
 
 
 def changes_a_layout(code: str) -> bool:
-    """Whether masked code has an attribute that NVRTC would ignore."""
+    """Whether masked code has an attribute that NVRTC would ignore, or asks for one."""
+    if with_attribute_tests(code) != code:
+        return True
     return ("__a" in code and bool(_TRAILING.search(code))) or ("gnu" in code and bool(_GNU_ATTRIBUTE.search(code)))
+
+
+def with_attribute_tests(code: str, are_known: bool = True) -> str:
+    """Return `code` with GCC's answer, or else 0, for each `__has_cpp_attribute` of one that decides a layout."""
+    return re.sub(_ATTRIBUTE_TEST, _answer if are_known else "0", code) if "__has_cpp_attribute" in code else code
+
+
+def _answer(test: re.Match[str]) -> str:
+    return "201803" if test[1] else "1"
 
 
 def ignored_attributes(code: str) -> list[int]:
@@ -61,11 +82,14 @@ def after_attributes(code: str, closing: int) -> int:
 
 def rewritten(text: str) -> str:
     """Return `text` with each type's attributes after its keyword, and a space between a string and a macro."""
-    if not any(word in text for word in ("__align__", "__attribute__", "gnu", '"PRI', '"SCN', '"__')):
+    if not any(word in text for word in ("__align__", "_attribute", "gnu", '"PRI', '"SCN', '"__')):
         return text
     code = lexer.masked(text)
     edits = [(*found.span(), _as_gnu_attribute(found[1])) for found in _GNU_ATTRIBUTE.finditer(code)]
     edits += [(found.end(), found.end(), " ") for found in _JOINED_TO_STRING.finditer(code)]
+    edits += [(*found.span(), _answer(found)) for found in re.finditer(_ATTRIBUTE_TEST, code)]
+    # Before a named type with no declarator, an attribute applies to nothing. nvcc only warns of that.
+    edits += [(*each.span(1), "") for each in re.finditer(_LEADING, code) if _ends_statement(code, each.end())]
     for found in _TRAILING.finditer(code):
         opening = _opening_of(code, found.start())
         if keyword := _TYPE_KEYWORD.search(code, max(code.rfind(mark, 0, opening) for mark in ";{}") + 1, opening):
@@ -79,6 +103,16 @@ def rewritten(text: str) -> str:
 def _as_gnu_attribute(listed: str) -> str:
     """Return what was listed in double brackets as one `__attribute__`, which takes the names with no namespace."""
     return f"__attribute__(({' '.join(_GNU_NAMESPACE.sub('', listed).split())}))"
+
+
+def _ends_statement(code: str, inside: int) -> bool:
+    """Whether a semicolon follows the braces that open just before `inside`, and their attributes."""
+    depth = 1
+    for brace in re.compile("[{}]").finditer(code, inside):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return bool(re.compile(r"\s*;").match(code, after_attributes(code, brace.start())))
+    return False
 
 
 def _opening_of(code: str, closing: int) -> int:

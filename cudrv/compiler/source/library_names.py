@@ -43,6 +43,7 @@ _NAMES = {
     "__cudrv/math_overloads.h": _OVERLOADED,
     "__cudrv/math_parts.h": _PARTS,
     "__cudrv/sizes.h": "std::((size|ptrdiff|nullptr|max_align)_t|move|forward|initializer_list)",
+    "__cudrv/max_align.h": "max_align_t",
     "__cudrv/byte.h": "std::(byte|to_integer)",
     "cstdint": f"std::{_INTEGER_TYPES}",
     "cstdio": "std::printf",

@@ -7,6 +7,7 @@ from cudrv.compiler.scan import heads, lexer
 from cudrv.compiler.scan.heads import Declaration, Kind
 
 _ALIGNS = ("__align__", "__builtin_align__", "__CUDA_ALIGN__")
+_GNU = ("__attribute__", "__attribute")
 _KEYWORDS = ("struct", "class", "union", "enum")
 
 
@@ -124,7 +125,7 @@ def _after_attribute(tokens: list[str], start: int) -> int:
     """Return the index past the attribute at `start`, or 0 if there is none."""
     if tokens[start : start + 2] == ["[", "["]:
         return lexer.after_group(tokens, start)
-    is_call = tokens[start + 1 : start + 2] == ["("] and tokens[start] in ("__attribute__", "alignas", *_ALIGNS)
+    is_call = tokens[start + 1 : start + 2] == ["("] and tokens[start] in (*_GNU, "alignas", *_ALIGNS)
     return lexer.after_group(tokens, start + 1) if is_call else 0
 
 

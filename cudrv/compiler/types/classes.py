@@ -4,20 +4,19 @@ import dataclasses
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from cudrv.compiler.scan import lexer, local_classes
-from cudrv.compiler.scan.flat_text import DIRECTIVE, FlatText
+from cudrv.compiler.scan import local_classes
+from cudrv.compiler.scan.flat_text import FlatText
 from cudrv.compiler.scan.heads import Declaration, Kind
 from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.compiler.source import gnu_forms
-from cudrv.compiler.types import attributes
+from cudrv.compiler.types import attributes, pack_pragmas
 from cudrv.compiler.types.attributes import Attributes, Declarator
+from cudrv.compiler.types.pack_pragmas import NO_LIMIT, Pragma
 from cudrv.errors import CompileError
 
 Replacement = tuple[int, int, str]
-NO_LIMIT = 1 << 30
 
 _ATTRIBUTE = re.compile(r"\b(?:_*packed_*|_*aligned_*|__(?:builtin_)?align__|__CUDA_ALIGN__|_*no_unique_address_*)\b")
-_PRAGMA = re.compile(r'(?:#pragma |_Pragma\s*\(\s*")\s*pack\s*\(([^)]*)\)')
 MAY_DIFFER = re.compile(rf"{_ATTRIBUTE.pattern}|\bpack\s*\(|\bvector_size\b")
 _ALIGNED_ALIAS = re.compile(r"\b(?:typedef|using)\b[^;{}]*(?:align__|aligned)[^;{}]*;|align\w*\s*\([^;{}]*\btypedef\b")
 # The libraries' only types that may need more than 16 bytes.
@@ -28,7 +27,7 @@ def has_attributes(program: ScannedProgram) -> bool:
     """Return False, quickly, for most programs that say nothing about packing."""
     text = program.flat.text
     is_mentioned = any(word in text for word in ("pack", "align", "ALIGN", "no_unique_address"))
-    return is_mentioned and bool(_ATTRIBUTE.search(text) or _PRAGMA.search(text))
+    return is_mentioned and bool(_ATTRIBUTE.search(text) or pack_pragmas.PRAGMA.search(text))
 
 
 @dataclasses.dataclass(eq=False)
@@ -45,6 +44,8 @@ class Class:
     """Its anonymous structs and unions. They can have no member function, so it reports for them."""
     is_in_packed_template: bool
     """Whether it is a packed template, or a class with no name inside one."""
+    changes_limit: bool
+    """Whether a `#pragma pack` inside its braces does."""
 
     def parts(self) -> "list[Class]":
         return [self, *(part for each in self.anonymous for part in each.parts())]
@@ -73,14 +74,15 @@ class Classes:
         """`asked` has the template arguments that come from outside the source."""
         self._program, in_order = program, sorted(needed, key=lambda each: each.start)
         self._bodies = list(local_classes.bodies(program, in_order))
-        pragmas = _pragmas(program, program.flat)
+        pragmas = pack_pragmas.find(program, program.flat)
         self.all = list(_classes(program.flat, in_order, pragmas))
         for body in self._bodies:
             _refuse_hidden_attributes(program, body)
-            earlier = [(-1, words) for start, words in pragmas if start < body.start]
-            self.all += _classes(body.flat, body.declarations, earlier + _pragmas(program, body.flat))
+            earlier = [each._replace(start=-1) for each in pragmas if each.start < body.start]
+            self.all += _classes(body.flat, body.declarations, earlier + pack_pragmas.find(program, body.flat))
         texts = [program.with_macros(program.own_code(each), each.start, each.end) for each in in_order]
         self.code = ";".join([asked, *texts, *(body.flat.code for body in self._bodies), ""])
+        pack_pragmas.refuse_packed_libraries(program, self.code)
 
         written = [each for found in self.all for each in found.all_attributes()]
         alignments = [text for each in written for text in each.aligned + each.alignas]
@@ -161,7 +163,7 @@ def _is_doubtful(whole: Class, most: int) -> bool:
     written = whole.all_attributes()
     may_lower = any(not text.isdigit() or int(text) < most for each in written for text in each.aligned)
     aligns_bits = any(each.is_bit_field and any(each.attributes) for part in whole.parts() for each in part.fields)
-    is_limited = any(part.limit != NO_LIMIT for part in whole.parts())
+    is_limited = any(part.limit != NO_LIMIT or part.changes_limit for part in whole.parts())
     is_packed = whole.is_in_packed_template or any(each.is_packed or each.overlaps for each in written)
     return may_lower or aligns_bits or is_limited or is_packed
 
@@ -178,43 +180,21 @@ def _is_anonymous(definition: Declaration) -> bool:
     return not definition.names
 
 
-def _classes(flat: FlatText, declarations: Iterable[Declaration], pragmas: list[tuple[int, str]]) -> Iterator[Class]:
+def _classes(flat: FlatText, declarations: Iterable[Declaration], pragmas: list[Pragma]) -> Iterator[Class]:
     """Yield each class but the anonymous members of others. `declarations` are in the order of the text."""
     found: dict[Declaration | None, Class] = {}
     for each in declarations:
         if owner := found.get(each.owner):
             owner.fields += attributes.declarators(each)
         if each.kind is Kind.CLASS and each.body is not None:
-            limit = _limit(words for start, words in pragmas if start < flat.blocks[each.body][1])
+            pack_pragmas.refuse_macros(pragmas, closing := flat.blocks[each.body][1])
+            limit = pack_pragmas.limit_at(pragmas, closing)
+            changes_limit = limit != pack_pragmas.limit_at(pragmas, each.body)
             own = attributes.of_class(each)
             inherited = owner is not None and owner.is_in_packed_template
             in_template = own.is_packed and _is_template(each) if attributes.has_name(each) else inherited
-            found[each] = Class(each, flat, limit, own, [], [], in_template)
+            found[each] = Class(each, flat, limit, own, [], [], in_template, changes_limit)
             if owner and _is_anonymous(each):
                 owner.anonymous.append(found[each])
             else:
                 yield found[each]
-
-
-def _pragmas(program: ScannedProgram, flat: FlatText) -> list[tuple[int, str]]:
-    """Return the offset and the arguments of each `#pragma pack`, but for those in comments and strings."""
-    found = [each for each in _PRAGMA.finditer(flat.text) if flat.code[each.start()] in (DIRECTIVE, "_")]
-    at = (each.start() if flat is program.flat else program.flat.length for each in found)
-    return [(each.start(), program.expanded(each[1], start, start)) for each, start in zip(found, at, strict=True)]
-
-
-def _limit(pragmas: Iterable[str]) -> int:
-    """Return the largest alignment that is allowed after these."""
-    limit, pushed = NO_LIMIT, []
-    for words in map(lexer.TOKEN.findall, pragmas):
-        label = next(filter(lexer.is_name, words[1:]), "")
-        if "push" in words:
-            pushed.append((label, limit))
-        elif not words:
-            limit = NO_LIMIT
-        while "pop" in words and pushed:
-            popped, limit = pushed.pop()
-            if not label or popped == label:
-                break
-        limit = next((int(word) or NO_LIMIT for word in words if word.isdigit()), limit)
-    return limit

@@ -10,8 +10,9 @@
 import re
 
 from cudrv.compiler.types.attributes import Attributes, Declarator
-from cudrv.compiler.types.classes import NO_LIMIT, Class, Classes
+from cudrv.compiler.types.classes import Class, Classes
 from cudrv.compiler.types.dwarf import Layouts, Member, Record
+from cudrv.compiler.types.pack_pragmas import NO_LIMIT
 from cudrv.compiler.types.placement import Rules, is_filler, possible_ends, rounded
 from cudrv.errors import CompileError
 
@@ -129,6 +130,8 @@ def _error(written: Class, member: Member, field: Declarator | None, before: Mem
     is_packed, is_limited = written.attributes.is_packed, written.limit != NO_LIMIT
     if own.overlaps:
         cure = "It ignores no_unique_address. Remove that."
+    elif written.changes_limit:
+        cure = "Put the #pragma pack before the class, and not inside its braces."
     elif is_limited and (own.aligned or own.alignas):
         cure = "Under #pragma pack, give its alignment with alignas, and give at least its type's."
     elif is_packed and is_limited and member.bits:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from cudrv.compiler.types import attributes, classes
 from cudrv.compiler.types.attributes import Attributes, Declarator
-from cudrv.compiler.types.classes import NO_LIMIT, Class
+from cudrv.compiler.types.classes import Class
 from cudrv.compiler.types.dwarf import Member, Record
+from cudrv.compiler.types.pack_pragmas import NO_LIMIT
 
 
 class Rules(NamedTuple):

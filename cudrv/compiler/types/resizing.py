@@ -8,7 +8,7 @@ from cudrv.compiler.scan.program import ScannedProgram
 from cudrv.errors import CompileError
 
 _RESIZES = r"\b(?:__)?(vector_size|mode)(?:__)?\s*\("
-_RESIZING_ATTRIBUTE = re.compile(rf"(?:__attribute__\s*\(\s*\(|\[\[)(?:[^()\[\]]|\([^()]*\))*?{_RESIZES}")
+_RESIZING_ATTRIBUTE = re.compile(rf"(?:__attribute(?:__)?\s*\(\s*\(|\[\[)(?:[^()\[\]]|\([^()]*\))*?{_RESIZES}")
 
 
 def may_resize(program: ScannedProgram) -> bool:

@@ -19,7 +19,7 @@ from cudrv.compiler.scan import kernels, lexer, predefined
 from cudrv.compiler.scan.heads import Declaration
 from cudrv.compiler.scan.parameter_names import ParameterNamer
 from cudrv.compiler.scan.program import ScannedProgram
-from cudrv.compiler.scan.reachability import Reachable
+from cudrv.compiler.scan.reachability import Reachable, exported_functions
 from cudrv.compiler.source import doubtful_conditions, macro_isolation, prelude
 from cudrv.compiler.types import classes, host_layouts, queries, signature, symbols, type_spellings
 from cudrv.compiler.types.ctype import CType, Kind, lacks_layout
@@ -89,7 +89,7 @@ class TranslationUnit:
         self._more: list[Query] = []
         self._with_layouts: dict[str, tuple[CType, ...]] = {}
         """The parameters that `read_layouts` has completed, by their kernel's pointer."""
-        self._has_implicit_names = False
+        self._has_implicit_names, self._is_linked = False, is_linked
         self._seconds = math.inf
         self._scanned: ScannedProgram | None = None
         self.whole: WholeProgram | None = None
@@ -101,6 +101,8 @@ class TranslationUnit:
         except CompileError as error:
             self._compile_unscanned(error)
             return
+        # Relocatable code with no kernel is an input for another module's link.
+        self._is_linked |= options.is_relocatable(request.options) and not self._scanned.kernels
         needs_host = self._scanned.certainly_needs_host or doubtful_conditions.asks_cpu(self._scanned)
         needs_host = needs_host or host_layouts.differ(request, arch, self._scanned)
         if not needs_host or options.has(request.options, *options.DEFAULT_DEVICE):
@@ -113,7 +115,7 @@ class TranslationUnit:
                     raise self._explained(error) from None
                 self._refused.clear()
                 self.errors_as_written = diagnostics.errors(error.log)
-        self.whole = WholeProgram(request, arch, self._scanned, is_linked)
+        self.whole = WholeProgram(request, arch, self._scanned, self._is_linked)
         self._compile_whole(self.whole)
 
     def _compile_unscanned(self, problem: CompileError) -> None:
@@ -239,7 +241,7 @@ class TranslationUnit:
         from cudrv.compiler.types import dwarf, packing
 
         # Only a whole program's text can be edited, since a class may be in a header or come from a macro.
-        whole, reports_all = whole or WholeProgram(self._request, self._arch, program, False), False
+        whole, reports_all = whole or WholeProgram(self._request, self._arch, program, self._is_linked), False
         while (found := classes.Classes(whole.program, whole.reachable.needed, self._asked())).doubtful:
             try:
                 # These instantiate the classes that the parameters only point to.
@@ -271,7 +273,8 @@ class TranslationUnit:
         if self.whole:
             return self.whole.reachable.needed
         names = lexer.WORD.findall(program.with_macros(self._asked(), *[program.flat.length] * 2))
-        return Reachable(program, program.kernels, names, lambda _: False, ()).needed
+        roots = [*program.kernels, *(exported_functions(program) if self._is_linked else ())]
+        return Reachable(program, roots, names, lambda _: False, ()).needed
 
     def _parameters(self, pointer: str) -> tuple[CType, ...]:
         return self._with_layouts.get(pointer) or signature.parse(self.output.lowered[signature.expression(pointer)])

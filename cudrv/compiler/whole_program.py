@@ -10,7 +10,7 @@ from cudrv.compiler.scan import kernels, lexer, predefined
 from cudrv.compiler.scan.heads import Declaration, Kind
 from cudrv.compiler.scan.preprocessor import WRONG_GUESS
 from cudrv.compiler.scan.program import Role, ScannedProgram
-from cudrv.compiler.scan.reachability import HOST_NAMESPACES, Reachable
+from cudrv.compiler.scan.reachability import HOST_NAMESPACES, Reachable, exported_functions
 from cudrv.compiler.source import (
     doubtful_conditions,
     gnu_forms,
@@ -55,6 +55,7 @@ class WholeProgram:
             " ".join([*asked, *(each.name for each in self.instances)]), *[program.flat.length] * 2
         )
         roots = [] if wanted else [each for each in program.kernels if each.body or "template" in each.specifiers]
+        roots += exported_functions(program) if self._is_linked and not wanted else []
         self.reachable = reachable = Reachable(program, roots, lexer.WORD.findall(code), self._is_spare, self._dropped)
         self._device = DeviceSource(program, reachable, self._dropped, doubtful_conditions.check(program, reachable))
         missing_packing.check(program, reachable)

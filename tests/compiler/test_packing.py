@@ -262,3 +262,26 @@ def test_a_lowered_alignment_is_refused_where_a_librarys_class_may_hold_it():
     classes = "#include <cuda/std/utility>\nstruct __align__(4) S { double b; };"
     with pytest.raises(cudrv.CompileError, match="field b"):
         build(classes, "__global__ void k(int* o) { *o = sizeof(cuda::std::pair<char, S>); }")
+
+
+@pytest.mark.parametrize("end", ["", "\n#include <iostream>\nvoid log() { std::cout << 1; }"])
+@pytest.mark.parametrize("options", [[], ["-G"]], ids=str)
+def test_a_linked_source_with_no_kernel_is_checked(options, end):
+    def linked(classes):
+        main = "__device__ int size(); __global__ void k(int* o) { *o = size(); }"
+        other = f"#include <cuda_fp16.h>\n{classes}\n__device__ int size() {{ return sizeof(S); }}{end}"
+        return cudrv.compile(main, link=[other], options=options, arch="sm_80")
+
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        linked(f"struct {PACKED} S {{ char a; __half b; }};")
+    with pytest.raises(cudrv.CompileError, match="vector_size"):
+        linked("typedef float S __attribute__((vector_size(16)));")
+    assert linked(f"struct {PACKED} S {{ char a; short b; }};").kernel_names == ("k",)
+
+
+def test_an_input_for_a_later_link_is_checked():
+    source = (
+        f"#include <cuda_fp16.h>\nstruct {PACKED} S {{ char a; __half b; }}; __device__ int f() {{ return sizeof(S); }}"
+    )
+    with pytest.raises(cudrv.CompileError, match="field b"):
+        cudrv.compile(source, options=["-rdc=true"], arch="sm_80")

@@ -13,7 +13,20 @@ from cudrv.compiler.scan.program import Role, ScannedProgram
 # C++ and NVIDIA's templates call these without the user's code naming them.
 _CALLED_UNSEEN = ("begin", "end", "swap", "get", "operator", "~")
 _DEVICE_NAMESPACES = ("cuda", "cub", "nvcuda", "cooperative_groups", "nv")
+_NOT_EXPORTED = frozenset(("static", "inline", "__inline__", "__forceinline__", "constexpr"))
 HOST_NAMESPACES = ("std", "thrust", "at", "c10", "torch")
+
+
+def exported_functions(program: ScannedProgram) -> list[Declaration]:
+    """Return the device functions that a kernel of another source could call, once the two are linked."""
+    return [
+        each
+        for each in program.declarations
+        if each.kind is Kind.FUNCTION
+        and each.is_on_device
+        and each.body is not None
+        and not (each.is_kernel or each.owner or each.template or _NOT_EXPORTED.intersection(each.specifiers))
+    ]
 
 
 class Reachable:

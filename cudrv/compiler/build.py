@@ -18,7 +18,6 @@ from cudrv.compiler.types import symbols
 from cudrv.errors import CompileError
 
 _FIRST_WITH_SPECIFIC_FORM = 90
-_LINK_TIME = ("dlto", "dlink-time-opt", "gen-opt-lto")
 _OF_DEVICE_RUNTIME = re.compile(r"(__)?cuda[A-Z]")
 _DEVICE_RUNTIMES_OWN = re.compile(
     r"(mem(cpy|set)_3d_device|cuda_device_runtime|__CNPRT|__cudaCDP|cudartError|_cpp1_ii_)"
@@ -88,7 +87,7 @@ def _variable_type(request: CompileRequest, wanted: Wanted, arch: str, headers_i
     found: dict[int, TranslationUnit] = {}
     for part in _parts(request):
         # LTO-IR does not show what it defines.
-        flags = tuple(flag for flag in part.options if not options.has([flag], *_LINK_TIME))
+        flags = tuple(flag for flag in part.options if not options.has([flag], *options.LINK_TIME))
         try:
             unit = TranslationUnit(part._replace(options=flags, wanted=wanted), arch, headers_in_memory, True)
         except CompileError:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 FOLDER, PRE_INCLUDE = "--include-path", "--pre-include"
 _SHORT = {"-I": FOLDER, "-include": PRE_INCLUDE}
 DEBUG, LINE_INFO = ("G", "device-debug"), ("lineinfo", "generate-line-info")
+LINK_TIME = ("dlto", "dlink-time-opt", "gen-opt-lto")
 RELOCATABLE, LINK_TIME_OPTIMISED = "--relocatable-device-code=true", "--dlink-time-opt"
 DEFAULT_DEVICE = ("default-device", "device-as-default-execution-space")
 CHOOSES_CPU = "__CUDRV_CHOOSES_CPU__"

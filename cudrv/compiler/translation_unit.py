@@ -33,7 +33,7 @@ _HELPER, _TRAILER, _IMPLICIT = "__cudrv_signature.cuh", "__cudrv_queries.cuh", "
 _INCLUDE_TRAILER = f'\n\n#if __INCLUDE_LEVEL__ == 0\n#include "{_TRAILER}"\n#endif\n'.encode()
 _LAYOUTS = "__cudrv_layouts.cuh"
 _HASTY = ("Ofc", "Ofast-compile")
-_NOT_WITH_DEBUG = ("gpu-architecture", "dlto", "dlink-time-opt", "gen-opt-lto", "dopt", *_HASTY)
+_NOT_WITH_DEBUG = ("gpu-architecture", *options.LINK_TIME, "dopt", *_HASTY)
 # Before this, -G fails on much of the standard library. As unused device functions, the kernels give no code.
 _FIRST_WITH_SOUND_DEBUG = (12, 8)
 _WITHOUT_KERNELS = "".join(

@@ -6,6 +6,8 @@ from typing import Any
 
 from cudrv import settings
 from cudrv.arrays._array import empty
+from cudrv.copies.creation import zeros
+from cudrv.copies.memcpy import memcpy_async
 from cudrv.graphs._inputs import Inputs, Node
 from cudrv.kernels.checked_launch import CheckedLaunch, add_to_capture, checking
 from cudrv.ordering.capture_state import Capture
@@ -53,9 +55,7 @@ def add_copy(
         if not capture.foreign and (node := checked[launch]) is not None:
             capture.checked[copy] = nodes.get(node)
         # Its own graph's next replay may be unchecked, and must find zeros there.
-        zeros = empty(len(launch.table), "u1", stream=stream)
-        stream.context._services.fill(zeros, b"\0", stream)
-        stream.context._services.memcpy_async(launch.table, zeros, stream=stream)
+        memcpy_async(launch.table, zeros(len(launch.table), "u1", stream=stream), stream=stream)
 
 
 def _move(checked: Checked, inputs: Inputs | None, values: tuple[Any, ...]) -> None:
@@ -70,5 +70,5 @@ def _move(checked: Checked, inputs: Inputs | None, values: tuple[Any, ...]) -> N
 def _queue_copy(target: CheckedLaunch, source: CheckedLaunch, stream: StreamCore) -> None:
     """A graph cannot copy from host to host."""
     between = empty(len(source.table), "u1", stream=stream)
-    stream.context._services.memcpy_async(between, source.table, stream=stream)
-    stream.context._services.memcpy_async(target.table, between, stream=stream)
+    memcpy_async(between, source.table, stream=stream)
+    memcpy_async(target.table, between, stream=stream)

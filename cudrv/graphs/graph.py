@@ -218,6 +218,7 @@ class Graph(GraphCore):
 
             with checked_replays.replaying(self._checked, self._inputs, values, stream):
                 self._enqueue(values, stream)
+                # It has run, even if the block then raises for a bad access.
                 self._unreplayed.clear()
 
     def _add_to(self, capture: Capture, values: tuple[Any, ...], stream: StreamCore) -> None:

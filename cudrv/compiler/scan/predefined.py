@@ -49,6 +49,6 @@ def macros(given: Sequence[str] = ()) -> dict[str, str]:
     return {**dict.fromkeys(flags, "1"), **values, "__has_attribute(name)": "1"}
 
 
-def is_the_hosts(name: str) -> bool:
-    """Whether an `#if` that has this name may have another answer in a source that is compiled as it is written."""
-    return name in ("__has_attribute", "__has_cpp_attribute") or (name in macros() and name not in BYTE_ORDER.split())
+def host_names() -> set[str]:
+    """Return the names that may give an `#if` another answer in a source that is compiled as it is written."""
+    return {"__has_attribute", "__has_cpp_attribute", *macros()} - set(BYTE_ORDER.split())

@@ -21,7 +21,7 @@ def differ(request: CompileRequest, arch: str, program: ScannedProgram) -> bool:
     """
     tested = {name for group in program.conditionals for name in group.tested}
     tested.update(lexer.WORD.findall(" ".join(b for m in program.macros_in(tested) for b in program.macros.bodies(m))))
-    if not any(map(predefined.is_the_hosts, tested)):
+    if tested.isdisjoint(predefined.host_names()):
         return False
     try:
         written = _layouts(ScannedProgram(request, arch, toolchain.loaded(), {}, as_nvcc=False))

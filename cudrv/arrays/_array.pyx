@@ -79,6 +79,11 @@ cdef class ArrayCore:
         """Say which bytes the whole array has that this one is part of. Kernels may reach all of those."""
         self.whole_start, self.whole_end = start, end
 
+    @property
+    def _why_read_only(self):
+        """Words to add to the error for a write, or ""."""
+        return f": {self._owner.reason}" if type(self._owner) is WhyReadOnly else ""
+
     def _read_only(self, *, owner=None):
         return self._view(0, self.shape, self.strides, self.dtype, readonly=True, owner=owner)
 
@@ -87,6 +92,13 @@ cdef class ArrayCore:
         if type(self._accesses) is not UntrackedAccessLog:
             view._accesses = UntrackedAccessLog(self._accesses)
         return view
+
+
+class WhyReadOnly:
+    """Takes the place of a read-only array's owner, which it holds, where a writer needs to be told the reason."""
+
+    def __init__(self, owner, str reason):
+        self.owner, self.reason = owner, reason
 
 
 cpdef ArrayCore wrap(address_t ptr, shape, strides, dtype, ContextCore context, AccessLog accesses, owner):

@@ -121,7 +121,7 @@ class DeviceArray(ArrayCore):
             TypeError: NumPy cannot convert the value.
         """
         if self.readonly:
-            raise ValueError("cannot fill a read-only array")
+            raise ValueError(f"cannot fill a read-only array{self._why_read_only}")
         element = np.zeros((), self.dtype)
         try:
             # NumPy checks the range of Python's numbers, but wraps its own round.

@@ -39,6 +39,7 @@ class LoadedModule:
         self._regions: dict[str, Region] = {}
         # The bytes with which each variable that may have changed was loaded. None stands for zeros.
         self._initial: dict[str, bytes | None] = {}
+        self._has_values: dict[str, bool] = {}
         self.lock = new_lock()
         """Guards changes to its functions' attributes."""
         # Loading waits for the whole device, so the queued releases cost nothing more now.
@@ -102,6 +103,17 @@ class LoadedModule:
         if symbol not in self._regions:
             self._regions[symbol] = publish(self.accesses, self.context._raw, address, nbytes)
         return address, nbytes
+
+    def has_initial_values(self, symbol: str) -> bool:
+        """Return True if a variable was not all zeros at loading."""
+        self._remember(symbol)
+        if symbol not in self._has_values:
+            has_values = bool((self._initial[symbol] or b"").strip(b"\0"))
+            if has_values and not self.binary.variables:
+                # A compressed fatbin's variables are first read when asked for, and kernels may have run by then.
+                has_values = any(LoadedModule(self.context, self.binary, self._name)._read(symbol))
+            self._has_values[symbol] = has_values
+        return self._has_values[symbol]
 
     def changes(self) -> dict[str, Change]:
         """Wait for the launches that write variables, and return the variables that have changed, by symbol."""

@@ -95,20 +95,23 @@ class Module:
         """
         return layouts.dtype_of(self._types.named(name))
 
-    def variable(self, name: str, dtype: DTypeLike | None = None) -> DeviceArray:
+    def variable(self, name: str, dtype: DTypeLike | None = None, *, const: bool | None = None) -> DeviceArray:
         """Get a `__constant__` or `__device__` variable of this module, in `cudrv.context()`.
 
         Args:
             name: The variable's C++ name.
             dtype: The dtype of its elements, which is checked as for a pointer to them; or uint8 for its bytes.
                 Defaults to their own, where cudrv has compiled the variable.
+            const: Whether it is declared `const`, which a cubin, PTX or a fatbin does not record. There a variable
+                with initial values other than zeros is taken for `const` unless this is False.
 
         Returns:
             A 1-d array over the variable. Its reads and writes are ordered against the module's launches. It is
-            read-only if the variable is `const`, or if loaded PTX gives it initial values and never refers to it.
+            read-only if the variable is `const`.
 
         Raises:
-            ValueError: The module has no such variable, or its size is not a multiple of the dtype's.
+            ValueError: The module has no such variable, its size is not a multiple of the dtype's, or `const` is False
+                for one that is known to be `const`.
             ArgumentError: The dtype is not that of the variable.
         """
         variable = find_variable(self.name, self._program.first, name)
@@ -117,7 +120,7 @@ class Module:
         stream = resolve_stream(None, None)
         self._program.check_variable(variable.name, stream.context.device)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)
-        return variable_array(image, variable, symbol, self._types, dtype, stream)
+        return variable_array(image, variable, symbol, self._types, dtype, const, stream)
 
     def save(self, path: StrPath, archs: Iterable[str] | None = None) -> None:
         """Write a bundle: one file that `load` opens with all its checks, on a machine with no NVRTC.

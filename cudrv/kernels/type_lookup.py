@@ -43,16 +43,10 @@ class TypeLookup:
             self._of_variables[variable.name] = _parameter(typed) if typed else None
         return self._of_variables[variable.name]
 
-    def is_const(self, variable: Variable) -> bool:
-        """Return True if a variable is `const`, or if its type is not known and its PTX looks like that of one."""
-        if pointer := self.pointer_to(variable):
-            return pointer.const
-        # Importing this takes longer than opening a bundle.
-        from cudrv.compiler.binaries import formats
-
-        binary, linked = self._program.first, self._program.request.link_inputs
-        images = [data for _, kind, data in linked if kind in (formats.PTX, formats.FATBIN)]
-        return any(formats.is_folded(image, variable.symbol) for image in (binary.image, *images))
+    def is_const(self, variable: Variable) -> bool | None:
+        """Return whether a variable is `const`, or None if its type is not known."""
+        pointer = self.pointer_to(variable)
+        return None if pointer is None else pointer.const
 
 
 def _parameter(program: Program) -> CType:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cudrv.arrays._array import wrap
+from cudrv.arrays._array import WhyReadOnly, wrap
 from cudrv.arrays._dtype import dtype_info_of
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS, FATBIN_MAGIC, Binary, Variable
@@ -49,6 +49,7 @@ def variable_array(
     symbol: str,
     types: TypeLookup,
     dtype: DTypeLike | None,
+    const: bool | None,
     stream: StreamCore,
 ) -> DeviceArray:
     """Return an array over the variable, which is `symbol` in this module.
@@ -74,7 +75,13 @@ def variable_array(
         per_item = max(pointer.element.size // checked.itemsize, 1)
         items = array.reshape(-1, per_item) if count % per_item == 0 else array
         check_array(pointer, items, f"variable {variable.name}", allows_addresses=True)
-    if types.is_const(variable):
-        # The compiler folds a const variable's values into the code, where a write would not reach them.
-        return array._view(0, array.shape, array.strides, checked, readonly=True)
+    # The compiler folds a const variable's values into the code, where a write would not reach them.
+    is_const = types.is_const(variable)
+    if is_const and const is False:
+        raise ValueError(f"the variable {variable.name} is const")
+    if is_const or const:
+        return array._read_only(owner=WhyReadOnly(image, f"the variable {variable.name} is const"))
+    if is_const is None and const is None and image.has_initial_values(symbol):
+        reason = f"the variable {variable.name} has initial values, so may be const. If not, get it with const=False"
+        return array._read_only(owner=WhyReadOnly(image, reason))
     return array

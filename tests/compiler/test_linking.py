@@ -161,6 +161,20 @@ def test_load_what_nvcc_makes(flags, tmp_path):
 
 
 @pytest.mark.hardware("the simulator runs no machine code")
+@pytest.mark.parametrize("flags", [["-cubin"], ["-fatbin", "-Xfatbin", "-compress-all"]], ids=str)
+def test_only_initial_values_make_a_loaded_variable_read_only(flags, tmp_path):
+    source = (
+        "const __device__ int table[2] = {5, 6}; __device__ int count; __global__ void k() { count += table[count]; }"
+    )
+    (tmp_path / "k.cu").write_text(source)
+    nvcc(*flags, tmp_path / "k.cu", "-o", tmp_path / "binary")
+    module = cudrv.load(tmp_path / "binary")
+    module.kernel("k")(threads=1)
+    table, count = module.variable("table", "i4"), module.variable("count", "i4")
+    assert (table.readonly, count.readonly, count.to_host()[0]) == (True, False, 5)
+
+
+@pytest.mark.hardware("the simulator runs no machine code")
 def test_cubin_for_another_gpu_says_so():
     arch = "sm_75" if cudrv.context().device.compute_capability[0] != 7 else "sm_90"
     module = cudrv.load(cudrv.compile_file(KERNELS / "prebuilt.cu", arch=arch).image)

@@ -144,18 +144,40 @@ def test_a_private_const_variable_does_not_hide_another_sources_variable():
     assert out.to_host()[0] == 0.5
 
 
-@pytest.mark.parametrize("options", [[], ["-G"]])
-def test_a_loaded_variable_whose_value_is_in_the_code_is_read_only(options):
-    source = """const __constant__ int folded = 5; __constant__ int used = 1; __device__ int unused;
-        __device__ int aimed_at = 2; __device__ int* aim = &aimed_at;
-        __global__ void k(int* o) { *o = folded + used + *aim; }"""
-    module = cudrv.load(cudrv.compile(source, arch="compute_75", options=options).image)
-    with pytest.raises(ValueError, match="read-only"):
-        module.variable("folded", "i4").fill(0)
-    for name, value in (("used", 10), ("unused", 1), ("aimed_at", 100)):
-        module.variable(name, "i4").fill(value)
-    module.kernel("k")(out := cudrv.zeros(1, "i4"), threads=1)
-    assert out.to_host()[0] == 5 + 10 + 100
+PARTLY_FOLDED = """const __constant__ int table[2] = {5, 6}; __constant__ int scale = 1; __device__ int count;
+    extern "C" __global__ void k(int* o, int i) { *o = scale * (table[0] + table[i]) + count++; }"""
+
+
+def test_a_loaded_variable_with_initial_values_is_written_only_if_said_not_to_be_const():
+    module, out = cudrv.load(cudrv.compile(PARTLY_FOLDED, arch="compute_75").image), cudrv.zeros(1, "i4")
+    table, k = module.variable("table", "i4"), module.kernel("k", "int*, int")
+    for write in (
+        lambda: table[1:].fill(0),
+        lambda: cudrv.memcpy(table, np.zeros(2, "i4")),
+        lambda: k(table, 0, threads=1),
+    ):
+        with pytest.raises((ValueError, cudrv.ArgumentError), match=r"read-only.* table .*const=False"):
+            write()
+    k(out, 1, threads=1)
+    assert (table.to_host().tolist(), module.variable("count", "i4").to_host()[0]) == ([5, 6], 1)
+    module.variable("scale", "i4", const=False).fill(10)
+    module.variable("count", "i4").fill(3)
+    k(out, 1, threads=1)
+    assert out.to_host()[0] == 10 * (5 + 6) + 3
+    assert module.variable("count", "i4", const=True).readonly
+
+
+def test_a_variable_that_is_known_to_be_const_cannot_be_declared_otherwise():
+    module = cudrv.compile(PARTLY_FOLDED)
+    with pytest.raises(ValueError, match="table is const"):
+        module.variable("table", const=False)
+    assert not module.variable("scale").readonly
+
+
+def test_a_static_const_of_a_function_is_read_only():
+    module = cudrv.compile("__global__ void k(int* o, int i) { static const int t[2] = {5, 6}; *o = t[0] + t[i]; }")
+    table = module.variable("_ZZ1kPiiE1t", "i4")
+    assert (table.readonly, table.to_host().tolist()) == (True, [5, 6])
 
 
 OWN_COPY = "static __constant__ int v = 1; __device__ int other();\n"

@@ -100,24 +100,6 @@ def external_variables(ptx: bytes) -> set[str]:
     return {match[2].decode() for match in re.finditer(_VARIABLE, ptx) if not match[0].startswith(b"." + match[1])}
 
 
-def is_folded(image: bytes, symbol: str) -> bool:
-    """Return True if a variable has initial values and no external linkage, and the PTX in `image` never refers to it.
-
-    That is what remains of a `const` variable whose values are all in the code. No binary marks one as `const`, and
-    machine code does not show what it refers to.
-    """
-    members = readable_members(image) if image.startswith(FATBIN_MAGIC) else [image]
-    name = re.escape(symbol.encode())
-    # Debug information names every variable.
-    not_code = rb"%s|\.section\s+\.debug\w+\s*\{[^}]*\}" % _PTX_NOT_CODE
-    codes = [re.sub(not_code, b"", member) for member in members if kind_of(member) == PTX]
-    return bool(codes) and all(
-        re.search(rb"(?m)^\.(?:global|const)\s[^=;]*\s%s(?:\[\d*\])*\s*=" % name, code)
-        and len(re.findall(rb"(?<![\w$%%.])%s(?![\w$])" % name, code)) == 1
-        for code in codes
-    )
-
-
 def fatbin_contents(fatbin: bytes) -> Contents | None:
     """List the contents of a fatbin's first readable member, or return None if all are compressed."""
     return next(map(contents, readable_members(fatbin)), None)

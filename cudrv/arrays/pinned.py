@@ -17,8 +17,9 @@ def pinned_empty(shape: ShapeLike, dtype: DTypeLike) -> NDArray[Any]:
     """Allocate a NumPy array in page-locked memory, without initialising its elements.
 
     Copies to and from it are asynchronous, and kernels can take it as an argument. Indexing, assigning, methods and
-    NumPy's functions wait for the queued work on the bytes that they touch. `numpy.asarray` gives a plain view, which
-    does not wait.
+    NumPy's functions wait for the queued work on the bytes that they touch. Until that work has been waited for, code
+    that takes only an ndarray or a buffer refuses the array, and takes `array[...]`. `array.view(numpy.ndarray)` gives
+    a plain view, which does not wait.
 
     Args:
         shape: An integer, or a sequence of integers.

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cudrv.arrays.views import indexed
-from cudrv.memory._host_memory import await_host, pinned_memory_of, wait_before_buffers
+from cudrv.memory._busy_views import as_ndarray
+from cudrv.memory._host_memory import await_host, pinned_memory_of, wait_before_buffers, watch
 
-# ndarray's methods that touch the elements. The rest only make views, or go through ufuncs.
+# ndarray's methods that touch the elements. Most others go through ufuncs.
 _READING = """
     all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy cumprod cumsum diagonal
     dot dump dumps flatten item max mean min nonzero prod repeat round searchsorted std sum take tobytes tofile tolist
@@ -18,6 +19,7 @@ _READING = """
     __ne__ __reduce__ __reduce_ex__ __repr__ __str__
 """
 _WRITING = "byteswap fill partition put setfield sort __dlpack__"
+_VIEWING = "T getfield imag mT ravel real reshape squeeze swapaxes transpose"
 # NumPy's functions that may write their first argument, and the keywords with which others do.
 _WRITERS = {"copyto", "fill_diagonal", "nan_to_num", "place", "put", "put_along_axis", "putmask", "apply_along_axis"}
 _MAY_OVERWRITE = {"median", "percentile", "quantile", "nanmedian", "nanpercentile", "nanquantile"}
@@ -28,60 +30,69 @@ _DESCRIBING = {"shape", "ndim", "size", "empty_like", "zeros_like", "ones_like",
 class PinnedArray(np.ndarray[Any, Any]):
     """What `pinned_empty` returns. A read waits for queued writes to those bytes, and a write for queued reads too."""
 
+    __slots__ = ("_view",)
+
+    def __array_finalize__(self, parent: Any) -> None:
+        watch(self, parent)
+
     def __getitem__(self, key: Any) -> Any:
-        plain, key = _plain(self), _ready(key, False)
-        await_host(reached := _reached(plain, key), False)
-        result = plain[key]
-        # NumPy does not ask before it uses a view, as in `other[:] = pinned[0]` or `rng.random(out=pinned[0])`.
+        values, key = plain(self), ready(key, False)
+        await_host(reached := _reached(values, key), False)
+        result = values[key]
+        # A view is then no `BusyArray`, so any code takes it, as in `file.readinto(pinned[0])`.
         if isinstance(result, np.void) or pinned_memory_of(result):
             await_host(reached, True)
         if isinstance(result, np.ndarray) and not result.size:
-            result = _where_it_was_cut(result, plain, key)
+            result = _where_it_was_cut(result, values, key)
         return _guarded(result)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        plain, key, value = _plain(self), _ready(key, False), _ready(value, False)
-        await_host(_reached(plain, key), True)
-        plain[key] = value
+        values, key, value = plain(self), ready(key, False), ready(value, False)
+        await_host(_reached(values, key), True)
+        values[key] = value
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self.__getitem__, range(len(plain(self))))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        operands = [_ready(item, method == "at" and not index) for index, item in enumerate(inputs)]
+        operands = [ready(item, method == "at" and not index) for index, item in enumerate(inputs)]
         return _call(getattr(ufunc, method), operands, keywords)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, keywords: Any) -> Any:
         name = function.__name__
         if name in _DESCRIBING:
-            return function(*map(_plain, args), **{key: _plain(value) for key, value in keywords.items()})
+            return function(*map(plain, args), **{key: plain(value) for key, value in keywords.items()})
         writes = name in _WRITERS or (name in _MAY_OVERWRITE and len(args) + len(keywords) > 1)
         # Any later argument may be an `out`.
-        operands = [_ready(item, writes or index > 0) for index, item in enumerate(args)]
-        # This is the function itself, which does not come back here for arrays that `_ready` could not reach.
+        operands = [ready(item, writes or index > 0) for index, item in enumerate(args)]
+        # This is the function itself, which does not come back here for arrays that `ready` could not reach.
         return _call(getattr(function, "_implementation", function), operands, keywords)
 
     def __mul__(self, other: Any) -> Any:
         # A plain array lets a subclass, such as `matrix`, decide what this means.
-        return _ready(self, False) * _ready(other, False)
+        return ready(self, False) * ready(other, False)
 
-    def reshape(self, *args: Any, **keywords: Any) -> Any:
-        return _view_or_copy(self, lambda plain: plain.reshape(*args, **keywords))
+    def view(self, *args: Any, **keywords: Any) -> Any:
+        """Do `ndarray.view`. `view(np.ndarray)` gives a plain view, which never waits."""
+        result = plain(self).view(*args, **keywords)
+        if any(given is np.ndarray for given in (*args, *keywords.values())):
+            return result
+        if type(result) is not np.ndarray:
+            await_host(self, True)
+        return _guarded(result)
 
-    def ravel(self, *args: Any, **keywords: Any) -> Any:
-        return _view_or_copy(self, lambda plain: plain.ravel(*args, **keywords))
+
+def plain(value: Any) -> Any:
+    """Return a plain view if `value` is a pinned array, with no wait."""
+    return as_ndarray(np.asarray, value) if isinstance(value, PinnedArray) else value
 
 
-def _plain(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, PinnedArray) else value
-
-
-def _ready(value: Any, writes: bool) -> Any:
+def ready(value: Any, writes: bool) -> Any:
     """Return `value` with plain views in place of the pinned arrays in it, after waiting until they can be used."""
     if type(value) in (tuple, list):
-        return type(value)(_ready(item, writes) for item in value)
+        return type(value)(ready(item, writes) for item in value)
     if isinstance(value, PinnedArray):
-        await_host(value := np.asarray(value), writes)
+        await_host(value := plain(value), writes)
     return value
 
 
@@ -117,16 +128,22 @@ def _reached(array: NDArray[Any], key: Any) -> NDArray[Any]:
 
 
 def _call(function: Callable[..., Any], operands: list[Any], keywords: dict[str, Any]) -> Any:
-    result = function(*operands, **{key: _ready(value, key != "where") for key, value in keywords.items()})
-    out = keywords.get("out")
-    if isinstance(out, tuple) and len(out) == 1:
-        (out,) = out
-    return out if isinstance(out, np.ndarray) else _guarded(result)
+    given = {key: ready(value, key != "where") for key, value in keywords.items()}
+    result, out, plain_out = function(*operands, **given), keywords.get("out"), given.get("out")
+    if isinstance(out, tuple) and isinstance(plain_out, tuple) and len(out) == 1:
+        (out,), (plain_out,) = out, plain_out
+    return out if result is plain_out else _guarded(result)
 
 
-def _view_or_copy(array: PinnedArray, make: Callable[[NDArray[Any]], NDArray[Any]]) -> Any:
-    result = make(np.asarray(array))
-    return _guarded(result) if pinned_memory_of(result) else make(_ready(array, False))
+def _viewing_method(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a method that gives a view where it can, and otherwise a copy."""
+
+    @functools.wraps(method)
+    def viewing(self: PinnedArray, /, *args: Any, **keywords: Any) -> Any:
+        result = method(plain(self), *args, **keywords)
+        return _guarded(result) if pinned_memory_of(result) else method(ready(self, False), *args, **keywords)
+
+    return viewing
 
 
 def _waiting_method(name: str, writes: bool) -> Callable[..., Any]:
@@ -134,23 +151,25 @@ def _waiting_method(name: str, writes: bool) -> Callable[..., Any]:
 
     @functools.wraps(method)
     def waiting(self: PinnedArray, /, *args: Any, **keywords: Any) -> Any:
-        return _call(method, [_ready(self, writes), *_ready(args, True)], keywords)
+        return _call(method, [ready(self, writes), *ready(args, True)], keywords)
 
     return waiting
 
 
-def _waiting_property(name: str, touches: bool) -> property:
-    """With `touches`, reading the property gives a way to change the elements."""
+def _waiting_property(name: str, getter: Callable[[PinnedArray], Any]) -> property:
     inherited = getattr(np.ndarray, name)
     return property(
-        lambda self: inherited.__get__(_ready(self, True) if touches else self),
-        lambda self, value: inherited.__set__(_ready(self, True), _ready(value, False)),
-        doc=inherited.__doc__,
+        getter, lambda self, value: inherited.__set__(ready(self, True), ready(value, False)), doc=inherited.__doc__
     )
 
 
 for _name in (*_READING.split(), *_WRITING.split()):
     setattr(PinnedArray, _name, _waiting_method(_name, _name in _WRITING.split()))
-for _name in ("flat", "real", "imag"):
-    setattr(PinnedArray, _name, _waiting_property(_name, _name == "flat"))
+for _name in _VIEWING.split():
+    if callable(_member := getattr(np.ndarray, _name)):
+        setattr(PinnedArray, _name, _viewing_method(_member))
+    else:
+        setattr(PinnedArray, _name, _waiting_property(_name, _viewing_method(_member.__get__)))
+# The iterator can change the elements.
+PinnedArray.flat = _waiting_property("flat", lambda self: ready(self, True).flat)  # type: ignore[assignment]
 wait_before_buffers(PinnedArray)

@@ -23,6 +23,7 @@ from cudrv.ordering._profiling cimport is_profiling, recorder
 from cudrv.ordering._timeline cimport Timeline
 from cudrv.streams._selection cimport StreamCore, stream_in
 
+from cudrv.arrays.busy_array import BusyArray
 from cudrv.arrays.pinned_array import PinnedArray
 
 cdef enum:
@@ -34,7 +35,7 @@ cdef enum:
     SMALL_COPY = 64 << 10
     SMALLEST_STAGED = 512 << 10
 
-cdef object ndarray = numpy.ndarray, pinned_array = PinnedArray
+cdef object ndarray = numpy.ndarray, pinned_array = PinnedArray, busy_array = BusyArray
 
 
 cdef struct PitchedSide:
@@ -235,7 +236,8 @@ def copy_contiguous(dst, src, stream, bint wait):
     """
     cdef bint upload = isinstance(dst, ArrayCore)
     device, host = (dst, src) if upload else (src, dst)
-    if (type(host) is not ndarray and type(host) is not pinned_array) or not isinstance(device, ArrayCore):
+    kind = type(host)
+    if not (kind is ndarray or kind is pinned_array or kind is busy_array) or not isinstance(device, ArrayCore):
         return None
     cdef ArrayCore array = <ArrayCore>device
     dtype = host.dtype

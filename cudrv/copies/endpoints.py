@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cudrv.arrays._array import ArrayCore, MirrorCore
 from cudrv.arrays.masks import refuse_masked
+from cudrv.arrays.pinned_array import plain
 from cudrv.interop.imports import refusals
 from cudrv.interop.protocols import read_host
 from cudrv.memory._host_memory import await_host
@@ -25,7 +26,7 @@ def as_host(values: ArrayLike) -> HostArray:
     """Return `values` as a plain NumPy array, without a copy where possible, once the GPU has written it."""
     refuse_masked(values)
     _await_all(values)
-    host = np.asarray(memoryview(values) if isinstance(values, bytes) else values)
+    host = np.asarray(memoryview(values) if isinstance(values, bytes) else plain(values))
     await_host(host, False)
     return host
 
@@ -45,7 +46,7 @@ def as_endpoint(name: str, given: Any) -> Any:
         return given
     refuse_masked(given)
     if isinstance(given, np.ndarray) or (isinstance(given, np.generic) and name == "src"):
-        return np.asarray(given)
+        return np.asarray(plain(given))
     with contextlib.suppress(TypeError, BufferError):
         return np.asarray(memoryview(given))
     with refusals(given):
@@ -63,4 +64,4 @@ def check_match(dst: Any, src: Any) -> None:
     if in_native_order(dst.dtype) != in_native_order(src.dtype):
         raise TypeError(f"cannot copy {src.dtype} into {dst.dtype}: a copy does not convert")
     if (isinstance(dst, ArrayCore) and dst.readonly) or (isinstance(dst, np.ndarray) and not dst.flags.writeable):
-        raise ValueError("cannot copy into a read-only array")
+        raise ValueError(f"cannot copy into a read-only array{getattr(dst, '_why_read_only', '')}")

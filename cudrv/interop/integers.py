@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cudrv.arrays._array import MirrorCore
 from cudrv.arrays.device_array import DeviceArray
 from cudrv.arrays.masks import refuse_masked
+from cudrv.arrays.pinned_array import plain
 from cudrv.compiler.types.ctype_table import INTEGER_TYPES
 from cudrv.interop.imports import asarray, import_array
 from cudrv.memory._host_memory import await_host
@@ -26,7 +27,7 @@ def integers(values: Any, name: str) -> Integers:
         array = asarray(values)
     else:
         refuse_masked(values)
-        await_host(array := np.asarray(values), False)
+        await_host(array := np.asarray(plain(values)), False)
         # NumPy makes floats of an empty list, and of one with both small integers and ones from 2^63 on.
         if array.dtype.kind == "O" or (array.dtype.kind == "f" and not hasattr(values, "dtype")):
             return _exact(np.asarray(values, object), name)

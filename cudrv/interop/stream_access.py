@@ -1,5 +1,6 @@
 """`Stream.access`: ordering the caller's own CUDA calls on a stream as one operation on some arrays."""
 
+import functools
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -22,16 +23,18 @@ def access(stream: StreamCore, reads: Any, writes: Any) -> AbstractContextManage
     if any(map(_is_read_only, written)):
         raise ValueError("writes has a read-only array")
 
-    def mark_all() -> StreamCore:
+    def mark_all(is_start: bool) -> StreamCore:
         with on_device(read + written, written, stream) as (arrays, _):
             for position, array in enumerate(arrays):
+                accesses = _accesses_of(array, is_start)
                 if recorder := open_recorder():
-                    recorder.describe_wait("stream.access", _accesses_of(array), f"{array.dtype} {array.shape}")
-                mark_work(stream._timeline, _accesses_of(array), position >= len(read))
+                    recorder.describe_wait("stream.access", accesses, f"{array.dtype} {array.shape}")
+                mark_work(stream._timeline, accesses, position >= len(read))
         return stream
 
     in_use = [Item(mirror._open_accesses, object()) for mirror in mirrors(read + written)]
-    return Guards([CurrentContext(stream.context._raw), *in_use], mark_all, lambda error: complete(mark_all))
+    start, finish = functools.partial(mark_all, True), functools.partial(mark_all, False)
+    return Guards([CurrentContext(stream.context._raw), *in_use], start, lambda error: complete(finish))
 
 
 def _is_read_only(array: Any) -> bool:
@@ -56,7 +59,9 @@ def _arrays(name: str, given: Any, stream: StreamCore) -> list[Any]:
     return arrays
 
 
-def _accesses_of(array: Any) -> AccessLog:
-    memory = pinned_memory_of(array)
-    accesses: AccessLog = array._accesses if memory is None else memory.log_for(array)
+def _accesses_of(array: Any, is_start: bool) -> AccessLog:
+    if memory := pinned_memory_of(array):
+        # The block may give the array to C code, which refuses a busy one.
+        return memory.accesses if is_start else memory.log_for(array)
+    accesses: AccessLog = array._accesses
     return accesses

@@ -113,6 +113,8 @@ cdef int pack_array(Rule rule, object value, char* target, Packed* packed) excep
             return 0
     if isinstance(value, ArrayCore):
         array = <ArrayCore>value
+        if array.readonly and rule.check.writes and array._why_read_only:
+            raise RefusalError(f"a read-only array{array._why_read_only}")
         elements = Elements(
             array.ptr, array.size * array.element.size, array.contiguous, array.readonly, array.ndim, array.dims,
             array.dims + array.ndim, 1,
@@ -174,7 +176,7 @@ cdef int pack_pinned(Rule rule, object value, char* target, Packed* packed) exce
     cdef HostMemory memory = pinned_memory_of(value)
     cdef Py_buffer view
     cdef Elements elements
-    if type(value) is not ndarray and type(value) is not pinned_array and is_masked(value):
+    if type(value) is not ndarray and not isinstance(value, pinned_array) and is_masked(value):
         raise RefusalError(describe(value))
     if memory is None:
         # Another library may have pinned it.

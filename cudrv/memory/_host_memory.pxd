@@ -2,6 +2,7 @@ cimport cython
 
 from cudrv.bindings._driver_table cimport address_t
 from cudrv.memory._block cimport Block
+from cudrv.memory._busy_views cimport View, Views
 from cudrv.memory._regions cimport Region, RegionMap
 from cudrv.ordering._access_log cimport AccessLog
 
@@ -11,6 +12,7 @@ cdef class HostMemory(Region):
     cdef readonly Block accesses
     cdef object allocation
     cdef list spans
+    cdef Views views
     cdef Py_ssize_t pruning_at
     # Whether it has values, as a staging buffer has not.
     cdef public bint is_array

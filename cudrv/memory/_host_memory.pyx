@@ -1,16 +1,18 @@
 """Pinned memory that NumPy arrays view, and the GPU's work on each part of it, which the host must wait for."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES
+from cpython.buffer cimport PyBUF_STRIDES, PyObject_CheckBuffer
 from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t, uintptr_t
 
+import weakref
 from types import SimpleNamespace
 
 import numpy
 
 from cudrv.bindings._driver_table cimport RawContext, check_exists
+from cudrv.memory._busy_views cimport Fields, as_ndarray
 from cudrv.memory._free_lists cimport Allocation
 from cudrv.ordering._access_log cimport THEN_MARK, ForeignStream, ForwardingLog
 from cudrv.ordering._timeline cimport Timeline
@@ -19,16 +21,8 @@ from cudrv.errors import UnavailableError
 
 cdef extern from "Python.h":
     """
-    /* The start of NumPy's PyArrayObject, which is part of its stable ABI. */
-    typedef struct { PyObject_HEAD char* data; int ndim; Py_ssize_t *shape, *strides; PyObject* base; } cudrv_ndarray;
     #define cudrv_buffer_getter(kind) (&((PyTypeObject*)(kind))->tp_as_buffer->bf_getbuffer)
     """
-    ctypedef struct Fields "cudrv_ndarray":
-        char* data
-        int ndim
-        Py_ssize_t* shape
-        Py_ssize_t* strides
-        PyObject* base
     ctypedef int (*BufferGetter "getbufferproc")(object, Py_buffer*, int) except -1
     BufferGetter* buffer_getter "cudrv_buffer_getter"(object kind)
     Py_ssize_t references "Py_REFCNT"(PyObject* value) noexcept
@@ -38,7 +32,7 @@ cdef enum:
     # NumPy gives up on proving that two strided arrays are disjoint after this many steps.
     MOST_OVERLAP_STEPS = 10_000
 
-cdef object ndarray = numpy.ndarray
+cdef object ndarray = numpy.ndarray, asarray = numpy.asarray
 cdef BufferGetter plain_buffer = buffer_getter(ndarray)[0]
 pinned_regions = RegionMap()
 
@@ -52,18 +46,33 @@ cdef class Span(ForwardingLog):
     # For a view with gaps, its array interface.
     cdef object layout
     cdef AccessLog on_bytes
+    # The `PinnedArray`s that have any of its bytes.
+    cdef Views views
 
     cdef int prepare(self) except -1:
         return THEN_MARK
 
     cdef int add_tracked(self, Timeline timeline, uint64_t ticket, bint write) except -1:
         self.on_bytes.add_tracked(timeline, ticket, write)
+        for view in self.views.items:
+            (<View>view).note_work(timeline, ticket)
         return self.base.add_tracked(timeline, ticket, write)
+
+    cdef int link(self, View view, bint reads) except -1:
+        """If the view has any of these bytes, tell it of all work on them. Without `reads`, only of the writes."""
+        cdef int i
+        if self.overlaps(view.start, view.end, view.layout):
+            self.views.add(view)
+            for i in range(self.on_bytes.count if reads else self.on_bytes.written):
+                view.note_work(<Timeline>self.on_bytes.entries[i].timeline, self.on_bytes.entries[i].ticket)
+        return 0
 
     cdef bint overlaps(self, address_t start, address_t end, object layout) except -1:
         if self.end <= start or end <= self.start:
             return False
-        if self.layout is None and layout is None:
+        if self.layout is None and (layout is None or self.start <= start and end <= self.end):
+            return True
+        if layout is None and start <= self.start and self.end <= end:
             return True
         try:
             return numpy.shares_memory(
@@ -103,7 +112,7 @@ cdef class HostMemory(Region):
 
     def __cinit__(self, Allocation allocation not None, Py_ssize_t nbytes, RawContext context not None):
         self.allocation, self.accesses = allocation, allocation.block
-        self.spans, self.pruning_at = [], FEWEST_SPANS
+        self.spans, self.pruning_at, self.views = [], FEWEST_SPANS, Views()
         data = (allocation.block.ptr, False)
         self.__array_interface__ = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": data}
         pinned_regions.add(self, context, allocation.block.ptr, allocation.block.ptr + max(nbytes, 1))
@@ -127,9 +136,16 @@ cdef class HostMemory(Region):
             self.prune()
         span = Span.__new__(Span)
         span.start, span.end, span.layout, span.on_bytes = start, end, layout, AccessLog.__new__(AccessLog)
-        span.keeper = <PyObject*>self
+        span.keeper, span.views = <PyObject*>self, Views()
         span.forward_to(self.accesses)
         self.spans.append(span)
+        try:
+            for view in self.views.items.copy():
+                if (<View>view).array() is not None:
+                    span.link(<View>view, True)
+        except BaseException:
+            self.spans.remove(span)
+            raise
         return span
 
     cdef int prune(self) except -1:
@@ -174,7 +190,13 @@ cdef class HostMemory(Region):
         return self.is_copy or self.context.exists()
 
     def note_fork(self):
+        """In the child, which cannot wait, leave only those arrays busy that the GPU was writing."""
+        cdef View view
         self.is_copy = True
+        for view in self.views.items.copy():
+            view.forget_work()
+            for span in self.spans:
+                (<Span>span).link(view, False)
 
 
 cpdef HostMemory pinned_memory_of(object array):
@@ -183,13 +205,27 @@ cpdef HostMemory pinned_memory_of(object array):
         return None
     cdef PyObject* base = <PyObject*>array
     while base != NULL and isinstance(<object>base, ndarray):
-        base = (<Fields*>base).base
+        base = <PyObject*>(<Fields*>base).base
     if base != NULL and type(<object>base) is HostMemory:
         return <HostMemory>base
     cdef address_t address = <uintptr_t>(<Fields*><PyObject*>array).data
     cdef HostMemory memory = <HostMemory>pinned_regions.find(address, address + 1)
     # The addresses of a destroyed context's memory may be another array's by now.
     return memory if memory is not None and memory.is_mapped() else None
+
+
+def watch(array, parent):
+    """Make a new `PinnedArray` busy whenever the GPU has work on its bytes. It may be a view of `parent`."""
+    cdef HostMemory memory = pinned_memory_of(array)
+    if memory is None:
+        return
+    cdef View view = View.__new__(View)
+    view.array, array._view = weakref.ref(array), view
+    # NumPy sets the strides of some views only after this call.
+    view.layout = extent_of(parent if pinned_memory_of(parent) is memory else array, &view.start, &view.end)
+    memory.views.add(view)
+    for span in memory.spans.copy():
+        (<Span>span).link(view, not memory.is_copy)
 
 
 def shared_arrays():
@@ -212,7 +248,7 @@ def await_host(array, bint reads):
 
 cdef int get_buffer(object array, Py_buffer* view) except -1:
     """Get the buffer of a NumPy array, with no wait even if it is a `PinnedArray`."""
-    return plain_buffer(array, view, PyBUF_STRIDES)
+    return plain_buffer(array if PyObject_CheckBuffer(array) else as_ndarray(asarray, array), view, PyBUF_STRIDES)
 
 
 cdef int waiting_buffer(object array, Py_buffer* view, int flags) except -1:

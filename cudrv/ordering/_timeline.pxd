@@ -8,11 +8,16 @@ cdef enum:
     LEGACY = 1
     PER_THREAD = 2
 
-cdef list kept_alive
+cdef list kept_alive, listeners
 
 
 cdef class KeptAlive:
     cdef bint is_done(self) noexcept
+
+
+cdef class ProgressListener:
+    cdef int note_progress(self) except -1
+    cdef int note_wait(self) except -1
 
 
 cdef class Timeline(StreamLock):

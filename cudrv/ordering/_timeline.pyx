@@ -35,7 +35,7 @@ cdef uint64_t last_serial = 0
 # The serial numbers of cudrv's own streams, by their handles.
 cdef dict serials = {}
 cdef OwnedHandle NO_STREAM = OwnedHandle(LEGACY, None, None)
-kept_alive = []
+kept_alive, listeners = [], []
 
 
 @cython.no_gc
@@ -58,6 +58,25 @@ cdef void release_finished() noexcept:
             kept_alive[kept] = kept_alive[i]
             kept += 1
     del kept_alive[kept:]
+
+
+@cython.no_gc
+cdef class ProgressListener:
+    """An item of `listeners`. See memory/_busy_views.pyx."""
+
+    cdef int note_progress(self) except -1:
+        """A timeline's `completed` has risen."""
+        return 0
+
+    cdef int note_wait(self) except -1:
+        """The program has learnt that some work is done, and may conclude the same of any work before it."""
+        return 0
+
+
+cpdef int note_wait() except -1:
+    for listener in listeners:
+        (<ProgressListener>listener).note_wait()
+    return 0
 
 
 cdef Timeline timeline_numbered(object serial):
@@ -291,6 +310,8 @@ cdef class Timeline(StreamLock):
             self.completed = ticket
             while self.marks and <uint64_t>self.marks[0][0] <= ticket:
                 del self.marks[0]
+            for listener in listeners:
+                (<ProgressListener>listener).note_progress()
             if kept_alive:
                 release_finished()
         return 0
@@ -320,6 +341,8 @@ cdef class Timeline(StreamLock):
                     other.advance(waited)
                 if self.followed.get(serial) == waited:
                     del self.followed[serial]
+        if block:
+            note_wait()
         return True
 
     cdef bint is_done_through(self, uint64_t ticket, bint block) except -1:
@@ -380,7 +403,10 @@ cdef class Timeline(StreamLock):
         self.sync_or_query(True)
 
     def done(self):
-        return self.sync_or_query(False)
+        is_done = self.sync_or_query(False)
+        if is_done:
+            note_wait()
+        return is_done
 
     def finish(self):
         """Wait for cudrv's own operations. A borrowed stream may be gone by now."""
@@ -426,6 +452,8 @@ cdef class Timeline(StreamLock):
         if not driver_says_done(self.context, event.pointer, True, block):
             return False
         self.advance(ticket)
+        if block:
+            note_wait()
         return True
 
 

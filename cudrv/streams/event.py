@@ -8,6 +8,7 @@ from cudrv.bindings._driver_table import CurrentContext, OwnedHandle
 from cudrv.devices.device import Device
 from cudrv.devices.handles import checked_handle
 from cudrv.errors import CaptureError
+from cudrv.ordering._timeline import note_wait
 from cudrv.streams._selection import ContextCore, StreamCore, resolve_context
 from cudrv.streams.async_wait import until
 
@@ -82,7 +83,9 @@ class Event:
         Raises:
             CaptureError: The event was recorded during a capture.
         """
-        return self._sync_or_query(False)
+        if is_done := self._sync_or_query(False):
+            note_wait()
+        return is_done
 
     def __await__(self) -> Generator[Any, None, None]:
         """Wait for the event without blocking the event loop."""

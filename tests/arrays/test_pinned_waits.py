@@ -35,13 +35,13 @@ def pinned(values):
 
 def through_a_file(array):
     file = io.BytesIO()
-    file.write(array)
+    file.write(array[...])
     return file.getvalue()
 
 
 def assigned(array):
     other = np.empty(N, "f4")
-    other[:] = array[:]
+    other[:] = array
     return other
 
 
@@ -51,7 +51,26 @@ READS = [
     *("a.reshape(4, 4).T.ravel()", "a.reshape(4, 4).T[1, 2]", "a.view('u4')[0]", "a.flat[2]", "a.real.max()", "3 in a"),
     *("np.dot(VALUES, a)", "np.where(VALUES > 3, a, 0)", "np.split(a, 2)[1][0]", "np.linalg.norm(a)", "a.item(1)"),
     *("through_a_file(a)", "assigned(a)", "pickle.loads(pickle.dumps(a))", "copy.deepcopy(a)", "np.from_dlpack(a)"),
-    *("a[True]", "a * np.eye(N).view(np.matrix)"),
+    *(
+        "a[True]",
+        "a * np.eye(N).view(np.matrix)",
+        "np.array(a)",
+        "np.asarray(a)",
+        "np.array([a, a.T], 'f8')",
+        "bytes(a)",
+    ),
+    *(
+        "np.ascontiguousarray(a.reshape(4, 4).T)",
+        "VALUES.dot(a)",
+        "np.sort(VALUES).searchsorted(a)",
+        "list(reversed(a))",
+    ),
+    *("np.array(a.view(np.recarray))", "np.ma.array(a).sum()", "np.vectorize(float)(a)", "bytes(a.data)", "a ** 2 < 9"),
+    *(
+        "np.array(a.view([('x', 'u1'), ('y', 'u1'), ('', 'V2')]))['y']",
+        "np.arange(2**16)[a.view('u2')]",
+        "divmod(7, a)",
+    ),
 ]
 
 
@@ -68,8 +87,14 @@ def test_read_follows_a_queued_write(busy, read):
 WRITES = [
     *("a[:] = 1", "a[2] = 1", "a[[1]] = 1", "a[a > 3] = 1", "a += 1", "a.fill(1)", "a.sort()", "np.copyto(a, 1)"),
     *("np.add(VALUES, 1, out=a)", "np.add.at(a, 1, 5)", "np.cumsum(VALUES, 0, None, a)", "a.flat = 1", "a.real = 1"),
-    *("a.reshape(4, 4).T[0] = 1", "np.put(a, 1, 1)", "memoryview(a)[0] = 1", "np.split(a, 2)[0][0] = 1"),
+    *("a.reshape(4, 4).T[0] = 1", "np.put(a, 1, 1)", "memoryview(a[...])[0] = 1", "np.split(a, 2)[0][0] = 1"),
     *("np.random.default_rng(0).random(dtype='f4', out=a[:])", "a.view('f4,f4')[0]['f1'] = 1"),
+    *(
+        "np.asarray(a)[0] = 1",
+        "VALUES.cumsum(out=a[:])",
+        "np.random.default_rng(0).shuffle(a.reshape(4, 4))",
+        "a **= 2",
+    ),
 ]
 
 
@@ -126,7 +151,7 @@ def test_reads_and_plain_views_do_not_wait(busy):
     array, device = pinned(VALUES), cudrv.zeros(N, "f4")
     stream = busy()
     cudrv.memcpy_async(device, array, stream=stream)
-    np.asarray(array)[0] = VALUES[0]
+    array.view(np.ndarray)[0] = VALUES[0]
     assert (array[0], array.sum(), np.max(array), stream.done()) == (N, VALUES.sum(), N, False)
 
 

@@ -182,6 +182,34 @@ def test_host_waits_for_a_launch_on_a_pinned_tensor(torch, common):
     assert pinned.tolist() == [5] * N
 
 
+@pytest.mark.parametrize("take", ["from_numpy", "as_tensor", "asarray", "tensor"])
+@pytest.mark.parametrize("shape", [(N,), (2, N // 2)])
+def test_pytorch_refuses_a_pinned_array_until_its_work_is_done(torch, common, take, shape):
+    pinned, device = cudrv.pinned_empty(shape, "i4"), cudrv.full(shape, 5, "i4")
+    common.kernel("spin")(SLOW_MS, threads=1)
+    cudrv.memcpy_async(pinned, device)
+    with pytest.raises(TypeError, match=r"pass array\[\.\.\.\]"):
+        getattr(torch, take)(pinned)
+    assert getattr(torch, take)(pinned[...]).tolist() == np.full(shape, 5).tolist()
+    cudrv.memcpy_async(pinned, device).synchronize()
+    assert getattr(torch, take)(pinned).dtype == torch.int32
+
+
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy", "pandas", "scipy.fft", "torch"])
+def test_other_libraries_convert_a_pinned_array_after_its_work(common, library):
+    module, values = pytest.importorskip(library), np.arange(N, dtype="f4")
+    name = {"pandas": "Series", "scipy.fft": "dct", "torch": "from_dlpack"}.get(library, "asarray")
+    expected, pinned, device = (
+        getattr(module, name)(values).tolist(),
+        cudrv.pinned_empty(N, "f4"),
+        cudrv.to_device(values),
+    )
+    pinned[:] = -1
+    common.kernel("spin")(SLOW_MS, threads=1, stream=(stream := cudrv.Stream()))
+    cudrv.memcpy_async(pinned, device, stream=stream)
+    assert getattr(module, name)(pinned).tolist() == expected
+
+
 def test_cupy_array_is_used_in_the_context_that_cupy_leaves_current():
     pytest.importorskip("cupy")
     script = f"""

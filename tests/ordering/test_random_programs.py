@@ -125,7 +125,8 @@ class Program:
 
     def touch_pinned(self, target, source, stream):
         part = self.part()
-        self.wrong += not np.array_equal(self.pinned[part], self.pinned_model[part])
+        read = self.random.choice([lambda pinned: pinned, np.array, np.asarray, lambda pinned: np.array([pinned])[0]])
+        self.wrong += not np.array_equal(read(self.pinned)[part], self.pinned_model[part])
         self.pinned[part] = self.pinned_model[part] = self.random.getrandbits(32)
 
     def mirrored(self, target, source, stream):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cudrv.arrays._array import ArrayCore
+from cudrv.arrays.busy_array import BusyArray
 from cudrv.bindings.driver import PER_THREAD_STREAM
 from cudrv.interop._foreign_array import ArrayLibrary
 from cudrv.interop.libraries import torch
@@ -24,7 +25,7 @@ _started: list[ArrayLibrary | None] = [None, None]
 
 def classify_type(kind: type) -> ArrayLibrary | None:
     """Return the library whose array type this is, or None if it is no array of another library."""
-    if issubclass(kind, ArrayCore | np.ndarray | np.generic):
+    if issubclass(kind, ArrayCore | np.ndarray | np.generic | BusyArray):
         return None
     packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     table = getattr(kind, "__dlpack_c_exchange_api__", None)

@@ -21,9 +21,7 @@ from cudrv.kernels.variables import is_nvidias
 @functools.cache
 def changeable_variable(kernel: Kernel) -> str:
     """Return words for a variable that the kernel may use and that can change, or "" if there is none."""
-    binary, types = kernel._program.first, TypeLookup(kernel._program)
-    if not binary.variables:
-        return "the variables of a compressed fatbin" * binary.may_write_variables(kernel._symbol)
+    types = TypeLookup(kernel._program)
     changeable = (each for each in _used_by(kernel) if not types.is_const(each))
     return next((f"the variable {symbols.demangled(each.name)}" for each in changeable), "")
 

@@ -274,13 +274,6 @@ def _launch_config(grid: _Dims, block: _Dims, shared: int) -> Any:
     return config
 
 
-def module_kernels(module: int) -> list[str]:
-    """Return the symbols of a module's kernels."""
-    count = query("cuModuleGetFunctionCount", module)
-    functions = _results("cuModuleEnumerateFunctions", count, module)[0] if count else []
-    return [_results("cuFuncGetName", function)[0].decode() for function in functions]
-
-
 def module_variable(module: int, symbol: str) -> tuple[int, int]:
     """Return the address and the size in bytes of a module's variable."""
     address, nbytes = _results("cuModuleGetGlobal", module, symbol.encode())

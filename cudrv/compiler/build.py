@@ -199,7 +199,8 @@ def _changeable(
 def _can_change(unit: TranslationUnit, variable: Variable) -> bool:
     if (program := unit.program) is None:
         return True
-    name = re.sub(r"<.*", "", diagnostics.readable(variable.symbol).rpartition(")::")[2]).rpartition("::")[2]
+    readable = diagnostics.readable(variable.symbol.partition("$")[0])
+    name = re.sub(r"<.*", "", readable.rpartition(")::")[2]).rpartition("::")[2]
     if variable.symbol.startswith("_ZZ"):
         statics = re.findall(rf"\b((?:\w+\s+)*static\b[^;=(]*?)\b{re.escape(name)}\b", program.flat.text)
         return not all(re.search(r"\bconst(expr)?\b[^*]*$", words) for words in statics)

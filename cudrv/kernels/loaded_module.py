@@ -23,7 +23,7 @@ from cudrv.streams._selection import ContextCore
 if TYPE_CHECKING:
     from cudrv.compiler.binaries.checked_ptx import CheckedPtx
 
-_NO_BINARY_FOR_GPU, _INVALID_PTX, _UNSUPPORTED_PTX_VERSION = 209, 218, 222
+_NO_BINARY_FOR_GPU, _INVALID_PTX, _UNSUPPORTED_PTX_VERSION, _NOT_FOUND = 209, 218, 222, 500
 _LARGE_VARIABLE = 1 << 20
 
 
@@ -39,7 +39,6 @@ class LoadedModule:
         self._regions: dict[str, Region] = {}
         # The bytes with which each variable that may have changed was loaded. None stands for zeros.
         self._initial: dict[str, bytes | None] = {}
-        self._has_values: dict[str, bool] = {}
         self.lock = new_lock()
         """Guards changes to its functions' attributes."""
         # Loading waits for the whole device, so the queued releases cost nothing more now.
@@ -57,25 +56,16 @@ class LoadedModule:
         if any(binary.may_write_variables(entry.symbol) for entry in binary.entries):
             for variable in binary.variables:
                 if not variable.constant and not variable.symbol.startswith(COMPILERS_CONSTANTS):
-                    self._remember(variable.symbol)
+                    self._remember_if_present(variable.symbol)
 
     def has_variables(self) -> bool:
-        """Return True if it may have variables beside the compiler's own constants."""
-        named = any(not variable.symbol.startswith(COMPILERS_CONSTANTS) for variable in self.binary.variables)
-        return named or self.binary.image.startswith(FATBIN_MAGIC)
+        """Return True if it has variables beside the compiler's own constants."""
+        return any(not variable.symbol.startswith(COMPILERS_CONSTANTS) for variable in self.binary.variables)
 
     def function(self, symbol: str) -> int:
         # Under lazy loading, this is the call that loads the kernel's code.
         with self.context._release_queue.relaxed_capture():
             return driver.query("cuModuleGetFunction", self._owned.handle, symbol.encode())
-
-    def kernels(self) -> list[str]:
-        """Return the symbols of the module's kernels."""
-        with self.context._release_queue.relaxed_capture():
-            try:
-                return driver.module_kernels(self._owned.handle)
-            except UnavailableError as error:
-                raise self._unreadable() from error
 
     def parameter_sizes(self, symbol: str) -> list[int]:
         """Return the size in bytes of each of a kernel's parameters."""
@@ -83,18 +73,10 @@ class LoadedModule:
         try:
             with CurrentContext(self.context._raw):
                 return driver.parameter_sizes(function)
-        except UnavailableError as error:
+        except UnavailableError:
             from cudrv.compiler.binaries import parameter_sizes
 
-            if (sizes := parameter_sizes.of_kernel(self.binary.image, symbol)) is None:
-                raise self._unreadable() from error
-            return sizes
-
-    def _unreadable(self) -> UnavailableError:
-        return UnavailableError(
-            f"{self._name} is a compressed fatbin, whose kernels only a driver from release 550 on can describe. "
-            "Build it with nvcc's --no-compress, or update the driver."
-        )
+            return parameter_sizes.of_kernel(self.binary.image, symbol)
 
     def variable(self, symbol: str) -> tuple[int, int]:
         """Return the address and the size in bytes of a variable that the caller may write."""
@@ -103,17 +85,6 @@ class LoadedModule:
         if symbol not in self._regions:
             self._regions[symbol] = publish(self.accesses, self.context._raw, address, nbytes)
         return address, nbytes
-
-    def has_initial_values(self, symbol: str) -> bool:
-        """Return True if a variable was not all zeros at loading."""
-        self._remember(symbol)
-        if symbol not in self._has_values:
-            has_values = bool((self._initial[symbol] or b"").strip(b"\0"))
-            if has_values and not self.binary.variables:
-                # A compressed fatbin's variables are first read when asked for, and kernels may have run by then.
-                has_values = any(LoadedModule(self.context, self.binary, self._name)._read(symbol))
-            self._has_values[symbol] = has_values
-        return self._has_values[symbol]
 
     def changes(self) -> dict[str, Change]:
         """Wait for the launches that write variables, and return the variables that have changed, by symbol."""
@@ -146,6 +117,14 @@ class LoadedModule:
         """Return the address and the size in bytes of a variable."""
         with self.context._release_queue.relaxed_capture():
             return driver.module_variable(self._owned.handle, symbol)
+
+    def _remember_if_present(self, symbol: str) -> None:
+        """A fatbin may have a variable for other architectures only."""
+        try:
+            self._remember(symbol)
+        except DriverError as error:
+            if error.code != _NOT_FOUND:
+                raise
 
     def _remember(self, symbol: str) -> None:
         with self.lock:

@@ -8,9 +8,7 @@ from cudrv.compiler.request import Wanted
 from cudrv.compiler.source.link_inputs import read_file
 from cudrv.compiler.source.paths import StrPath
 from cudrv.compiler.types.symbols import untyped_entries
-from cudrv.kernels.loaded_module import LoadedModule
 from cudrv.kernels.program import LOADED, Program
-from cudrv.streams._selection import resolve_context
 
 # Loading is otherwise far quicker than the analysis of a kernel's reach.
 _MOST_ANALYSED = 1 << 20
@@ -48,16 +46,11 @@ def _of_image(data: bytes, name: str) -> Program:
         what = "LTO-IR" if kind == formats.LTO_IR else f"a host {kind} file"
         raise ValueError(f"{name} is not a cubin, PTX or a fatbin: it is {what}, which goes in link= of cudrv.compile")
     data = formats.checked(data, kind, name)
-    contents = formats.fatbin_contents(data) if kind == formats.FATBIN else formats.contents(data)
-    # Only the driver can unpack a compressed fatbin.
-    kernels, variables = contents or (
-        LoadedModule(resolve_context(None), Binary(data, "", (), (), ()), name).kernels(),
-        (),
-    )
+    kernels, variables = formats.contents(data)
     changeable = [variable.symbol for variable in variables if not variable.constant]
     code = data if kind == formats.PTX else b""
     readers = ptx.readers(code, kernels, changeable)
-    if contents and not changeable:
+    if not changeable:
         readers = frozenset(kernels)
     entries = tuple(untyped_entries(kernels))
     binary = Binary(data, "", entries, (), variables, readers, ptx.texture_reads(code), debug_ptx=code)

@@ -21,7 +21,7 @@ from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_lookup import KernelLookup
 from cudrv.kernels.program import Program, arch_of_options
 from cudrv.kernels.type_lookup import TypeLookup
-from cudrv.kernels.variables import find_variable, refuse_ambiguous, variable_array
+from cudrv.kernels.variables import find_variable, is_ambiguous, variable_array
 from cudrv.streams._selection import resolve_stream
 
 
@@ -103,7 +103,7 @@ class Module:
             dtype: The dtype of its elements, which is checked as for a pointer to them; or uint8 for its bytes.
                 Defaults to their own, where cudrv has compiled the variable.
             const: Whether it is declared `const`, which a cubin, PTX or a fatbin does not record. There a variable
-                with initial values other than zeros is taken for `const` unless this is False.
+                can be written only if this is False.
 
         Returns:
             A 1-d array over the variable. Its reads and writes are ordered against the module's launches. It is
@@ -115,8 +115,10 @@ class Module:
             ArgumentError: The dtype is not that of the variable.
         """
         variable = find_variable(self.name, self._program.first, name)
-        if self._program.request.link_inputs:
-            refuse_ambiguous(self.name, self._program.first, variable)
+        if self._program.request.link_inputs and is_ambiguous(self._program.first, variable):
+            raise ValueError(
+                f"several sources of {self.name} have a static variable {variable.name}; rename the one you need"
+            )
         stream = resolve_stream(None, None)
         self._program.check_variable(variable.name, stream.context.device)
         image, symbol = self._program.image_in(stream.context), self._program.symbol_in(stream.context, variable.symbol)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cudrv.bindings import driver
 from cudrv.compiler import target, toolchain
-from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary
+from cudrv.compiler.binaries.binary import Binary
 from cudrv.compiler.cached import compile_cached
 from cudrv.compiler.request import POINTER_TO, CompileRequest, Wanted
 from cudrv.compiler.types import symbols
@@ -84,9 +84,12 @@ class Program:
         binary = compile_cached(request, arch).binary
         return binary, _by_stable_symbol(binary).get(symbols.stable(symbol), symbol)
 
+    def is_loaded(self) -> bool:
+        return bool(self._images)
+
     def has_variables(self) -> bool:
         """Return True if two users of this program could see each other's values."""
-        return bool(self.first.variables) or self.first.image.startswith(FATBIN_MAGIC)
+        return bool(self.first.variables)
 
     def variable_changes(self) -> dict[str, Change]:
         """Return the current values in `cudrv.context()`, or else in the one context where it is loaded."""

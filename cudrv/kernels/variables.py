@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 from cudrv.arrays._array import WhyReadOnly, wrap
 from cudrv.arrays._dtype import dtype_info_of
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS, FATBIN_MAGIC, Binary, Variable
+from cudrv.compiler.binaries.binary import COMPILERS_CONSTANTS, Binary, Variable
 from cudrv.compiler.types import symbols
 from cudrv.compiler.types.ctype import Kind
 from cudrv.kernels import layouts
@@ -20,14 +20,11 @@ _NVIDIAS = (*COMPILERS_CONSTANTS, "cuda::", "cub::", "thrust::", "cooperative_gr
 
 def is_nvidias(variable: Variable) -> bool:
     """Return True for the compiler's own constants, and those of NVIDIA's headers."""
-    return symbols.demangled(variable.name).startswith(_NVIDIAS)
+    return symbols.demangled(variable.name.partition("$")[0]).startswith(_NVIDIAS)
 
 
 def find_variable(module: str, binary: Binary, name: str) -> Variable:
     variables = binary.variables
-    if not variables and binary.image.startswith(FATBIN_MAGIC):
-        # The fatbin may be compressed. Only the driver can then find a variable, and only by its symbol.
-        return Variable(name, name, False)
     for variable in variables:
         if symbols.canonical(name) in (variable.name, variable.symbol):
             return variable
@@ -35,12 +32,11 @@ def find_variable(module: str, binary: Binary, name: str) -> Variable:
     raise ValueError(f"{module} has no variable {name!r}; it has {known}. A static one may have been optimised away.")
 
 
-def refuse_ambiguous(module: str, binary: Binary, variable: Variable) -> None:
-    """Raise if a linked module has several variables with this one's symbol, of which the driver would give any."""
+def is_ambiguous(binary: Binary, variable: Variable) -> bool:
+    """Return True if a linked module has several variables with this symbol, of which the driver would give any."""
     from cudrv.compiler.binaries import elf
 
-    if binary.image.startswith(elf.MAGIC) and elf.Cubin(binary.image).definitions(variable.symbol) > 1:
-        raise ValueError(f"several sources of {module} have a static variable {variable.name}; rename the one you need")
+    return binary.image.startswith(elf.MAGIC) and elf.Cubin(binary.image).definitions(variable.symbol) > 1
 
 
 def variable_array(
@@ -81,7 +77,7 @@ def variable_array(
         raise ValueError(f"the variable {variable.name} is const")
     if is_const or const:
         return array._read_only(owner=WhyReadOnly(image, f"the variable {variable.name} is const"))
-    if is_const is None and const is None and image.has_initial_values(symbol):
-        reason = f"the variable {variable.name} has initial values, so may be const. If not, get it with const=False"
+    if is_const is None and const is None:
+        reason = f"nothing shows whether the variable {variable.name} is const. If it is not, get it with const=False"
         return array._read_only(owner=WhyReadOnly(image, reason))
     return array

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from cudrv.arrays.device_array import DeviceArray
-from cudrv.compiler.binaries.binary import from_state, to_state
+from cudrv.compiler.binaries.binary import FATBIN_MAGIC, Binary, from_state, to_state
 from cudrv.compiler.request import CompileRequest, Wanted
 from cudrv.copies.creation import to_device
 from cudrv.copies.mirrored import Mirrored
@@ -25,6 +25,7 @@ from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.module import Module
 from cudrv.kernels.program import LOADED, Program
 from cudrv.kernels.variable_values import Change
+from cudrv.kernels.variables import is_ambiguous, is_nvidias
 
 VERSION, _OLDEST = 3, 2
 _MOST_PROGRAMS = 32
@@ -72,7 +73,9 @@ def _restore_array(state: _State) -> DeviceArray:
 
 
 def _program_state(program: Program) -> _State:
-    request = program.request
+    request, changes = program.request, program.variable_changes()
+    if request.link_inputs and program.is_loaded():
+        _refuse_ambiguous(program)
     return {
         "token": program.token,
         "name": request.name,
@@ -83,11 +86,20 @@ def _program_state(program: Program) -> _State:
         "pieces": request.link_inputs,
         "wanted": request.wanted and tuple(request.wanted),
         "arch": program.fixed_arch,
-        "variables": {symbol: tuple(change) for symbol, change in program.variable_changes().items()},
+        "variables": {symbol: tuple(change) for symbol, change in changes.items()},
         "binaries": {arch: to_state(binary) for arch, binary in program.binaries.copy().items()},
         # With no source, these cannot be compiled again.
         "types": program.described_types() if program.fixed_arch == LOADED else {},
     }
+
+
+def _refuse_ambiguous(program: Program) -> None:
+    for variable in program.first.variables:
+        if not variable.constant and not is_nvidias(variable) and is_ambiguous(program.first, variable):
+            raise pickle.PicklingError(
+                f"several sources of {program.request.name} have a static variable {variable.name}, whose values "
+                "cannot be told apart with -G. Rename one, or pickle the module before you use it."
+            )
 
 
 def _restore_program(state: _State) -> Program:
@@ -97,6 +109,8 @@ def _restore_program(state: _State) -> Program:
         fields = (state[field] for field in ("name", "source", "options", "headers", "instances", "pieces"))
         request = CompileRequest(*fields)._replace(wanted=state.get("wanted") and Wanted(*state["wanted"]))
         binaries = {arch: from_state(binary) for arch, binary in state["binaries"].items()}
+        if "variables" not in state:
+            binaries = {arch: _with_variables(binary) for arch, binary in binaries.items()}
         program = Program(request, state["arch"], binaries, state["token"])
         program.later.update({Wanted(name): typed for name, typed in state.get("types", {}).items()})
     if program.has_variables():
@@ -106,6 +120,15 @@ def _restore_program(state: _State) -> Program:
     if len(_programs) > _MOST_PROGRAMS:
         _programs.popitem(last=False)
     return program
+
+
+def _with_variables(binary: Binary) -> Binary:
+    """Format 2 lists no variables for a compressed fatbin."""
+    if not binary.image.startswith(FATBIN_MAGIC):
+        return binary
+    from cudrv.compiler.binaries import formats
+
+    return binary._replace(variables=formats.contents(binary.image).variables)
 
 
 def _restore_kernel(state: _State) -> object:

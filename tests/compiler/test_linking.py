@@ -136,7 +136,7 @@ def test_truncated_pieces_are_refused():
 def check_prebuilt(module):
     assert sorted(module.kernel_names) == ["axpy", "set<int, 7>", "tools::advance"]
     x, y, position, number = cudrv.full(3, 2, "f4"), cudrv.zeros(3, "f4"), cudrv.zeros(1, "f8"), cudrv.zeros(1, "i4")
-    module.variable("bias", "f4").fill(1)
+    module.variable("bias", "f4", const=False).fill(1)
     module.kernel("axpy", signature=AXPY)(3, x, y, 3, threads=3)
     step = np.array((0.5, 3), np.dtype("f8,i1", align=True))[()]
     module.kernel("tools::advance", "double *x, struct Step step, short int")(position, step, -1, grid=1, block=1)
@@ -158,20 +158,6 @@ def test_load_ptx_as_bytes_text_and_file(ptx, tmp_path):
 def test_load_what_nvcc_makes(flags, tmp_path):
     nvcc(*flags, KERNELS / "prebuilt.cu", "-o", tmp_path / "binary")
     check_prebuilt(cudrv.load(tmp_path / "binary"))
-
-
-@pytest.mark.hardware("the simulator runs no machine code")
-@pytest.mark.parametrize("flags", [["-cubin"], ["-fatbin", "-Xfatbin", "-compress-all"]], ids=str)
-def test_only_initial_values_make_a_loaded_variable_read_only(flags, tmp_path):
-    source = (
-        "const __device__ int table[2] = {5, 6}; __device__ int count; __global__ void k() { count += table[count]; }"
-    )
-    (tmp_path / "k.cu").write_text(source)
-    nvcc(*flags, tmp_path / "k.cu", "-o", tmp_path / "binary")
-    module = cudrv.load(tmp_path / "binary")
-    module.kernel("k")(threads=1)
-    table, count = module.variable("table", "i4"), module.variable("count", "i4")
-    assert (table.readonly, count.readonly, count.to_host()[0]) == (True, False, 5)
 
 
 @pytest.mark.hardware("the simulator runs no machine code")

@@ -151,7 +151,7 @@ def test_ptx_is_assembled_with_all_its_kernels_and_variables(empty_cache):
 def test_ptx_that_the_driver_cannot_read_runs_as_machine_code(refusing_ptx):
     module = cudrv.compile_file(KERNELS / "prebuilt.cu", arch="compute_75")
     x, y = cudrv.to_device(np.full(3, 2, "f4")), cudrv.to_device(np.zeros(3, "f4"))
-    module.variable("bias", "f4").fill(1)
+    module.variable("bias", "f4", const=False).fill(1)
     module.kernel("axpy")(3, x, y, 3, threads=3)
     assert (y.to_host().tolist(), list(map(formats.kind_of, refusing_ptx))) == ([7, 7, 7], [formats.CUBIN])
 

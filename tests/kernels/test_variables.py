@@ -1,4 +1,5 @@
 import gc
+import pickle
 
 import numpy as np
 import pytest
@@ -148,7 +149,7 @@ PARTLY_FOLDED = """const __constant__ int table[2] = {5, 6}; __constant__ int sc
     extern "C" __global__ void k(int* o, int i) { *o = scale * (table[0] + table[i]) + count++; }"""
 
 
-def test_a_loaded_variable_with_initial_values_is_written_only_if_said_not_to_be_const():
+def test_a_loaded_variable_is_written_only_if_said_not_to_be_const():
     module, out = cudrv.load(cudrv.compile(PARTLY_FOLDED, arch="compute_75").image), cudrv.zeros(1, "i4")
     table, k = module.variable("table", "i4"), module.kernel("k", "int*, int")
     for write in (
@@ -161,17 +162,32 @@ def test_a_loaded_variable_with_initial_values_is_written_only_if_said_not_to_be
     k(out, 1, threads=1)
     assert (table.to_host().tolist(), module.variable("count", "i4").to_host()[0]) == ([5, 6], 1)
     module.variable("scale", "i4", const=False).fill(10)
-    module.variable("count", "i4").fill(3)
+    module.variable("count", "i4", const=False).fill(3)
     k(out, 1, threads=1)
     assert out.to_host()[0] == 10 * (5 + 6) + 3
-    assert module.variable("count", "i4", const=True).readonly
+    assert module.variable("count", "i4").readonly
 
 
 def test_a_variable_that_is_known_to_be_const_cannot_be_declared_otherwise():
     module = cudrv.compile(PARTLY_FOLDED)
     with pytest.raises(ValueError, match="table is const"):
         module.variable("table", const=False)
-    assert not module.variable("scale").readonly
+    assert (module.variable("scale").readonly, module.variable("scale", const=True).readonly) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "after"),
+    [
+        ("struct P { int a, b; }; const __constant__ P v = {1, 2};", ""),
+        ("struct P { int a, b; }; constexpr __device__ P v = {1, 2};", ""),
+        ("union P { int a[2]; float b; }; const __device__ P v = {{1, 2}};", ""),
+        ("#include <array>\nconst __device__ std::array<int, 2> v = {1, 2};", ""),
+        ("const __device__ int v[2] = {1, 2}; __device__ int other[2];", "\n#define v other"),
+    ],
+)
+def test_a_const_variable_of_any_type_is_read_only(declaration, after):
+    module = cudrv.compile(declaration + "__global__ void k(int* o, int i) { *o = ((const int*)&v)[i]; }" + after)
+    assert (module.variable("v").readonly, module.variable("v").view("i4").to_host().tolist()) == (True, [1, 2])
 
 
 def test_a_static_const_of_a_function_is_read_only():
@@ -192,6 +208,26 @@ def test_a_static_variable_of_several_sources_is_the_first_ones():
     module.variable("v").fill(7)
     module.kernel("k")(out := cudrv.zeros(1, "i4"), threads=1)
     assert out.to_host()[0] == 71
+
+
+COUNTER = "static __device__ int z; __global__ void %s(int* o) { *o = z += %d; }"
+
+
+def test_a_copy_has_the_static_variable_of_each_linked_source():
+    module, out = cudrv.compile(COUNTER % ("one", 1), link=[COUNTER % ("ten", 10)]), cudrv.zeros(2, "i4")
+    for each in (lambda: module, lambda: pickle.loads(pickle.dumps(module))):
+        used = each()
+        used.kernel("one")(out[:1], threads=1)
+        used.kernel("ten")(out[1:], threads=1)
+    assert out.to_host().tolist() == [2, 20]
+
+
+@pytest.mark.hardware("the simulator links nothing with -G")
+def test_a_pickle_refuses_variables_that_the_driver_cannot_tell_apart():
+    module = cudrv.compile(COUNTER % ("one", 1), link=[COUNTER % ("ten", 10)], options=["-G"])
+    module.kernel("ten")(cudrv.zeros(1, "i4"), threads=1)
+    with pytest.raises(pickle.PicklingError, match="static variable z"):
+        pickle.dumps(module)
 
 
 def test_variables_that_the_driver_cannot_tell_apart_are_refused():

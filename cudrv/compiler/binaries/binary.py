@@ -76,10 +76,8 @@ class Binary(NamedTuple):
     """The symbols of the kernels that are known to wait for the previous grid."""
 
     def may_write_variables(self, symbol: str) -> bool:
-        """Return True unless a kernel is known to write none. A compressed fatbin does not show its variables."""
-        if symbol in self.readers:
-            return False
-        return not all(each.constant for each in self.variables) if self.variables else self.image[:4] == FATBIN_MAGIC
+        """Return True unless a kernel is known to write none."""
+        return symbol not in self.readers and not all(each.constant for each in self.variables)
 
 
 def to_state(binary: Binary) -> dict[str, Any]:

@@ -25,7 +25,11 @@ _VARIABLE = (
     rb"\.\w+\s+([\w$]+)"
 )
 _FATBIN_HEADER = struct.Struct("<6xHQ")
-_FATBIN_MEMBER = struct.Struct("<4xIQ")
+# The sizes of its header, of its padded data and of its compressed data; its flags; and its size when unpacked.
+_FATBIN_MEMBER = struct.Struct("<4xIQI20xQ8xQ")
+_LZ4, _ZSTANDARD, _MOST_UNPACKED = 0x2000, 0x8000, 1 << 30
+# String literals and signature tags have reserved names. The linker adds "$2" to a second source's private variable.
+_GENERATED = r"__cudrv|^\$|\$(?!\d+$)"
 
 
 class Contents(NamedTuple):
@@ -51,7 +55,7 @@ def checked(data: bytes, kind: str, name: str) -> bytes:
         if kind == CUBIN:
             elf.Cubin(data)
         elif kind == FATBIN:
-            for member in _members(data):
+            for member in readable_members(data):
                 if member.startswith(elf.MAGIC):
                     elf.Cubin(member)
     except ValueError as error:
@@ -75,24 +79,45 @@ def _members(fatbin: bytes) -> Iterator[bytes]:
     if len(fatbin) < end:
         raise ValueError(f"it is truncated, with {len(fatbin)} bytes of at least {end}")
     while position < end:
-        head, nbytes = _FATBIN_MEMBER.unpack_from(fatbin, position) if position + 16 <= end else (0, 0)
+        if position + _FATBIN_MEMBER.size > end:
+            raise ValueError("its tables are damaged")
+        head, nbytes, packed, flags, unpacked = _FATBIN_MEMBER.unpack_from(fatbin, position)
         start, position = position + head, position + head + nbytes
         if head < _FATBIN_MEMBER.size or position > end:
             raise ValueError("its tables are damaged")
-        yield fatbin[start:position]
+        is_packed = flags & (_LZ4 | _ZSTANDARD)
+        yield _unpacked(fatbin[start : start + packed], flags, unpacked) if is_packed else fatbin[start:position]
+
+
+def _unpacked(data: bytes, flags: int, nbytes: int) -> bytes:
+    import cramjam
+
+    if nbytes > _MOST_UNPACKED:
+        raise ValueError(f"one of its images would unpack to more than {_MOST_UNPACKED >> 20} MiB")
+    try:
+        if flags & _LZ4:
+            return bytes(cramjam.lz4.decompress_block(data, output_len=nbytes))
+        # Given no buffer, Zstandard would unpack any amount.
+        cramjam.zstd.decompress_into(data, image := bytearray(nbytes))
+    except cramjam.DecompressionError as error:
+        raise ValueError(f"one of its images cannot be unpacked: {error}") from None
+    return bytes(image)
 
 
 def contents(image: bytes) -> Contents:
-    """List the kernels and variables of a cubin or PTX."""
+    """List the kernels and variables of a cubin or PTX, or those that a fatbin has for any architecture."""
+    if image.startswith(FATBIN_MAGIC):
+        members = list(map(contents, readable_members(image)))
+        variables = {variable.symbol: variable for member in members for variable in member.variables}
+        return Contents(list({kernel: 0 for each in members for kernel in each.kernels}), tuple(variables.values()))
     if image.startswith(elf.MAGIC):
         cubin = elf.Cubin(image)
         kernels, constant = cubin.kernels(), cubin.variables()
     else:
         kernels = [symbol.decode() for symbol in dict.fromkeys(re.findall(_ENTRY, image))]
         constant = {symbol.decode(): space == b"const" for space, symbol in re.findall(_VARIABLE, image)}
-    # Skip generated variables, such as string literals and signature tags, which have reserved names.
-    symbols = [symbol for symbol in constant if "$" not in symbol and "__cudrv" not in symbol]
-    return Contents(kernels, tuple(Variable(from_symbol(s) or s, s, constant[s]) for s in symbols))
+    symbols = [symbol for symbol in constant if not re.search(_GENERATED, symbol)]
+    return Contents(kernels, tuple(Variable(s if "$" in s else from_symbol(s) or s, s, constant[s]) for s in symbols))
 
 
 def external_variables(ptx: bytes) -> set[str]:
@@ -100,11 +125,6 @@ def external_variables(ptx: bytes) -> set[str]:
     return {match[2].decode() for match in re.finditer(_VARIABLE, ptx) if not match[0].startswith(b"." + match[1])}
 
 
-def fatbin_contents(fatbin: bytes) -> Contents | None:
-    """List the contents of a fatbin's first readable member, or return None if all are compressed."""
-    return next(map(contents, readable_members(fatbin)), None)
-
-
 def readable_members(fatbin: bytes) -> Iterator[bytes]:
-    """Give the cubins and PTX of a fatbin that are not compressed."""
+    """Give the cubins and PTX of a fatbin."""
     return (member for member in _members(fatbin) if kind_of(member) in (CUBIN, PTX))

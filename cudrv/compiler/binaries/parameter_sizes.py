@@ -8,15 +8,15 @@ _PARAMETER = re.compile(rb"\.param\b[^,]*?\.[a-z]+(\d+)(?:x(\d))?\b[^,\[]*(?:\[\
 _COMMENT = re.compile(rb"//[^\n]*|/\*[\s\S]*?\*/")
 
 
-def of_kernel(image: bytes, symbol: str) -> list[int] | None:
-    """Return the size in bytes of each parameter, or None if the kernel is only in a fatbin's compressed members."""
+def of_kernel(image: bytes, symbol: str) -> list[int]:
+    """Return the size in bytes of each parameter of a kernel that the image has."""
     for member in formats.readable_members(image) if formats.kind_of(image) == formats.FATBIN else [image]:
         if formats.kind_of(member) == formats.CUBIN:
             if symbol in (cubin := elf.Cubin(member)).kernels():
                 return cubin.parameter_sizes(symbol)
         elif (sizes := _in_ptx(member, symbol)) is not None:
             return sizes
-    return None
+    raise ValueError(f"the image does not describe the kernel {symbol}")
 
 
 def _in_ptx(ptx: bytes, symbol: str) -> list[int] | None:

@@ -225,6 +225,11 @@ class Layouts:
             if lacks_layout(given) and given.size == read.size:
                 # DWARF has no alignments, and names without their namespaces.
                 read.name, read.alignment = given.name, given.alignment
+        # DWARF drops the const of a template's argument.
+        found = [
+            dataclasses.replace(read, const=given.const) if read.kind is Kind.POINTER else read
+            for given, read in zip(parameters, found, strict=True)
+        ]
         return tuple(
             read if lacks_layout(given) and pointee(given).size == pointee(read).size else given
             for given, read in zip(parameters, found, strict=True)

@@ -56,7 +56,9 @@ def of_instances(instances: Iterable[kernels.Instance]) -> list[Query]:
 def of_wanted(program: ScannedProgram | None, wanted: Wanted) -> list[Query]:
     """Ask for an instance, or for each kernel that a call with the wanted arguments could mean."""
     if wanted.arguments is None:
-        return [of_name(wanted.name)._replace(name=symbols.split_parameters(wanted.name)[0])]
+        # A macro that is defined after a variable may have its name.
+        undefined = "".join(f"\n#undef {word}\n" for word in re.findall(r"\w+", wanted.variable.partition("<")[0]))
+        return [of_name(wanted.name)._replace(name=symbols.split_parameters(wanted.name)[0], declarations=undefined)]
     name, given = symbols.split_arguments(wanted.name)
     found = []
     for kernel in kernels.definitions(program).get(name, ()) if program else ():

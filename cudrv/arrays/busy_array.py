@@ -15,7 +15,7 @@ from cudrv.arrays.pinned_array import PinnedArray, plain, ready
 from cudrv.memory._busy_views import as_ndarray, use_types
 from cudrv.memory._host_memory import await_host
 
-_DESCRIBING = "__array_priority__ base device dtype flags itemsize nbytes ndim shape size strides"
+_DESCRIBING = "__array_priority__ device dtype flags itemsize nbytes ndim shape size strides"
 _BINARY = "add and divmod floordiv lshift matmul mod mul or pow rshift sub truediv xor"
 _OTHER_OPERATORS = "abs dlpack_device ge gt invert le lt neg pos sizeof"
 # NumPy prefers these to `__array__`, and they do not carry every dtype.
@@ -35,7 +35,7 @@ class BusyArray(PinnedArray, metaclass=_WithoutNdarray):
     def __array__(self, dtype: Any = None, *, copy: bool | None = None) -> Any:
         # What is not a copy may be written.
         values = ready(self, not copy)
-        return np.asanyarray(values if type(self) is BusyArray or copy else self, dtype, copy=copy)
+        return np.array(values if type(self) is BusyArray or copy else self, dtype, copy=copy, subok=True)
 
     def __len__(self) -> int:
         # `rng.shuffle` starts with this. It swaps the items of what is no ndarray, and so loses those that are views.
@@ -49,9 +49,9 @@ class BusyArray(PinnedArray, metaclass=_WithoutNdarray):
     def __bytes__(self) -> bytes:
         return bytes(ready(self, False))
 
-    @property
-    def ctypes(self) -> Any:
-        return plain(self).ctypes
+    def __index__(self) -> int:
+        # NumPy would take it for an integer, with which indexing gives a view and not a copy. It converts it instead.
+        raise TypeError(BusyArray.__name__)
 
 
 def _operator(method: Callable[..., Any], is_in_place: bool) -> Callable[..., Any]:
@@ -89,6 +89,6 @@ for _name, _member in vars(np.ndarray).items():
         setattr(BusyArray, _name, _counterpart(_name, _member))
 # Code that refuses the array puts this in its error.
 BusyArray.__name__ = "pinned array in use by the GPU; pass array[...]"
-# This takes away its buffer, which `torch.asarray` would read as floats, and its length as a C sequence, with which
-# `torch.as_tensor` would copy it. It stays a sequence, or pandas would take it for a number.
+# This makes it refuse its buffer, which `torch.asarray` would read as floats, and its length as a C sequence, with
+# which `torch.as_tensor` would copy it. It stays a sequence, or pandas would take it for a number.
 use_types(PinnedArray, BusyArray)

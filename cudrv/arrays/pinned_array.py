@@ -1,6 +1,7 @@
 """`PinnedArray`: a NumPy array that waits for the GPU's work on the bytes that it is about to touch."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from cudrv.arrays.views import indexed
 from cudrv.memory._busy_views import as_ndarray
-from cudrv.memory._host_memory import await_host, pinned_memory_of, wait_before_buffers, watch
+from cudrv.memory._host_memory import await_host, pinned_memory_of, wait_before_buffers, wait_in_calls, watch
 
 # ndarray's methods that touch the elements. Most others go through ufuncs.
 _READING = """
     all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy cumprod cumsum diagonal
     dot dump dumps flatten item max mean min nonzero prod repeat round searchsorted std sum take tobytes tofile tolist
-    trace var __bool__ __complex__ __contains__ __copy__ __deepcopy__ __eq__ __float__ __format__ __index__ __int__
-    __ne__ __reduce__ __reduce_ex__ __repr__ __str__
+    trace var __bool__ __complex__ __contains__ __copy__ __deepcopy__ __float__ __format__ __index__ __int__
+    __reduce__ __reduce_ex__ __repr__ __str__
 """
 _WRITING = "byteswap fill partition put setfield sort __dlpack__"
 _VIEWING = "T getfield imag mT ravel real reshape squeeze swapaxes transpose"
@@ -39,8 +40,11 @@ class PinnedArray(np.ndarray[Any, Any]):
         values, key = plain(self), ready(key, False)
         await_host(reached := _reached(values, key), False)
         result = values[key]
-        # A view is then no `BusyArray`, so any code takes it, as in `file.readinto(pinned[0])`.
-        if isinstance(result, np.void) or pinned_memory_of(result):
+        if isinstance(result, np.void) and result.dtype.names:
+            # A record is a view that cannot wait.
+            wait_in_calls(values, reached)
+        elif pinned_memory_of(result):
+            # The view is then no `BusyArray`, so any code takes it, as in `file.readinto(pinned[0])`.
             await_host(reached, True)
         if isinstance(result, np.ndarray) and not result.size:
             result = _where_it_was_cut(result, values, key)
@@ -68,9 +72,16 @@ class PinnedArray(np.ndarray[Any, Any]):
         # This is the function itself, which does not come back here for arrays that `ready` could not reach.
         return _call(getattr(function, "_implementation", function), operands, keywords)
 
+    # A plain array lets the other side, such as a `matrix` or a tensor, decide what these mean.
+
     def __mul__(self, other: Any) -> Any:
-        # A plain array lets a subclass, such as `matrix`, decide what this means.
         return ready(self, False) * ready(other, False)
+
+    def __eq__(self, other: Any) -> Any:
+        return ready(self, False) == ready(other, False)
+
+    def __ne__(self, other: Any) -> Any:
+        return ready(self, False) != ready(other, False)
 
     def view(self, *args: Any, **keywords: Any) -> Any:
         """Do `ndarray.view`. `view(np.ndarray)` gives a plain view, which never waits."""
@@ -78,7 +89,7 @@ class PinnedArray(np.ndarray[Any, Any]):
         if any(given is np.ndarray for given in (*args, *keywords.values())):
             return result
         if type(result) is not np.ndarray:
-            await_host(self, True)
+            wait_in_calls(result, result)
         return _guarded(result)
 
 
@@ -120,11 +131,15 @@ def _where_it_was_cut(empty: NDArray[Any], array: NDArray[Any], key: Any) -> NDA
 
 
 def _reached(array: NDArray[Any], key: Any) -> NDArray[Any]:
-    """Return a view with every element that `key` selects: exactly those, unless it has arrays."""
-    items = key if isinstance(key, tuple) else (key,)
-    if all(item is None or item is ... or type(item) is int or isinstance(item, np.integer | slice) for item in items):
-        return array[items if any(item is ... for item in items) else (*items, ...)]
-    return array
+    """Return a view with every element that `key` selects. From the first index array on, it has whole axes."""
+    basic = tuple(itertools.takewhile(_is_basic, items := key if isinstance(key, tuple) else (key,)))
+    if not any(item is ... for item in basic):
+        return array[(*basic, ...)]
+    return array[basic] if len(basic) == len(items) else array
+
+
+def _is_basic(item: Any) -> bool:
+    return item is None or item is ... or type(item) is int or isinstance(item, np.integer | slice)
 
 
 def _call(function: Callable[..., Any], operands: list[Any], keywords: dict[str, Any]) -> Any:
@@ -156,6 +171,12 @@ def _waiting_method(name: str, writes: bool) -> Callable[..., Any]:
     return waiting
 
 
+def _flat(array: PinnedArray) -> Any:
+    """The iterator holds a plain view, and cannot wait."""
+    wait_in_calls(values := plain(array), values)
+    return values.flat
+
+
 def _waiting_property(name: str, getter: Callable[[PinnedArray], Any]) -> property:
     inherited = getattr(np.ndarray, name)
     return property(
@@ -170,6 +191,5 @@ for _name in _VIEWING.split():
         setattr(PinnedArray, _name, _viewing_method(_member))
     else:
         setattr(PinnedArray, _name, _waiting_property(_name, _viewing_method(_member.__get__)))
-# The iterator can change the elements.
-PinnedArray.flat = _waiting_property("flat", lambda self: ready(self, True).flat)  # type: ignore[assignment]
+PinnedArray.flat = _waiting_property("flat", _flat)  # type: ignore[assignment]
 wait_before_buffers(PinnedArray)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cudrv.arrays._array import ArrayCore
 from cudrv.arrays.pinned import pinned_empty
+from cudrv.arrays.pinned_array import plain
 from cudrv.compiler.binaries.checked_ptx import HEADER, RECORD
 from cudrv.errors import DriverError
 from cudrv.kernels._prepared_launch import PreparedLaunch
@@ -71,7 +72,7 @@ class CheckedLaunch:
         assert memory is not None
         # As a write of the module's variables, this runs beside no other launch, which the checks would apply to too.
         more = [(launch.function.occupancy.image.accesses, True), (memory.log_for(self.table), True)]
-        return launch.enqueue(timeline, uses + more, then, self.table.ctypes.data)
+        return launch.enqueue(timeline, uses + more, then, plain(self.table).ctypes.data)
 
     def fill(self, stream: StreamCore, is_lasting: bool = False) -> None:
         """Switch the checks on for the stream's next work. With `is_lasting`, arrays may come and go meanwhile."""

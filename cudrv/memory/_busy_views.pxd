@@ -23,12 +23,14 @@ cdef extern from "Python.h":
 
 @cython.final
 cdef class View(AccessLog):
-    # A weak reference to the `PinnedArray`, which holds this object.
+    # A weak reference to the array. A `PinnedArray` holds this object.
     cdef object array
     cdef address_t start, end
     # For a view with gaps, its array interface.
     cdef object layout
     cdef bint is_busy
+    # Whether the array is no `PinnedArray`, and so cannot be made busy.
+    cdef bint is_plain
     # NumPy's WRITEABLE bit, as it was when the array became busy.
     cdef int writeable
 

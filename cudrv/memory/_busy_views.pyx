@@ -18,8 +18,12 @@ cdef extern from "Python.h":
         Py_SET_TYPE(value, (PyTypeObject*)Py_NewRef(kind));
         Py_DECREF(old);
     }
+    static int cudrv_refuse_buffer(PyObject* array, Py_buffer* view, int flags) {
+        PyErr_SetString(PyExc_TypeError, Py_TYPE(array)->tp_name);
+        return -1;
+    }
     static inline void cudrv_drop_protocols(PyObject* kind) {
-        ((PyTypeObject*)kind)->tp_as_buffer->bf_getbuffer = NULL;
+        ((PyTypeObject*)kind)->tp_as_buffer->bf_getbuffer = cudrv_refuse_buffer;
         ((PyTypeObject*)kind)->tp_as_sequence->sq_length = NULL;
     }
     """
@@ -44,10 +48,10 @@ def use_types(idle, busy):
 @cython.final
 @cython.no_gc
 cdef class View(AccessLog):
-    """The bytes of one `PinnedArray`, and the GPU's work on any of them."""
+    """The bytes of one `PinnedArray`, and the GPU's work on any of them; or the bytes of a plain array."""
 
     cdef int note_work(self, Timeline timeline, uint64_t ticket) except -1:
-        if ticket <= timeline.completed or self.array() is None:
+        if self.is_plain or ticket <= timeline.completed or self.array() is None:
             return 0
         self.add(timeline, ticket, False, False)
         if not self.is_busy:

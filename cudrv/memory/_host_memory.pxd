@@ -23,6 +23,7 @@ cdef class HostMemory(Region):
 
     cpdef AccessLog log_for(self, object array)
     cdef AccessLog span_of(self, address_t start, address_t end, object layout)
+    cdef int add_view(self, View view, object holder, object array) except -1
     cdef int prune(self) except -1
     cdef bint is_mapped(self) except -1
     cpdef int wait(self, object array, bint reads) except -1

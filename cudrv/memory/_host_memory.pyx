@@ -1,9 +1,9 @@
 """Pinned memory that NumPy arrays view, and the GPU's work on each part of it, which the host must wait for."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyObject_CheckBuffer
+from cpython.buffer cimport PyBUF_STRIDES
 from cpython.list cimport PyList_GET_ITEM
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from libc.stdint cimport uint64_t, uintptr_t
 
 import weakref
@@ -14,7 +14,7 @@ import numpy
 from cudrv.bindings._driver_table cimport RawContext, check_exists
 from cudrv.memory._busy_views cimport Fields, as_ndarray
 from cudrv.memory._free_lists cimport Allocation
-from cudrv.ordering._access_log cimport THEN_MARK, ForeignStream, ForwardingLog
+from cudrv.ordering._access_log cimport THEN_MARK, THEN_WAIT, ForeignStream, ForwardingLog
 from cudrv.ordering._timeline cimport Timeline
 
 from cudrv.errors import UnavailableError
@@ -50,13 +50,25 @@ cdef class Span(ForwardingLog):
     cdef Views views
 
     cdef int prepare(self) except -1:
+        for view in self.views.items:
+            if (<View>view).is_plain and (<View>view).array() is not None:
+                return THEN_WAIT
         return THEN_MARK
 
     cdef int add_tracked(self, Timeline timeline, uint64_t ticket, bint write) except -1:
         self.on_bytes.add_tracked(timeline, ticket, write)
+        self.tell_views(timeline, ticket)
+        return self.base.add_tracked(timeline, ticket, write)
+
+    cdef int add_untracked(self, Timeline timeline, uint64_t ticket, bint write) except -1:
+        self.on_bytes.add_untracked(timeline, ticket, write)
+        self.tell_views(timeline, ticket)
+        return self.base.add_untracked(timeline, ticket, write)
+
+    cdef int tell_views(self, Timeline timeline, uint64_t ticket) except -1:
         for view in self.views.items:
             (<View>view).note_work(timeline, ticket)
-        return self.base.add_tracked(timeline, ticket, write)
+        return 0
 
     cdef int link(self, View view, bint reads) except -1:
         """If the view has any of these bytes, tell it of all work on them. Without `reads`, only of the writes."""
@@ -148,6 +160,14 @@ cdef class HostMemory(Region):
             raise
         return span
 
+    cdef int add_view(self, View view, object holder, object array) except -1:
+        """List a view of the bytes of `array`, which lasts as long as `holder`."""
+        view.array, view.layout = weakref.ref(holder), extent_of(array, &view.start, &view.end)
+        self.views.add(view)
+        for span in self.spans.copy():
+            (<Span>span).link(view, not self.is_copy)
+        return 0
+
     cdef int prune(self) except -1:
         """Drop the spans that have no unfinished work, unless a call, a graph or an import still holds them."""
         cdef Py_ssize_t i
@@ -175,8 +195,6 @@ cdef class HostMemory(Region):
                 timeline = foreign.timeline()
                 if (reads or foreign.writes) and timeline.capture() is None:
                     timeline.is_done_through(timeline.checkpoint(), True)
-        if self.accesses.unfinished(reads) == NULL:
-            return 0
         layout = extent_of(array, &start, &end)
         for span in self.spans.copy():
             if span.on_bytes.unfinished(reads) != NULL and span.overlaps(start, end, layout):
@@ -217,15 +235,20 @@ cpdef HostMemory pinned_memory_of(object array):
 def watch(array, parent):
     """Make a new `PinnedArray` busy whenever the GPU has work on its bytes. It may be a view of `parent`."""
     cdef HostMemory memory = pinned_memory_of(array)
-    if memory is None:
-        return
+    if memory is not None:
+        array._view = view = View.__new__(View)
+        # NumPy sets the strides of some views only after this call.
+        memory.add_view(view, array, parent if pinned_memory_of(parent) is memory else array)
+
+
+def wait_in_calls(holder, array):
+    """Make each call that queues work on the bytes of `array` wait for it, for as long as `holder` lives."""
+    cdef HostMemory memory = pinned_memory_of(array)
     cdef View view = View.__new__(View)
-    view.array, array._view = weakref.ref(array), view
-    # NumPy sets the strides of some views only after this call.
-    view.layout = extent_of(parent if pinned_memory_of(parent) is memory else array, &view.start, &view.end)
-    memory.views.add(view)
-    for span in memory.spans.copy():
-        (<Span>span).link(view, not memory.is_copy)
+    view.is_plain = True
+    if memory is not None:
+        memory.add_view(view, holder, array)
+        memory.wait(array, True)
 
 
 def shared_arrays():
@@ -248,7 +271,8 @@ def await_host(array, bint reads):
 
 cdef int get_buffer(object array, Py_buffer* view) except -1:
     """Get the buffer of a NumPy array, with no wait even if it is a `PinnedArray`."""
-    return plain_buffer(array if PyObject_CheckBuffer(array) else as_ndarray(asarray, array), view, PyBUF_STRIDES)
+    is_busy = not PyObject_TypeCheck(array, <PyTypeObject*>ndarray)
+    return plain_buffer(as_ndarray(asarray, array) if is_busy else array, view, PyBUF_STRIDES)
 
 
 cdef int waiting_buffer(object array, Py_buffer* view, int flags) except -1:

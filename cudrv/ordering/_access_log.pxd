@@ -45,6 +45,7 @@ cdef class AccessLog:
     cdef int note_change(self) except -1
     cdef Access* conflict(self, Timeline timeline, bint write) except? NULL
     cdef int add_tracked(self, Timeline timeline, uint64_t ticket, bint write) except -1
+    cdef int add_untracked(self, Timeline timeline, uint64_t ticket, bint write) except -1
     cdef Access* unfinished(self, bint reads) noexcept
     cdef Access* find_conflict(self, Timeline timeline, bint write, bint untracked) except? NULL
     cdef Access* find_unfinished(self, bint reads, bint untracked) noexcept

@@ -69,7 +69,7 @@ cdef class AccessLog:
         """Return the log that another library's capture on `timeline` must keep, to keep this memory."""
         return self
 
-    # `ForwardingLog` and its subclasses override the methods down to `add_tracked`.
+    # `ForwardingLog` and its subclasses override the methods down to `add_untracked`.
 
     cdef AccessLog root(self):
         """Return the log that has the entries and the foreign streams."""
@@ -103,6 +103,9 @@ cdef class AccessLog:
                 Py_XDECREF(self.entries[i].timeline)
             self.count = self.written = 0
         return self.add(timeline, ticket, write, False)
+
+    cdef int add_untracked(self, Timeline timeline, uint64_t ticket, bint write) except -1:
+        return self.add(timeline, ticket, write, True)
 
     cdef Access* find_conflict(self, Timeline timeline, bint write, bint untracked) except? NULL:
         cdef Access* access
@@ -274,6 +277,11 @@ cdef class ForwardingLog(AccessLog):
             return AccessLog.add_tracked(self, timeline, ticket, write)
         return self.base.add_tracked(timeline, ticket, write)
 
+    cdef int add_untracked(self, Timeline timeline, uint64_t ticket, bint write) except -1:
+        if self.base is None:
+            return AccessLog.add_untracked(self, timeline, ticket, write)
+        return self.base.add_untracked(timeline, ticket, write)
+
 
 @cython.final
 @cython.no_gc
@@ -293,4 +301,4 @@ cdef class UntrackedAccessLog(ForwardingLog):
         return self.root().find_unfinished(reads, True)
 
     cdef int add_tracked(self, Timeline timeline, uint64_t ticket, bint write) except -1:
-        return self.root().add(timeline, ticket, write, True)
+        return self.base.add_untracked(timeline, ticket, write)

@@ -47,7 +47,14 @@ def is_taken(array):
 
 @pytest.mark.parametrize(
     "use",
-    ["io.BytesIO().write(a)", "io.BytesIO(VALUES).readinto(a)", "np.frombuffer(a)", "np.ndarray.sum(a)"],
+    [
+        "io.BytesIO().write(a)",
+        "io.BytesIO(VALUES).readinto(a)",
+        "np.frombuffer(a)",
+        "np.ndarray.sum(a)",
+        "bytearray().extend(a)",
+        "bytearray(a)",
+    ],
 )
 def test_code_that_cannot_wait_refuses_and_says_what_it_takes(pair, stream, use):
     array, device = pair
@@ -145,7 +152,7 @@ def test_describing_the_array_and_giving_it_to_cudrv_do_not_wait(common, pair, s
     cudrv.memcpy_async(array, device, stream=stream)
     described = array.shape, array.dtype, len(array), array.nbytes, array.flags.writeable, isinstance(array, np.ndarray)
     assert described == ((N,), "f4", N, 4 * N, True, True)
-    assert array.ctypes.data == array.view(np.ndarray).ctypes.data == array.reshape(4, 4).T.ctypes.data
+    assert array.view(np.ndarray).ctypes.data == array.reshape(4, 4).T.view(np.ndarray).ctypes.data
     common.kernel("axpy")(1.0, device, array, N, threads=N, stream=stream)
     cudrv.memcpy_async(device, array, stream=stream)
     cudrv.memcpy_async(device.reshape(4, 4), array.reshape(4, 4).T, stream=stream)
@@ -171,6 +178,54 @@ def test_changes_to_a_busy_array_itself_last(pair, stream):
         cudrv.memcpy_async(array, device, stream=stream)
     stream.synchronize()
     assert not array.flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("take", "read"),
+    [
+        (lambda array: array.view("f4,f4")[0], lambda record: record["f0"]),
+        (lambda array: array.view("f4,f4").view(np.recarray), lambda records: records.f0[0]),
+        (lambda array: array.flat, next),
+    ],
+)
+def test_a_call_waits_while_a_view_that_cannot_is_held(common, pair, stream, take, read):
+    array, device = pair
+    held = take(array)
+    cudrv.memcpy_async(array, device, stream=stream)
+    assert read(held) == VALUES[0]
+    del held
+    common.kernel("spin")(SLOW_MS, threads=1, stream=stream)
+    assert not cudrv.memcpy_async(array, device, stream=stream).done()
+
+
+def test_an_index_array_waits_only_for_the_row_that_it_is_in(pair, stream):
+    rows = pair[0].reshape(2, 8)
+    cudrv.memcpy_async(rows[0], pair[1][:8], stream=stream)
+    rows[1, [0, 3]] = 1
+    assert (rows[1].sum(), stream.done()) == (2, False)
+
+
+def test_work_through_an_untracked_alias_is_waited_for(pair, stream):
+    array, device = pair
+    cudrv.memcpy_async(cudrv.from_pointer(array.ctypes.data, N, "f4", owner=array).untracked(), device, stream=stream)
+    assert np.array(array).tolist() == VALUES.tolist()
+
+
+def test_a_busy_array_with_no_axes_indexes_as_an_array():
+    index, table = cudrv.pinned_empty((), "i8"), np.arange(4).reshape(2, 2)
+    cudrv.memcpy_async(index, cudrv.full((), 1, "i8"))
+    row = table[index]
+    assert (row.tolist(), np.shares_memory(row, table)) == ([2, 3], False)
+
+
+def test_a_slice_is_taken_though_its_work_was_known_done_only_through_other_work(pair):
+    (array, device), streams = pair, [cudrv.Stream() for _ in range(2)]
+    first, second = array[:8], array[8:]
+    cudrv.memcpy_async(first, device[:8], stream=streams[0])
+    done = cudrv.memcpy_async(second, device[8:], stream=streams[1])
+    # This is how the allocator polls, which asks about no other stream.
+    spin_until(lambda: done._sync_or_query(False))
+    assert is_taken(array[:8])
 
 
 def test_conversion_keeps_every_dtype():

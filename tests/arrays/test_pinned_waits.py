@@ -39,6 +39,12 @@ def through_a_file(array):
     return file.getvalue()
 
 
+def through_ctypes(array):
+    other, pointer = np.empty(N, "f4"), np.ctypeslib.ndpointer("f4")
+    ctypes.CFUNCTYPE(None, pointer, pointer, ctypes.c_size_t)(("memcpy", ctypes.CDLL(None)))(other, array, 4 * N)
+    return other
+
+
 def assigned(array):
     other = np.empty(N, "f4")
     other[:] = array
@@ -70,6 +76,7 @@ READS = [
         "np.array(a.view([('x', 'u1'), ('y', 'u1'), ('', 'V2')]))['y']",
         "np.arange(2**16)[a.view('u2')]",
         "divmod(7, a)",
+        "through_ctypes(a)",
     ),
 ]
 
@@ -159,7 +166,7 @@ def test_cudrvs_own_calls_wait_also_for_a_plain_view(busy):
     for use in (cudrv.to_device, cudrv.context().constant, lambda plain: cudrv.Mirrored(plain).device()):
         array, device = pinned(0 * VALUES), cudrv.to_device(VALUES)
         cudrv.memcpy_async(array, device, stream=busy())
-        by_address = np.frombuffer((ctypes.c_float * N).from_address(array.ctypes.data), "f4")
+        by_address = np.frombuffer((ctypes.c_float * N).from_address(array.view(np.ndarray).ctypes.data), "f4")
         assert use(by_address).to_host()[0] == N
 
 

@@ -188,11 +188,13 @@ def test_pytorch_refuses_a_pinned_array_until_its_work_is_done(torch, common, ta
     pinned, device = cudrv.pinned_empty(shape, "i4"), cudrv.full(shape, 5, "i4")
     common.kernel("spin")(SLOW_MS, threads=1)
     cudrv.memcpy_async(pinned, device)
-    with pytest.raises(TypeError, match=r"pass array\[\.\.\.\]"):
+    with pytest.raises((TypeError, RuntimeError), match=r"pass array\[\.\.\.\]|could not retrieve buffer"):
         getattr(torch, take)(pinned)
     assert getattr(torch, take)(pinned[...]).tolist() == np.full(shape, 5).tolist()
     cudrv.memcpy_async(pinned, device).synchronize()
     assert getattr(torch, take)(pinned).dtype == torch.int32
+    cudrv.memcpy_async(pinned, device)
+    assert (torch.full(shape, 5, dtype=torch.int32) == pinned).all()
 
 
 @pytest.mark.parametrize("library", ["cupy", "jax.numpy", "pandas", "scipy.fft", "torch"])

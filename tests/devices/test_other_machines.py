@@ -78,7 +78,8 @@ def test_parameter_sizes_are_read_from_the_image(arch):
     fatbin = (TESTS / "stored" / "prebuilt.fatbin").read_bytes()
     image = fatbin if arch == "fatbin" else cudrv.compile_file(KERNELS / "prebuilt.cu", arch=arch).image
     assert {symbol: parameter_sizes.of_kernel(image, symbol) for symbol in PREBUILT} == PREBUILT
-    assert parameter_sizes.of_kernel(image, "axp") is None
+    with pytest.raises(ValueError, match="does not describe"):
+        parameter_sizes.of_kernel(image, "axp")
 
 
 @pytest.mark.parametrize("arch", ["compute_80", "sm_80", "sm_120"])

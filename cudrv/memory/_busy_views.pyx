@@ -51,13 +51,14 @@ cdef class View(AccessLog):
     """The bytes of one `PinnedArray`, and the GPU's work on any of them; or the bytes of a plain array."""
 
     cdef int note_work(self, Timeline timeline, uint64_t ticket) except -1:
-        if self.is_plain or ticket <= timeline.completed or self.array() is None:
+        if self.is_plain or ticket <= timeline.completed or (array := self.array()) is None:
             return 0
         self.add(timeline, ticket, False, False)
         if not self.is_busy:
-            self.is_busy = True
             busy.add(self)
-        return self.update_type()
+            self.is_busy = True
+        set_busy(array, self, True)
+        return 0
 
     cdef int forget_work(self) except -1:
         cdef int i

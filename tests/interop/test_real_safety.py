@@ -184,20 +184,23 @@ def test_host_waits_for_a_launch_on_a_pinned_tensor(torch, common):
 
 @pytest.mark.parametrize("take", ["from_numpy", "as_tensor", "asarray", "tensor"])
 @pytest.mark.parametrize("shape", [(N,), (2, N // 2)])
-def test_pytorch_refuses_a_pinned_array_until_its_work_is_done(torch, common, take, shape):
+def test_pytorch_takes_a_busy_pinned_array_as_it_would_an_idle_one_or_refuses_it(torch, common, take, shape):
     pinned, device = cudrv.pinned_empty(shape, "i4"), cudrv.full(shape, 5, "i4")
+    pinned[:] = 0
     common.kernel("spin")(SLOW_MS, threads=1)
     cudrv.memcpy_async(pinned, device)
-    with pytest.raises((TypeError, RuntimeError), match=r"pass array\[\.\.\.\]|could not retrieve buffer"):
-        getattr(torch, take)(pinned)
-    assert getattr(torch, take)(pinned[...]).tolist() == np.full(shape, 5).tolist()
-    cudrv.memcpy_async(pinned, device).synchronize()
-    assert getattr(torch, take)(pinned).dtype == torch.int32
+    try:
+        tensor = getattr(torch, take)(pinned)
+    except (TypeError, RuntimeError):
+        # Which calls refuse it depends on PyTorch's version.
+        tensor = getattr(torch, take)(pinned[...])
+    assert (tensor.dtype, tensor.tolist()) == (torch.int32, np.full(shape, 5).tolist())
+    assert np.shares_memory(tensor.numpy(), pinned) == (take != "tensor")
     cudrv.memcpy_async(pinned, device)
     assert (torch.full(shape, 5, dtype=torch.int32) == pinned).all()
 
 
-@pytest.mark.parametrize("library", ["cupy", "jax.numpy", "pandas", "scipy.fft", "torch"])
+@pytest.mark.parametrize("library", ["cupy", "pandas", "scipy.fft", "torch"])
 def test_other_libraries_convert_a_pinned_array_after_its_work(common, library):
     module, values = pytest.importorskip(library), np.arange(N, dtype="f4")
     name = {"pandas": "Series", "scipy.fft": "dct", "torch": "from_dlpack"}.get(library, "asarray")
@@ -210,6 +213,14 @@ def test_other_libraries_convert_a_pinned_array_after_its_work(common, library):
     common.kernel("spin")(SLOW_MS, threads=1, stream=(stream := cudrv.Stream()))
     cudrv.memcpy_async(pinned, device, stream=stream)
     assert getattr(module, name)(pinned).tolist() == expected
+
+
+def test_jax_refuses_a_busy_pinned_array_and_takes_its_slice():
+    jnp, pinned = pytest.importorskip("jax.numpy"), cudrv.pinned_empty(N, "i4")
+    cudrv.memcpy_async(pinned, cudrv.full(N, 5, "i4"))
+    with pytest.raises(TypeError, match="PinnedArray"):
+        jnp.asarray(pinned)
+    assert jnp.asarray(pinned[...]).tolist() == [5] * N
 
 
 def test_cupy_array_is_used_in_the_context_that_cupy_leaves_current():

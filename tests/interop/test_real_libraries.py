@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import sys
 import threading
 import time
 
@@ -373,7 +374,11 @@ print(counter.to_host()[0])
     assert python("-c", script).stdout == "4\n"
 
 
-def test_pytorchs_capture_survives_collection_and_another_threads_work(torch, raw):
+def test_pytorchs_capture_survives_collection_and_another_threads_work(torch, raw, request):
+    if "jax" in sys.modules:
+        # Beside JAX, a native thread queries its streams every 5 s, which ends any capture in global mode.
+        assert "1 passed" in python("-m", "pytest", "-q", f"{__file__}::{request.node.name}").stdout
+        return
     kernel, graph, x = cudrv.compile("__global__ void k() {}").kernel("k"), torch.cuda.CUDAGraph(), torch.ones(1).cuda()
     kernel(threads=1)
     garbage = [cudrv.zeros(N, "f4"), kernel, cudrv.fft.plan(48, "c8")]

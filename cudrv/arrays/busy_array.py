@@ -64,10 +64,10 @@ def _operator(method: Callable[..., Any], is_in_place: bool) -> Callable[..., An
 
 def _once_idle(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: BusyArray, /, *args: Any, **keywords: Any) -> Any:
-        # Another thread may queue more work.
         await_host(self, True)
+        # Another thread may queue more work, and a view that C code has made counts as all of its parent.
         while type(self) is BusyArray:
-            await_host(self, True)
+            self._view.wait()
         return method(self, *args, **keywords)
 
     return call

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cudrv.arrays.views import indexed
 from cudrv.memory._busy_views import as_ndarray
 from cudrv.memory._host_memory import await_host, pinned_memory_of, wait_before_buffers, wait_in_calls, watch
+from cudrv.ordering._access_log import AccessLog
 
 # ndarray's methods that touch the elements. Most others go through ufuncs.
 _READING = """
@@ -32,6 +33,7 @@ class PinnedArray(np.ndarray[Any, Any]):
     """What `pinned_empty` returns. A read waits for queued writes to those bytes, and a write for queued reads too."""
 
     __slots__ = ("_view",)
+    _view: AccessLog
 
     def __array_finalize__(self, parent: Any) -> None:
         watch(self, parent)

@@ -95,6 +95,13 @@ def test_views_from_before_and_after_the_call_wait(pair, stream):
     assert all(map(is_taken, (array, earlier, later)))
 
 
+def test_a_slice_that_c_code_has_made_waits_for_all_that_it_was_cut_from(pair, stream):
+    array, device = pair
+    half = np.ndarray.__getitem__(array, slice(8, None))
+    cudrv.memcpy_async(array[:8], device[:8], stream=stream)
+    assert half.ctypes.data == array.ctypes.data + 32
+
+
 def test_columns_that_the_gpu_does_not_use_stay_free(pair, stream):
     array, device = pair
     even, odd = array[::2], array[1::2]

@@ -47,6 +47,8 @@ def _of_image(data: bytes, name: str) -> Program:
         raise ValueError(f"{name} is not a cubin, PTX or a fatbin: it is {what}, which goes in link= of cudrv.compile")
     data = formats.checked(data, kind, name)
     kernels, variables = formats.contents(data)
+    if kind == formats.FATBIN and not kernels and not any(formats.readable_members(data)):
+        raise ValueError(f"{name} has no cubin or PTX. A fatbin of LTO-IR goes in link= of cudrv.compile")
     changeable = [variable.symbol for variable in variables if not variable.constant]
     code = data if kind == formats.PTX else b""
     readers = ptx.readers(code, kernels, changeable)

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 import cudrv
+from cudrv.compiler.source.link_inputs import read_link_inputs
 from cudrv.runtime import pickles
 from support import TESTS
 
@@ -47,3 +48,10 @@ def test_damaged_or_huge_contents_are_refused(image):
     ):
         with pytest.raises(ValueError, match=words):
             cudrv.load(image[:offset] + size + image[offset + len(size) :])
+
+
+def test_lto_ir_goes_to_the_linker_as_it_is_and_cannot_be_loaded():
+    image = (TESTS / "stored" / "counter_lto.fatbin").read_bytes()
+    assert [(kind, data) for _, kind, data in read_link_inputs([image])] == [("fatbin", image)]
+    with pytest.raises(ValueError, match=r"no cubin or PTX.*link="):
+        cudrv.load(image)

@@ -25,8 +25,10 @@ _VARIABLE = (
     rb"\.\w+\s+([\w$]+)"
 )
 _FATBIN_HEADER = struct.Struct("<6xHQ")
-# The sizes of its header, of its padded data and of its compressed data; its flags; and its size when unpacked.
-_FATBIN_MEMBER = struct.Struct("<4xIQI20xQ8xQ")
+# Its kind; the sizes of its header, its padded data and its compressed data; its flags; and its size when unpacked.
+_FATBIN_MEMBER = struct.Struct("<H2xIQI20xQ8xQ")
+# The kinds for PTX and a cubin. Only the linker can unpack LTO-IR.
+_READABLE_KINDS = (1, 2)
 _LZ4, _ZSTANDARD, _MOST_UNPACKED = 0x2000, 0x8000, 1 << 30
 # String literals and signature tags have reserved names. The linker adds "$2" to a second source's private variable.
 _GENERATED = r"__cudrv|^\$|\$(?!\d+$)"
@@ -81,12 +83,13 @@ def _members(fatbin: bytes) -> Iterator[bytes]:
     while position < end:
         if position + _FATBIN_MEMBER.size > end:
             raise ValueError("its tables are damaged")
-        head, nbytes, packed, flags, unpacked = _FATBIN_MEMBER.unpack_from(fatbin, position)
+        kind, head, nbytes, packed, flags, unpacked = _FATBIN_MEMBER.unpack_from(fatbin, position)
         start, position = position + head, position + head + nbytes
         if head < _FATBIN_MEMBER.size or position > end:
             raise ValueError("its tables are damaged")
-        is_packed = flags & (_LZ4 | _ZSTANDARD)
-        yield _unpacked(fatbin[start : start + packed], flags, unpacked) if is_packed else fatbin[start:position]
+        if kind in _READABLE_KINDS:
+            is_packed = flags & (_LZ4 | _ZSTANDARD)
+            yield _unpacked(fatbin[start : start + packed], flags, unpacked) if is_packed else fatbin[start:position]
 
 
 def _unpacked(data: bytes, flags: int, nbytes: int) -> bytes:

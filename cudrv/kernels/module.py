@@ -21,7 +21,7 @@ from cudrv.kernels.kernel import Kernel
 from cudrv.kernels.kernel_lookup import KernelLookup
 from cudrv.kernels.program import Program, arch_of_options
 from cudrv.kernels.type_lookup import TypeLookup
-from cudrv.kernels.variables import find_variable, is_ambiguous, variable_array
+from cudrv.kernels.variables import find_variable, first_ambiguous, variable_array
 from cudrv.streams._selection import resolve_stream
 
 
@@ -115,7 +115,7 @@ class Module:
             ArgumentError: The dtype is not that of the variable.
         """
         variable = find_variable(self.name, self._program.first, name)
-        if self._program.request.link_inputs and is_ambiguous(self._program.first, variable):
+        if self._program.request.link_inputs and first_ambiguous(self._program.first, [variable]):
             raise ValueError(
                 f"several sources of {self.name} have a static variable {variable.name}; rename the one you need"
             )

@@ -1,5 +1,7 @@
 """A module's variables as arrays."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -32,11 +34,14 @@ def find_variable(module: str, binary: Binary, name: str) -> Variable:
     raise ValueError(f"{module} has no variable {name!r}; it has {known}. A static one may have been optimised away.")
 
 
-def is_ambiguous(binary: Binary, variable: Variable) -> bool:
-    """Return True if a linked module has several variables with this symbol, of which the driver would give any."""
+def first_ambiguous(binary: Binary, variables: Sequence[Variable]) -> Variable | None:
+    """Return one whose symbol several variables of a linked module have, so that the driver would give any of them."""
     from cudrv.compiler.binaries import elf
 
-    return binary.image.startswith(elf.MAGIC) and elf.Cubin(binary.image).definitions(variable.symbol) > 1
+    if not variables or not binary.image.startswith(elf.MAGIC):
+        return None
+    cubin = elf.Cubin(binary.image)
+    return next((variable for variable in variables if cubin.definitions(variable.symbol) > 1), None)
 
 
 def variable_array(

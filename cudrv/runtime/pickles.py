@@ -25,7 +25,7 @@ from cudrv.kernels.kernel_family import KernelFamily
 from cudrv.kernels.module import Module
 from cudrv.kernels.program import LOADED, Program
 from cudrv.kernels.variable_values import Change
-from cudrv.kernels.variables import is_ambiguous, is_nvidias
+from cudrv.kernels.variables import first_ambiguous, is_nvidias
 
 VERSION, _OLDEST = 3, 2
 _MOST_PROGRAMS = 32
@@ -73,7 +73,7 @@ def _restore_array(state: _State) -> DeviceArray:
 
 
 def _program_state(program: Program) -> _State:
-    request, changes = program.request, program.variable_changes()
+    request = program.request
     if request.link_inputs and program.is_loaded():
         _refuse_ambiguous(program)
     return {
@@ -86,7 +86,7 @@ def _program_state(program: Program) -> _State:
         "pieces": request.link_inputs,
         "wanted": request.wanted and tuple(request.wanted),
         "arch": program.fixed_arch,
-        "variables": {symbol: tuple(change) for symbol, change in changes.items()},
+        "variables": {symbol: tuple(change) for symbol, change in program.variable_changes().items()},
         "binaries": {arch: to_state(binary) for arch, binary in program.binaries.copy().items()},
         # With no source, these cannot be compiled again.
         "types": program.described_types() if program.fixed_arch == LOADED else {},
@@ -94,12 +94,12 @@ def _program_state(program: Program) -> _State:
 
 
 def _refuse_ambiguous(program: Program) -> None:
-    for variable in program.first.variables:
-        if not variable.constant and not is_nvidias(variable) and is_ambiguous(program.first, variable):
-            raise pickle.PicklingError(
-                f"several sources of {program.request.name} have a static variable {variable.name}, whose values "
-                "cannot be told apart with -G. Rename one, or pickle the module before you use it."
-            )
+    changeable = [each for each in program.first.variables if not each.constant and not is_nvidias(each)]
+    if variable := first_ambiguous(program.first, changeable):
+        raise pickle.PicklingError(
+            f"several sources of {program.request.name} have a static variable {variable.name}, whose values "
+            "cannot be told apart with -G. Rename one, or pickle the module before you use it."
+        )
 
 
 def _restore_program(state: _State) -> Program:

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import os
 import re
+import weakref
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
@@ -72,6 +73,13 @@ def _create(key: tuple[str, ...], flags: Sequence[str], run: Callable[[Sequence[
             # An open file with no name leaves nothing behind, however the process ends. An error further on in the
             # source does not spoil it.
             with contextlib.suppress(FileNotFoundError), _lock:
-                _files[key] = open(path, "rb")  # noqa: SIM115
+                _files[key] = _open_until_dropped(path)
                 if len(_files) > _MOST_FILES:
                     _files.popitem(last=False)
+
+
+def _open_until_dropped(path: str) -> BinaryIO:
+    """Open a file that closes with no `ResourceWarning` once it is dropped: another thread may be compiling with it."""
+    file = open(os.open(path, os.O_RDONLY), "rb", closefd=False)  # noqa: SIM115
+    weakref.finalize(file, os.close, file.fileno()).atexit = False
+    return file

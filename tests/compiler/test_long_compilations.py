@@ -41,6 +41,18 @@ def test_precompiled_headers_are_used_again_and_hide_no_edit(host, tmp_path, com
     assert not list((tmp_path / "temporary").iterdir())
 
 
+@pytest.mark.filterwarnings("error")
+def test_precompiled_headers_that_make_room_are_closed_with_no_warning(tmp_path, empty_cache, monkeypatch):
+    monkeypatch.setattr(precompiled, "_MOST_FILES", 1)
+    (tmp_path / "a.h").touch()
+    for standard in (17, 20):
+        cudrv.compile(
+            HEAVY, include_dirs=[tmp_path], defines={"VALUE": standard, "MORE": 0}, options=[f"-std=c++{standard}"]
+        )
+    opened = [os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")]
+    assert sum(path.startswith(str(tmp_path / "temporary")) for path in opened) == (nvrtc.version() >= (12, 8))
+
+
 def test_macro_that_configures_a_heavy_header_is_not_lost_to_an_earlier_compilation():
     source = "#include <cuda/std/cassert>\n__global__ void k(int n) { assert(n); }\nint main() {}"
     source = "#include <cassert>\n#include <cuda/std/type_traits>\n" + source.replace(

@@ -139,17 +139,22 @@ class _ForeignGraphs:
     def __init__(self, context: Any) -> None:
         self._by_capture: dict[int, list[CheckedLaunch]] = {}
         context.allocator._reclaimers.add(Stage.CLOSE, self._by_capture.clear)
+        for stage in (Stage.EVERY_MISS, Stage.EXPORTS):
+            context.allocator._reclaimers.add(stage, self._forget_destroyed)
         atexit.register(self._at_exit)
 
     def add(self, capture: Capture, checked: CheckedLaunch) -> None:
         self._by_capture.setdefault(capture.number, []).append(checked)
 
     def __call__(self) -> None:
-        for number, launches in self._by_capture.copy().items():
-            is_destroyed = number not in open_captures
+        for launches in self._by_capture.copy().values():
             for launch in launches:
                 launch.raise_recorded()
-            if is_destroyed:
+
+    def _forget_destroyed(self) -> None:
+        """Free the tables of destroyed graphs, unless one has a bad access to raise. Such a graph's work is done."""
+        for number, launches in self._by_capture.copy().items():
+            if number not in open_captures and not any(plain(launch.record).any() for launch in launches):
                 self._by_capture.pop(number, None)
 
     def _at_exit(self) -> None:

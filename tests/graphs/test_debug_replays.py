@@ -1,5 +1,7 @@
 """Debug mode's checks of the launches in a graph."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -170,6 +172,37 @@ def test_another_librarys_graph_raises_at_the_next_synchronize(scatter, raw, is_
             cudrv.context().synchronize()
     graph.destroy()
     assert out.to_host().tolist() == [0, 5, 0, 0]
+
+
+def emptied_by_trim(allocator):
+    """The driver tells of a graph's end from a thread of its own, so it may take a moment."""
+    for _ in range(500):
+        allocator.trim()
+        if not allocator.stats().live:
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def replay_once(scatter, side, place):
+    out, places = cudrv.zeros(4, "i4"), ints(place)
+    with RawGraph(side) as graph, cudrv.Stream.from_handle(side):
+        scatter(places, out, grid=1, block=1)
+    graph.replay()
+    graph.destroy()
+
+
+def test_the_checks_go_with_another_librarys_graph(scatter, raw, allocator):
+    replay_once(scatter, raw.stream(), 1)
+    assert emptied_by_trim(allocator)
+
+
+def test_a_bad_access_outlives_another_librarys_graph(scatter, raw, allocator):
+    replay_once(scatter, raw.stream(), 4)
+    allocator.trim()
+    with past_the_end(16):
+        cudrv.context().synchronize()
+    assert emptied_by_trim(allocator)
 
 
 @pytest.mark.hardware("it needs the real PyTorch")

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import threading
+import time
 from ctypes import POINTER, c_int, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from types import SimpleNamespace
 
@@ -100,6 +101,16 @@ class RawGraph:
 
     def destroy(self):
         call("cuGraphExecDestroy", self.executable)
+
+
+def released(allocator, by=lambda: cudrv.context().synchronize()):
+    """The driver tells of a graph's end from a thread of its own, so it may take a moment."""
+    for _ in range(500):
+        by()
+        if not allocator.stats().live and not lent:
+            return True
+        time.sleep(0.01)
+    return False
 
 
 class DLTensor(ctypes.Structure):

@@ -1,12 +1,10 @@
 """Debug mode's checks of the launches in a graph."""
 
-import time
-
 import numpy as np
 import pytest
 
 import cudrv
-from guests import RawGraph
+from guests import RawGraph, released
 from support import KERNELS, in_threads, python
 
 
@@ -174,16 +172,6 @@ def test_another_librarys_graph_raises_at_the_next_synchronize(scatter, raw, is_
     assert out.to_host().tolist() == [0, 5, 0, 0]
 
 
-def emptied_by_trim(allocator):
-    """The driver tells of a graph's end from a thread of its own, so it may take a moment."""
-    for _ in range(500):
-        allocator.trim()
-        if not allocator.stats().live:
-            return True
-        time.sleep(0.01)
-    return False
-
-
 def replay_once(scatter, side, place):
     out, places = cudrv.zeros(4, "i4"), ints(place)
     with RawGraph(side) as graph, cudrv.Stream.from_handle(side):
@@ -194,7 +182,7 @@ def replay_once(scatter, side, place):
 
 def test_the_checks_go_with_another_librarys_graph(scatter, raw, allocator):
     replay_once(scatter, raw.stream(), 1)
-    assert emptied_by_trim(allocator)
+    assert released(allocator, by=allocator.trim)
 
 
 def test_a_bad_access_outlives_another_librarys_graph(scatter, raw, allocator):
@@ -202,7 +190,7 @@ def test_a_bad_access_outlives_another_librarys_graph(scatter, raw, allocator):
     allocator.trim()
     with past_the_end(16):
         cudrv.context().synchronize()
-    assert emptied_by_trim(allocator)
+    assert released(allocator, by=allocator.trim)
 
 
 @pytest.mark.hardware("it needs the real PyTorch")

@@ -1,7 +1,6 @@
 """cudrv's calls inside, and beside, a capture that another library has begun."""
 
 import gc
-import time
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +8,12 @@ import pytest
 
 import cudrv
 import guests
-from guests import RawGraph, Tensor, current
+from guests import RawGraph, Tensor, current, released
 from support import KERNELS, SLOW_MS, in_threads, noise, python
 
 N = 16
 VALUES = noise(N, "f4")
 SPECTRUM = np.fft.rfft(VALUES.astype("f8"))
-
-
-def released(allocator):
-    """The driver tells of a graph's end from a thread of its own, so it may take a moment."""
-    for _ in range(500):
-        cudrv.context().synchronize()
-        if not allocator.stats().live and not guests.lent:
-            return True
-        time.sleep(0.01)
-    return False
 
 
 @pytest.mark.parametrize("mode", [guests.GLOBAL, guests.THREAD_LOCAL, guests.RELAXED])
